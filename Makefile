@@ -1,0 +1,65 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+VENV := .venv/.installed
+DEMO := $(CURDIR)/.venv-demo
+SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))
+WITH_VENV := PATH="$(BIN):$$PATH"
+
+.PHONY: help demo test quick lint lint-python sanity unit molecule bench lab-up lab-down system-packages
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv-demo/.installed ## Train the example on two nodes on this machine
+	mkdir -p build/demo
+	"$(DEMO)/bin/ansible-playbook" playbooks/fsdp.yml -i inventories/local \
+		-e "job_name=demo job_wait=true job_replace=true job_venv='$(DEMO)'" \
+		-e "job_output_dir='$$(mktemp -d "$(CURDIR)/build/demo/run-XXXXXX")'" </dev/null
+
+test: system-packages lint unit molecule ## Install what the tests need, and run them all
+
+quick: lint-python unit ## ruff, mypy and the unit tests
+
+lint: lint-python sanity ## Every static check
+	$(WITH_VENV) ansible-lint </dev/null
+	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 shellcheck
+
+lint-python: $(VENV)
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+sanity: $(VENV)
+	$(WITH_VENV) tools/sanity.sh
+
+unit: $(VENV) ## The unit tests
+	$(WITH_VENV) pytest -q tests/unit
+
+molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
+	for scenario in $(SCENARIOS); do $(WITH_VENV) molecule test --scenario-name "$$scenario" </dev/null; done
+
+bench: lab-up ## Measure in the lab: everything, or the measures in MEASURES
+	"$(BIN)/python" -m tools.bench $(MEASURES)
+
+lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/lab`
+	"$(BIN)/python" -m tools.lab up
+
+lab-down: $(VENV) ## Remove that lab
+	"$(BIN)/python" -m tools.lab down
+
+system-packages:
+	tools/system-packages.sh requirements-apt.txt
+
+$(VENV): requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --requirement $<
+	touch $@
+
+.venv-demo/.installed: requirements-demo.txt tools/torch-env.sh
+	tools/torch-env.sh $(PYTHON) "$(DEMO)" $< $$(nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
+	touch $@
