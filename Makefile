@@ -40,8 +40,13 @@ sanity: $(VENV)
 unit: $(VENV) ## The unit tests
 	$(WITH_VENV) pytest -q tests/unit
 
+# Molecule only warns when testinfra finds no test, hence the look at its log.
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
-	for scenario in $(SCENARIOS); do $(WITH_VENV) molecule test --scenario-name "$$scenario" </dev/null; done
+	mkdir -p build
+	for scenario in $(SCENARIOS); do \
+		$(WITH_VENV) molecule test --scenario-name "$$scenario" </dev/null 2>&1 | tee "build/molecule-$$scenario.log"; \
+		if grep 'no tests found' "build/molecule-$$scenario.log"; then exit 1; fi; \
+	done
 
 bench: lab-up ## Measure in the lab: everything, or the measures in MEASURES
 	"$(BIN)/python" -m tools.bench $(MEASURES)

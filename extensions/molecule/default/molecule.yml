@@ -1,0 +1,10 @@
+---
+# The five-node lab of tools/lab, under a name of its own so that a lab kept by `make lab-up` is left alone.
+ansible:
+  env:
+    MUSTER_LAB: molecule
+verifier:
+  additional_files_or_dirs:
+    - ../../../../tests/lab/test_*.py
+  options:
+    durations: 10

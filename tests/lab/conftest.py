@@ -1,0 +1,35 @@
+"""Fixtures of the lab tests. They need a lab that is up, and fail without one."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tools.lab.job import STATE, Job
+from tools.lab.lab import Lab
+
+
+@pytest.fixture
+def lab():
+    lab = Lab.from_environment()
+    with lab.reserved():
+        yield lab
+
+
+@pytest.fixture
+def make_job(lab):
+    """Makes Jobs, and afterwards ends what they left running and restores their nodes."""
+    with ExitStack() as cleanup:
+
+        def make(*args, **kwargs):
+            job = Job(lab, *args, **kwargs)
+            cleanup.callback(print_logs, job)
+            cleanup.callback(job.close)
+            return job
+
+        yield make
+
+
+def print_logs(job):
+    """pytest shows this only for a test that failed."""
+    for node in job.nodes + job.spares:
+        print(node.run(f"tail -vn 25 {STATE}/jobs/{job.name}/{node.name}/*/{{node.log,record.json}} 2>&- || true"))

@@ -1,0 +1,40 @@
+"""The lab has the traits, and its faults the effects, that the other tests rely on."""
+
+import subprocess
+
+import pytest
+import testinfra
+
+
+def reaches(node, peer):
+    return node.run('timeout 1 bash -c ": </dev/tcp/$1/22" 2>&- && echo yes || true', peer.address) == "yes\n"
+
+
+def test_nodes_have_their_own_interface_names_and_cannot_resolve_each_other(lab):
+    nodes = lab.nodes()
+    assert len({node.interface for node in nodes}) == 5
+    for node in nodes:
+        host = testinfra.get_host(f"docker://{node.container}")
+        assert node.address in host.interface(node.interface).addresses
+        resolved = host.run("getent hosts " + " ".join(peer.name for peer in nodes)).stdout
+        assert resolved.split() == [node.address, node.name]
+
+
+@pytest.mark.parametrize(("user", "port", "home"), [("trainer", 22, "/home"), ("roamer", 2222, "/shared/home")])
+def test_users_log_in_by_ssh(lab, user, port, home):
+    ssh = ["ssh", "-F", lab.ssh_config, "-p", str(port), "-l", user, "node2"]
+    assert subprocess.check_output([*ssh, "pwd"], text=True) == f"{home}/{user}\n"
+
+
+def test_the_venv_has_the_cpu_build_of_torch(lab):
+    program = "import torch; print(torch.__version__.split('+')[0], torch.version.cuda)"
+    assert lab.nodes()[0].run('/opt/venv/bin/python -c "$1"', program) == "2.13.0 None\n"
+
+
+@pytest.mark.parametrize("fault", ["stop", "cut_power", "cut_off"])
+def test_a_fault_lasts_until_the_node_is_restored(make_job, fault):
+    first, second = make_job(2).nodes
+    getattr(second, fault)(*([first] if fault == "cut_off" else []))
+    assert not reaches(first, second)
+    second.restore()
+    assert reaches(first, second)

@@ -1,0 +1,1 @@
+"""Development tools: the lab and the benchmarks."""

@@ -1,0 +1,118 @@
+"""Running playbooks as a user would: from this work tree, with nothing set but an inventory and variables."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from tools.lab.lab import ROOT
+
+
+class Play:
+    """One run of ansible-playbook."""
+
+    def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str]) -> None:
+        self._folder = folder
+        with (folder / "output").open("w") as output:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=ROOT,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    @property
+    def rc(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def output(self) -> str:
+        return (self._folder / "output").read_text(errors="replace")
+
+    @property
+    def result(self) -> Any:
+        """What was written to job_result_file."""
+        return json.loads((self._folder / "result.json").read_text())
+
+    @property
+    def changed(self) -> bool:
+        recap = self.output.rsplit("PLAY RECAP", 1)[1]
+        return recap.count("changed=") != recap.count("changed=0 ")
+
+    def wait(self, seconds: float = 180) -> Self:
+        try:
+            self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise TimeoutError(f"The play still ran after {seconds} s:\n{self.output}") from None
+        return self
+
+    def kill(self) -> None:
+        """End the play as a cancel in AWX does."""
+        if self.rc is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def succeeds(self, *saying: str) -> Self:
+        """Assert that the play ends green, with each of these texts in its output."""
+        assert self.wait().rc == 0, f"The play failed:\n{self.output}"
+        return self._says(saying)
+
+    def fails(self, *saying: str) -> Self:
+        assert self.wait().rc != 0, f"The play should have failed:\n{self.output}"
+        return self._says(saying)
+
+    def _says(self, texts: Sequence[str]) -> Self:
+        missing = [text for text in texts if text not in self.output]
+        assert not missing, f"The play did not say {missing}:\n{self.output}"
+        return self
+
+
+class Controller:
+    """A user's machine, with SSH connections of its own."""
+
+    def __init__(self, inventory: str) -> None:
+        # In /tmp and briefly named, because a socket's path has 108 bytes at most.
+        self._scratch = tempfile.TemporaryDirectory(prefix="muster-", dir="/tmp")
+        self.folder = Path(self._scratch.name)
+        self.inventory = self.folder / "inventory.yml"
+        self.inventory.write_text(inventory)
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "MOLECULE_"))},
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.folder / "ssh"),
+            "ANSIBLE_NOCOLOR": "true",
+            "LC_ALL": "C.UTF-8",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }
+        self._plays: list[Play] = []
+
+    def start(self, playbook: str | Path, options: Sequence[str], variables: Mapping[str, Any]) -> Play:
+        """Start one of the collection's playbooks, by name, or any other, by path."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        extra = folder / "variables.json"
+        extra.write_text(json.dumps({"job_result_file": str(folder / "result.json"), **variables}, ensure_ascii=False))
+        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+        argv = ["ansible-playbook", str(path), "-i", str(self.inventory), "-e", f"@{extra}", *options]
+        self._plays.append(Play(argv, folder, self.environment))
+        return self._plays[-1]
+
+    def hang_up(self) -> None:
+        """Close the lid: end every play and every kept SSH connection."""
+        for play in self._plays:
+            play.kill()
+        for socket in self.folder.glob("ssh/*"):
+            subprocess.run(["ssh", "-O", "exit", "-S", socket, "localhost"], capture_output=True, check=False)
+
+    def close(self) -> None:
+        self.hang_up()
+        self._scratch.cleanup()

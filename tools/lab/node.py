@@ -1,0 +1,99 @@
+"""One node, as seen from outside: through the engine, so also while its network is cut."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from tools.lab.engine import LabError, docker, docker_succeeds
+from tools.lab.waiting import until
+
+_FAULTS = "inet lab_faults"
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int
+    command: str
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    container: str
+    address: str
+    interface: str
+    user: str = "trainer"
+
+    def run(self, script: str, *args: str, user: str | None = None, stdin: str = "") -> str:
+        """Run a shell script in the user's home and return its output. One that fails raises LabError."""
+        shell = ["bash", "-c", f"cd; {script}", "bash", *args]
+        return docker("exec", "--interactive", f"--user={user or self.user}", self.container, *shell, stdin=stdin)
+
+    def read(self, path: str) -> str:
+        """A file's text, or nothing while there is no such file."""
+        return self.run('[ ! -e "$1" ] || cat "$1"', path)
+
+    def write(self, path: str, text: str, mode: str = "644") -> None:
+        self.run(
+            'mkdir -p "$1" && cat >"$2" && chmod "$3" "$2"', str(PurePosixPath(path).parent), path, mode, stdin=text
+        )
+
+    def exists(self, path: str) -> bool:
+        return bool(self.run('[ ! -e "$1" ] || echo yes', path))
+
+    def processes(self) -> list[Process]:
+        """The user's live processes, less sshd's own."""
+        table = self.run("ps -eww -o user:32=,stat=,pid=,ppid=,args=", user="root")
+        return [
+            Process(int(pid), int(parent), command)
+            for user, state, pid, parent, command in (line.split(None, 4) for line in table.splitlines())
+            if user == self.user and not state.startswith("Z") and not command.startswith("sshd")
+        ]
+
+    def signal(self, name: str, *pids: int) -> None:
+        self.run('kill -s "$@"', name, *map(str, pids))
+
+    def kill(self, processes: list[Process]) -> None:
+        """Kill those of the processes that are still there."""
+        if processes:
+            self.run('kill -s KILL "$@" || true', *(str(process.pid) for process in processes), user="root")
+
+    def is_running(self) -> bool:
+        return docker("inspect", "--format={{.State.Running}}", self.container).strip() == "true"
+
+    def stop(self) -> None:
+        """End the node at once. Its connections are closed, and its disk is kept."""
+        docker("kill", self.container)
+        docker("wait", self.container)
+
+    def start(self) -> None:
+        docker("start", self.container)
+        try:
+            until(lambda: docker_succeeds("exec", self.container, "bash", "-c", ": </dev/tcp/127.0.0.1/22"))
+        except TimeoutError:
+            raise LabError(f"{self.name}: sshd did not start. See `docker logs {self.container}`.") from None
+
+    def cut_power(self) -> None:
+        """Lose the user's processes and answer no packet, without closing any connection."""
+        self._drop(f'iifname "{self.interface}"', f'oifname "{self.interface}"')
+        self.kill(self.processes())
+
+    def cut_off(self, *peers: "Node") -> None:
+        """Drop all traffic with these nodes. The controller still reaches both sides."""
+        addresses = "{ " + ", ".join(peer.address for peer in peers) + " }"
+        self._drop(f"ip saddr {addresses}", f"ip daddr {addresses}")
+
+    def restore(self) -> None:
+        """Undo stop, cut_power and cut_off."""
+        if self.is_running():
+            self.run("nft -f -", user="root", stdin=f"add table {_FAULTS}\ndelete table {_FAULTS}\n")
+        else:
+            self.start()
+
+    def _drop(self, incoming: str, outgoing: str) -> None:
+        rules = f"""table {_FAULTS} {{
+            chain input {{ type filter hook input priority 0; {incoming} drop; }}
+            chain output {{ type filter hook output priority 0; {outgoing} drop; }}
+        }}
+        """
+        self.run("nft -f -", user="root", stdin=rules)
