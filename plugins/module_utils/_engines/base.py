@@ -1,0 +1,92 @@
+"""An engine says how ranks start.
+
+It never starts the user's command itself. It starts the shim in each rank's place, and the shim gets the command from
+the keeper. So no launcher rewrites an argument or sees a secret, and the keeper knows every rank whatever started it.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Mapping
+
+from .._job.folder import JobFolder
+from .._job.model import Refusal
+from .._job.plan import NodePlan
+from .._job.settings import Settings
+from .._node import limits
+from .._runtimes.base import Runtime, Starter
+
+
+@dataclass(frozen=True)
+class RankCommand:
+    argv: tuple[str, ...]
+    signal_group: bool
+    """Whether a stop goes to the rank's children too. A wrapper script would not pass it on, while a Python rank
+    needs its data loaders alive to finish its step and write a checkpoint."""
+
+
+class Engine(ABC):
+    def __init__(self, plan: NodePlan, folder: JobFolder, runtime: Runtime) -> None:
+        self.plan = plan
+        self.folder = folder
+        self.runtime = runtime
+
+    @abstractmethod
+    def starters(self) -> list[Starter]:
+        """The processes that bring up this node's ranks. Raises Refusal if a program is missing."""
+
+    @property
+    def local_ranks(self) -> int:
+        return self.plan.member.procs
+
+    def identify(self, inherited: Mapping[str, str]) -> tuple[int, int]:
+        """A shim's rank and node rank, from the variables that it was started with."""
+        return int(inherited["RANK"]), int(inherited.get("GROUP_RANK", self.plan.node_rank))
+
+    def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The launcher has the last word on the rendezvous, since some choose their own."""
+        kept = {name: inherited[name] for name in ("MASTER_ADDR", "MASTER_PORT") if name in inherited}
+        return {**inherited, **self.plan.env, **kept, "MUSTER_NODE_RANK": str(self.identify(inherited)[1])}
+
+    def rank_limits(self) -> list[tuple[int, int, int]]:
+        given = self.plan.settings.ulimits
+        return limits.resolve(dict(self.runtime.default_ulimits) if given is None else given)
+
+    def rank_command(self) -> RankCommand:
+        argv = self._interpreted(*self.plan.command)
+        is_python = os.path.basename(argv[0]).startswith("python")
+        if self.plan.binder:
+            if not self.runtime.program(self.plan.binder, self.plan):
+                raise Refusal(f"{self.plan.binder} was not found", "Run the prepare playbook, or correct binder_path.")
+            argv = (self.plan.binder, *argv)
+        return RankCommand(argv, signal_group=not is_python)
+
+    def python(self) -> str:
+        found = self.runtime.program("python3", self.plan) or self.runtime.program("python", self.plan)
+        if found is None:
+            raise Refusal("python3 was not found", "Install it there, or set job_venv.")
+        return found
+
+    @classmethod  # noqa: B027 - most engines leave nothing
+    def release(cls, settings: Settings, folder: JobFolder) -> None:
+        """Remove what the job kept on the node while it ran. It may be called any number of times."""
+
+    def _interpreted(self, program: str, *args: str) -> tuple[str, ...]:
+        if program.startswith("-"):
+            return (self.python(), program, *args)
+        exists = self.runtime.has_file(program, self.plan)
+        if exists and program.endswith(".py"):
+            return (self.python(), program, *args)
+        found = self.runtime.program(program, self.plan)
+        if found is None and exists:
+            found = self.runtime.program(os.path.join(".", program), self.plan)
+        if found:
+            return (found, *args)
+        if exists and program.endswith(".sh"):
+            return (self.runtime.program("bash", self.plan) or "/bin/sh", program, *args)
+        if exists:
+            raise Refusal(f"{program} is not executable", "Run chmod +x on it, or name its interpreter in job_command.")
+        where = "" if program.startswith("/") else f" in {self.plan.workdir} or on the PATH"
+        raise Refusal(f"{program} was not found{where}", "Ship it with job_source, or correct job_command or job_workdir.")

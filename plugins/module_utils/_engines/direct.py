@@ -1,0 +1,32 @@
+"""`job_launcher: direct`: the ranks get torchrun's variables, and no agent has to import torch first."""
+
+from __future__ import annotations
+
+from .._runtimes.base import Starter
+from .base import Engine
+
+
+class Direct(Engine):
+    def starters(self) -> list[Starter]:
+        plan = self.plan
+        shared = {
+            "WORLD_SIZE": plan.world_size,
+            "LOCAL_WORLD_SIZE": plan.member.procs,
+            "GROUP_RANK": plan.node_rank,
+            "GROUP_WORLD_SIZE": len(plan.launch.members),
+            "ROLE_NAME": "default",
+            "ROLE_WORLD_SIZE": plan.world_size,
+            "TORCHELASTIC_RUN_ID": plan.settings.name,
+            "TORCHELASTIC_RESTART_COUNT": 0,
+            "TORCHELASTIC_MAX_RESTARTS": 0,
+            "TORCHELASTIC_USE_AGENT_STORE": False,  # so rank 0 hosts the store
+            "TORCH_NCCL_ASYNC_ERROR_HANDLING": plan.environ.get("TORCH_NCCL_ASYNC_ERROR_HANDLING", 1),
+        }
+        if plan.member.procs > 1:
+            shared["OMP_NUM_THREADS"] = plan.environ.get("OMP_NUM_THREADS", 1)
+        starters = []
+        for local_rank in range(plan.member.procs):
+            rank = plan.first_rank + local_rank
+            env = {**shared, "RANK": rank, "ROLE_RANK": rank, "LOCAL_RANK": local_rank}
+            starters.append(Starter(self.runtime.shim(plan, self.folder), {key: str(env[key]) for key in env}))
+        return starters

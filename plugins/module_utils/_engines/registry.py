@@ -1,0 +1,28 @@
+"""Which engine a job's settings choose."""
+
+from __future__ import annotations
+
+from .._job.folder import JobFolder
+from .._job.plan import NodePlan
+from .._job.settings import Settings
+from .._runtimes.registry import runtime_for
+from .base import Engine
+from .direct import Direct
+from .per_node import PerNode
+from .torchrun import Torchrun
+
+LAUNCHERS: dict[str, type[Engine]] = {"torchrun": Torchrun, "direct": Direct, "node": PerNode}
+
+
+def _engine_class(settings: Settings) -> type[Engine]:
+    return LAUNCHERS[settings.launcher]
+
+
+def engine_for(plan: NodePlan, folder: JobFolder) -> Engine:
+    return _engine_class(plan.settings)(plan, folder, runtime_for(plan.settings))
+
+
+def release(settings: Settings, folder: JobFolder) -> None:
+    """Remove all that an ended job has on the node besides its processes, records, logs and snapshot."""
+    runtime_for(settings).release(settings, folder)
+    _engine_class(settings).release(settings, folder)

@@ -1,0 +1,82 @@
+"""Dataclasses to JSON values and back, with every type checked on the way in.
+
+Unknown keys are ignored and missing ones take their defaults, so a field with a default can be added to a record
+without a new format version.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import typing
+from enum import Enum
+from typing import Any, TypeVar, Union
+
+T = TypeVar("T")
+
+
+class FormatError(ValueError):
+    """The data does not have the shape of the class asked for."""
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if dataclasses.is_dataclass(value):
+        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, (list, tuple)):
+        return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
+    return value
+
+
+def decode(cls: type[T], data: Any) -> T:
+    decoded: T = _decode(cls, data, cls.__name__)
+    return decoded
+
+
+@functools.lru_cache(maxsize=None)
+def _hints(cls: Any) -> dict[str, Any]:
+    return typing.get_type_hints(cls)
+
+
+def _decode(hint: Any, data: Any, where: str) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return data
+    if origin is Union:
+        return None if data is None else _decode(arguments[0], data, where)
+    if origin is tuple:
+        return tuple(_decode(arguments[0], item, where) for item in _expect(data, (list, tuple), where))
+    if origin is dict:
+        return {key: _decode(arguments[1], item, where) for key, item in _expect(data, dict, where).items()}
+    if dataclasses.is_dataclass(hint):
+        return _decode_fields(hint, _expect(data, dict, where), where)
+    return _decode_scalar(hint, data, where)
+
+
+def _decode_fields(cls: Any, data: dict[str, Any], where: str) -> Any:
+    values = {key: _decode(hint, data[key], f"{where}.{key}") for key, hint in _hints(cls).items() if key in data}
+    try:
+        return cls(**values)
+    except TypeError as error:
+        raise FormatError(f"{where} is incomplete: {error}") from None
+
+
+def _decode_scalar(hint: Any, data: Any, where: str) -> Any:
+    accepted = str if issubclass(hint, Enum) else (int, float) if hint is float else hint
+    try:
+        value = hint(_expect(data, accepted, where))
+    except (ValueError, OverflowError) as error:
+        raise FormatError(f"{where}: {error}") from None
+    if hint is float and not math.isfinite(value):
+        raise FormatError(f"{where} is not a finite number")
+    return value
+
+
+def _expect(data: Any, kinds: Any, where: str) -> Any:
+    if not isinstance(data, kinds):
+        raise FormatError(f"{where} cannot be a {type(data).__name__}")
+    return data

@@ -1,0 +1,157 @@
+"""Every file name of a job on a node, and the careful ways to write them."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+from dataclasses import dataclass
+from typing import Iterator
+
+from .placeholders import expand_path
+from .record import Record
+
+_ATTEMPT = re.compile(r"attempt-([0-9]+)")
+
+
+def make_private(path: str) -> None:
+    """Like `makedirs`, whose mode reaches only the last folder."""
+    if not os.path.isdir(path):
+        make_private(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def open_private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT | os.O_CLOEXEC, 0o600)
+
+
+def write_durably(path: str, data: bytes) -> None:
+    """A reader sees the old content or the new, also after a power cut."""
+    draft = f"{path}.{os.getpid()}.new"
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+    with contextlib.suppress(OSError):  # some network filesystems cannot sync a folder
+        folder = os.open(os.path.dirname(path), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _place(text: str, variable: str) -> str:
+    home = os.path.expanduser("~")
+    return os.path.normpath(expand_path(text, os.environ, variable, home, home))
+
+
+def jobs_dir(state_dir: str) -> str:
+    base = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return os.path.join(_place(state_dir or f"{base}/muster", "job_state_dir"), "jobs")
+
+
+def host_folder_name(host: str) -> str:
+    return re.sub(r"^\.|[^A-Za-z0-9._-]", lambda match: f"%{match.group().encode().hex()}", host)
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """The host is part of the path because homes are often shared."""
+
+    root: str
+    log_root: str
+
+    @classmethod
+    def locate(cls, name: str, host: str, state_dir: str = "", log_dir: str = "") -> JobFolder:
+        root = os.path.join(jobs_dir(state_dir), name, host_folder_name(host))
+        logs = os.path.join(_place(log_dir, "job_log_dir"), name, host_folder_name(host)) if log_dir else root
+        return cls(root, logs)
+
+    @property
+    def source(self) -> str:
+        return f"{self.root}/source"
+
+    @property
+    def source_archive(self) -> str:
+        return f"{self.root}/source.tar.gz"
+
+    @property
+    def source_manifest(self) -> str:
+        return f"{self.root}/source.json"
+
+    @property
+    def incoming(self) -> str:
+        return f"{self.root}/incoming"
+
+    @property
+    def code(self) -> str:
+        return f"{self.root}/code"
+
+    @property
+    def shim(self) -> str:
+        return f"{self.code}/muster_node/_keeper/shim.py"
+
+    @property
+    def socket(self) -> str:
+        return f"{self.root}/ranks.sock"
+
+    @property
+    def reserve(self) -> str:
+        return f"{self.root}/reserve"
+
+    def stop_marker(self, origin: str) -> str:
+        return f"{self.root}/stop-{origin}"
+
+    def abort_note(self, launch: str) -> str:
+        return f"{self.root}/abort-{launch}"
+
+    def attempt_dir(self, attempt: int) -> str:
+        return f"{self.root}/attempt-{attempt}"
+
+    def record_path(self, attempt: int) -> str:
+        return f"{self.attempt_dir(attempt)}/record.json"
+
+    def log_dir(self, attempt: int) -> str:
+        return f"{self.log_root}/attempt-{attempt}"
+
+    def node_log(self, attempt: int) -> str:
+        return f"{self.log_dir(attempt)}/node.log"
+
+    def rank_log(self, attempt: int, rank: int) -> str:
+        return f"{self.log_dir(attempt)}/rank-{rank}.log"
+
+    def stall_report(self, attempt: int) -> str:
+        return f"{self.log_dir(attempt)}/stall.txt"
+
+    def attempts(self) -> list[int]:
+        """The attempts that have a record, oldest first."""
+        try:
+            names = os.listdir(self.root)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        numbers = (int(match.group(1)) for match in map(_ATTEMPT.fullmatch, names) if match)
+        return sorted(number for number in numbers if os.path.exists(self.record_path(number)))
+
+    def load(self, attempt: int) -> Record:
+        with open(self.record_path(attempt), "rb") as file:
+            return Record.loads(file.read())
+
+    def save(self, record: Record) -> None:
+        make_private(self.attempt_dir(record.attempt))
+        write_durably(self.record_path(record.attempt), record.dumps().encode())
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Launch, heal, stop and clean take turns under this."""
+        make_private(self.root)
+        with open(f"{self.root}/lock", "ab", opener=open_private) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

@@ -1,0 +1,114 @@
+"""The words that every part shares: a job's states, the cause of a failure, and who is in a launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional, Tuple
+
+
+class State(str, Enum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    LOST = "lost"
+    UNREACHABLE = "unreachable"
+
+    @property
+    def active(self) -> bool:
+        return self in (State.PENDING, State.RUNNING)
+
+
+class Kind(str, Enum):
+    """How a job came to fail."""
+
+    EXIT = "exit"
+    SIGNAL = "signal"
+    STALL = "stall"
+    FATAL = "fatal"
+    LOST = "lost"
+    START = "start"
+    REFUSED = "refused"
+    UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: Kind
+    summary: str
+    host: Optional[str] = None
+    rank: Optional[int] = None
+    reason: Optional[str] = None
+    exit_code: Optional[int] = None
+    remedy: str = ""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        where = f"{self.host}: " if self.host else ""
+        return f"{where}{self.summary.rstrip('.')}. {self.remedy}".rstrip()
+
+
+class Refusal(Exception):
+    """Something that the user can put right."""
+
+    def __init__(self, summary: str, remedy: str, *, host: str | None = None, detail: str = "") -> None:
+        self.cause = Cause(Kind.REFUSED, summary, host=host, remedy=remedy, detail=detail)
+        super().__init__(str(self.cause))
+
+
+@dataclass(frozen=True)
+class Member:
+    host: str
+    address: str
+    interface: str
+    procs: int
+    follows: str = ""
+    """The launch that this host had on record when it was checked. Its claim fails if that has changed."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One gang, from the controller's start to a verdict. Restarts stay within a launch; a heal makes a new one."""
+
+    id: str
+    origin: str
+    """The launch that the user asked for. A heal keeps it, so a stop also binds the heals that race with it."""
+    owner: str
+    first_attempt: int
+    members: Tuple[Member, ...]
+    port: int
+    link_port: int
+    heals: int = 0
+
+    @property
+    def master(self) -> Member:
+        return self.members[0]
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return tuple(member.host for member in self.members)
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    host: str
+    node_rank: int
+    state: State = State.PENDING
+    exit_code: Optional[int] = None
+    log: Optional[str] = None
+    ranks: Tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended."""
+
+    state: State
+    cause: Optional[Cause] = None
+    final: bool = True
+    """False when another attempt follows."""
+    unconfirmed: Tuple[str, ...] = ()
+    """Members whose processes nobody saw end."""
+    by_master: bool = True

@@ -1,0 +1,40 @@
+"""`@{NAME}` in the user's text."""
+
+from __future__ import annotations
+
+import re
+from typing import Mapping
+
+from .model import Refusal
+
+_PLACEHOLDER = re.compile(r"@@\{|@\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+
+
+def expand(text: str, values: Mapping[str, str], variable: str) -> str:
+    """Replace each placeholder once; what a value holds is never looked at again."""
+
+    def replace(match: re.Match[str]) -> str:
+        if match.group() == "@@{":
+            return "@{"
+        name = match.group(1)
+        if name is None:
+            raise Refusal(
+                f"{variable} has a malformed placeholder at {text[match.start() : match.start() + 30]!r}",
+                "Write @{NAME}, or @@{ for a literal @{.",
+            )
+        if name not in values:
+            raise Refusal(
+                f"{variable} uses @{{{name}}}, which is not set there",
+                "Export it in job_setup, or write @@{ for a literal @{. Secrets cannot be placeholders.",
+            )
+        return values[name]
+
+    return _PLACEHOLDER.sub(replace, text)
+
+
+def expand_path(text: str, values: Mapping[str, str], variable: str, home: str, base: str) -> str:
+    """An absolute path: `~` is the home, and a relative one starts at `base`."""
+    path = expand(text, values, variable)
+    if path == "~" or path.startswith("~/"):
+        return home + path[1:]
+    return path if path.startswith("/") else f"{base.rstrip('/')}/{path}"

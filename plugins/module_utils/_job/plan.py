@@ -1,0 +1,136 @@
+"""The pure step from settings to what one node runs. Check mode, the launch and every restart use it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Dict
+
+from .model import Launch, Member
+from .placeholders import expand, expand_path
+from .profiles import interface_variables, profile_variables
+from .settings import Settings
+
+PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"  # noqa: S108 - made private, and refused if it is someone else's
+BINDER_PATH = "~/.local/share/muster/binder.sh"
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a node is like once `job_setup` has run and the venv is active. Never stored: it may hold credentials."""
+
+    host: str
+    home: str
+    uid: int
+    environ: Dict[str, str]
+    source_dir: str = ""
+    venv: str = ""
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    settings: Settings
+    launch: Launch
+    site: Site
+    attempt: int
+    command: tuple[str, ...]
+    env: dict[str, str]
+    """What we add to the site's environment, secrets aside."""
+    workdir: str
+    output_dir: str
+    done_file: str
+    progress_file: str
+    binder: str
+    on_event: tuple[str, ...]
+
+    @property
+    def node_rank(self) -> int:
+        return self.launch.hosts.index(self.site.host)
+
+    @property
+    def member(self) -> Member:
+        return self.launch.members[self.node_rank]
+
+    @property
+    def first_rank(self) -> int:
+        return sum(member.procs for member in self.launch.members[: self.node_rank])
+
+    @property
+    def world_size(self) -> int:
+        return sum(member.procs for member in self.launch.members)
+
+    @property
+    def environ(self) -> dict[str, str]:
+        environ = {**self.site.environ, **self.env}
+        if self.settings.options.get("pycache_enabled"):
+            # A bytecode prefix that cannot be written hides the packages' own bytecode and slows every import.
+            environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        return environ
+
+
+def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> NodePlan:
+    node_rank = launch.hosts.index(site.host)
+    own = {
+        "MUSTER_JOB": settings.name,
+        "MUSTER_SOURCE": site.source_dir,
+        "MUSTER_NODES": str(len(launch.members)),
+        "MUSTER_NODE_RANK": str(node_rank),
+        "MASTER_ADDR": launch.master.address,
+        "MASTER_PORT": str(launch.port),
+    }
+    values = {name: value for name, value in {**site.environ, **own}.items() if name not in settings.secret_env}
+
+    def path(text: str, variable: str, base: str) -> str:
+        return expand_path(text, values, variable, site.home, base) if text else ""
+
+    def words(texts: tuple[str, ...], variable: str) -> tuple[str, ...]:
+        return tuple(expand(text, values, variable) for text in texts)
+
+    # The output folder is the same in every attempt, so it is settled before MUSTER_ATTEMPT is known.
+    output_dir = path(settings.output_dir or f"~/muster-output/{settings.name}", "job_output_dir", site.home)
+    own.update(MUSTER_OUTPUT=output_dir, MUSTER_ATTEMPT=str(attempt))
+    values.update(own)
+    given = {name: expand(text, values, f"job_env {name}") for name, text in settings.env.items()}
+    env = {**_defaults(settings, launch.members[node_rank], site), **profile_variables(settings), **given, **own}
+    if settings.options.get("pycache_enabled"):
+        folder = settings.options.get("pycache_dir", PYCACHE_DIR.format(uid=site.uid))
+        env["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)
+    values.update(env)
+
+    workdir = path(settings.workdir, "job_workdir", site.source_dir or site.home) or site.source_dir or site.home
+    binder = settings.options.get("binder_path", BINDER_PATH) if settings.options.get("binder_enabled") else ""
+    return NodePlan(
+        settings=settings,
+        launch=launch,
+        site=site,
+        attempt=attempt,
+        command=_from_home(words(settings.command, "job_command"), site.home) + words(settings.args, "job_args"),
+        env=env,
+        workdir=workdir,
+        output_dir=output_dir,
+        done_file=path(settings.done_file, "job_done_file", workdir),
+        progress_file=path(settings.progress_file, "job_progress_file", workdir),
+        binder=path(binder, "binder_path", site.home),
+        on_event=_from_home(words(settings.on_event, "job_on_event"), site.home),
+    )
+
+
+def _defaults(settings: Settings, member: Member, site: Site) -> dict[str, str]:
+    interface = interface_variables(member.interface) if member.interface else {}
+    if not settings.network:
+        # An interface that we only worked out gives way to one that the node's own environment names.
+        interface = {name: value for name, value in interface.items() if not site.environ.get(name)}
+    env = {"PYTHONUNBUFFERED": "1", **interface}
+    if settings.gpus is not None:
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(settings.gpus)
+        if "CUDA_DEVICE_ORDER" not in site.environ:
+            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the numbering that nvidia-smi shows
+    if settings.options.get("binder_nic"):
+        env["MUSTER_BIND_NIC"] = "1"
+    return env
+
+
+def _from_home(command: tuple[str, ...], home: str) -> tuple[str, ...]:
+    """Only the program is known to be a path; a `~` among its arguments is the program's own business."""
+    if command and command[0].startswith("~/"):
+        return (home + command[0][1:], *command[1:])
+    return command

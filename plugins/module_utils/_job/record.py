@@ -1,0 +1,117 @@
+"""What a node keeps about an attempt, and what it tells the controller."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Dict, Optional, Tuple
+
+from .codec import FormatError, decode, encode
+from .model import Cause, Launch, NodeStatus, Outcome, Refusal, State
+from .settings import Settings
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ProcessId:
+    pid: int
+    started: int
+    """In clock ticks since boot: it tells this process from a later one with the same pid."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    boot: str
+
+
+@dataclass(frozen=True)
+class Record:
+    format: int
+    attempt: int
+    launch: Launch
+    settings: Settings
+    machine: Machine
+    node: NodeStatus
+    created_at: float
+    state: State = State.PENDING
+    """The job's state, as far as this node knows it."""
+    settled: bool = False
+    """Every rank of the gang has started, and none has failed."""
+    outcome: Optional[Outcome] = None
+    nodes: Tuple[NodeStatus, ...] = ()
+    """Every member, in the master's record alone."""
+    keeper: Optional[ProcessId] = None
+    guardian: Optional[ProcessId] = None
+    command: Tuple[str, ...] = ()
+    output_dir: str = ""
+    output_shared: Optional[bool] = None
+    started_at: Optional[float] = None
+    ended_at: Optional[float] = None
+    ended_uptime: Optional[float] = None
+    extra: Dict[str, Any] = field(default_factory=dict)
+    """The engine's own result keys."""
+
+    def dumps(self) -> str:
+        return json.dumps(encode(self), indent=1)
+
+    @classmethod
+    def loads(cls, text: bytes) -> Record:
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"not JSON: {error}") from None
+        version = data.get("format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise Refusal(
+                f"the job's record has format {version}, and this release reads up to {FORMAT}",
+                "Upgrade muster.train on the controller.",
+            )
+        record = decode(cls, data)
+        if record.node.host not in record.launch.hosts:
+            raise FormatError("the node is not among the members")
+        return record
+
+
+@dataclass(frozen=True)
+class PastAttempt:
+    attempt: int
+    state: State
+    cause: Optional[Cause] = None
+    started_at: Optional[float] = None
+    ended_at: Optional[float] = None
+    origin: str = ""
+    by_master: bool = True
+
+    @classmethod
+    def of(cls, record: Record) -> PastAttempt:
+        outcome = record.outcome or Outcome(State.LOST, by_master=False)
+        return cls(
+            record.attempt,
+            outcome.state,
+            outcome.cause,
+            record.started_at,
+            record.ended_at,
+            record.launch.origin,
+            outcome.by_master,
+        )
+
+
+@dataclass(frozen=True)
+class NodeView:
+    """One host's answer about one job."""
+
+    host: str
+    unreachable: str = ""
+    attempt: int = 0
+    record: Optional[Record] = None
+    damage: str = ""
+    """Why the latest record cannot be read."""
+    alive: bool = False
+    """Processes of the job are there."""
+    stopped: bool = False
+    """A stop is on record."""
+    history: Tuple[PastAttempt, ...] = ()
+    login: Tuple[str, ...] = ()
+    """The ssh command that reaches the host; the controller fills it in."""

@@ -1,0 +1,140 @@
+"""One verdict from what the members say. Pure: the controller and a keeper's alerts both use it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Sequence
+
+from .codec import encode
+from .model import Cause, Kind, NodeStatus, Outcome, State
+from .record import NodeView, PastAttempt, Record
+
+HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
+
+
+@dataclass(frozen=True)
+class Job:
+    record: Record
+    """The record that speaks for the job: the master's where it can be read."""
+    state: State
+    cause: Cause | None
+    nodes: tuple[NodeStatus, ...]
+    history: tuple[PastAttempt, ...]
+    unconfirmed: tuple[str, ...]
+    """Members that may still have processes."""
+    stopped: bool
+
+    def as_result(self) -> dict[str, Any]:
+        record, launch = self.record, self.record.launch
+        nodes = [
+            {**encode(node), "address": member.address, "interface": member.interface}
+            for node, member in zip(self.nodes, launch.members)
+        ]
+        shown = ("attempt", "state", "cause", "started_at", "ended_at")
+        return {
+            **record.extra,
+            "name": record.settings.name,
+            "engine": record.settings.engine,
+            "state": self.state.value,
+            "attempt": record.attempt,
+            "nodes": nodes,
+            "cause": encode(self.cause),
+            "launch": launch.id,
+            "owner": launch.owner,
+            "address": launch.master.address,
+            "port": launch.port,
+            "output_dir": record.output_dir,
+            "output_shared": record.output_shared,
+            "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
+        }
+
+
+def refused_result(name: str, engine: str | None, cause: Cause) -> dict[str, Any]:
+    """The result where there is no job to speak of."""
+    state = State.FAILED.value
+    return {"name": name, "engine": engine, "state": state, "attempt": 0, "nodes": [], "cause": encode(cause)}
+
+
+def merge(views: Sequence[NodeView]) -> Job | None:
+    """The newest launch that any host knows; None if none has a record."""
+    records = [view.record for view in views if view.record]
+    if not records:
+        return None
+    newest = max(records, key=lambda record: (record.attempt, record.started_at is not None, record.created_at))
+    launch = newest.launch
+    by_host = {view.host: view for view in views}
+    own = {record.node.host: record for record in records if record.launch.id == launch.id}
+    alive = {host for host in own if by_host[host].alive}
+    stopped = any(view.stopped and view.record and view.record.launch.origin == launch.origin for view in views)
+
+    record, state, cause = _judge(newest, own, alive, by_host)
+    if stopped and state is State.LOST:
+        state = State.STOPPED
+    reported = {node.host: node for node in record.nodes}
+    nodes = tuple(
+        _node(NodeStatus(host, rank), reported.get(host), by_host.get(host), record, state)
+        for rank, host in enumerate(launch.hosts)
+    )
+    doubted = set(record.outcome.unconfirmed if record.outcome and record.outcome.final else launch.hosts)
+    unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
+    current = replace(PastAttempt.of(record), state=state, cause=cause)
+    return Job(record, state, cause, nodes, (*_history(views, record.attempt), current), unconfirmed, stopped)
+
+
+def _judge(
+    newest: Record, own: dict[str, Record], alive: set[str], views: dict[str, NodeView]
+) -> tuple[Record, State, Cause | None]:
+    master = newest.launch.master.host
+    spokesman = own.get(master, newest)
+    for record in (spokesman, *own.values()):
+        if record.outcome and record.outcome.final and record.outcome.by_master:
+            return record, record.outcome.state, record.outcome.cause
+    running = [record for host, record in own.items() if host in alive and not record.outcome]
+    if master in alive or (master not in own and running):
+        record = spokesman if master in own else running[0]
+        return record, record.state if record.state.active else State.PENDING, None
+
+    finished = all(host in own and own[host].node.state is State.SUCCEEDED for host in newest.launch.hosts)
+    same_attempt = all(record.attempt == newest.attempt for record in own.values())
+    if finished and same_attempt and not newest.settings.done_file:
+        return spokesman, State.SUCCEEDED, None
+    outcome = _own_outcome(spokesman, master in own) or next(
+        (record.outcome for record in own.values() if record.outcome and record.outcome.state is State.FAILED), None
+    )
+    if outcome and outcome.final:
+        return spokesman, outcome.state, outcome.cause
+    summary = "the node cannot be reached" if master in views and views[master].unreachable else "the keeper is gone"
+    return spokesman, State.LOST, Cause(Kind.LOST, f"{summary}, and left no verdict", host=master, remedy=HEAL_REMEDY)
+
+
+def _own_outcome(record: Record, is_master: bool) -> Outcome | None:
+    return None if is_master else record.outcome
+
+
+def _node(
+    blank: NodeStatus, reported: NodeStatus | None, view: NodeView | None, job: Record, state: State
+) -> NodeStatus:
+    """A member's own word where it gave one, else the master's."""
+    known = reported or blank
+    if view and view.record and view.record.launch.id == job.launch.id and view.record.attempt == job.attempt:
+        node = view.record.node
+        return replace(node, state=State.LOST) if node.state.active and not view.alive else node
+    if (view and view.unreachable) or (view is None and reported is None):
+        return replace(known, state=State.UNREACHABLE)
+    if known.state.active and not state.active:
+        return replace(known, state=State.LOST if state is State.LOST else State.STOPPED)
+    return known
+
+
+def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
+    return doubted if view is None or view.unreachable else view.alive
+
+
+def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:
+    attempts: dict[int, PastAttempt] = {}
+    for view in views:
+        for past in (*view.history, *([PastAttempt.of(view.record)] if view.record else [])):
+            known = attempts.get(past.attempt)
+            if known is None or (past.by_master, past.cause is not None) > (known.by_master, known.cause is not None):
+                attempts[past.attempt] = past
+    return [attempts[number] for number in sorted(attempts) if number < before]

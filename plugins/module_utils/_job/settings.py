@@ -1,0 +1,55 @@
+"""What the user asked of one node. A field is the variable of the same name after `job_`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Dict, Optional, Tuple
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    engine: str
+    command: Tuple[str, ...] = ()
+    args: Tuple[str, ...] = ()
+    launcher: str = "torchrun"
+    workdir: str = ""
+    output_dir: str = ""
+    source: str = ""
+    """The digest of the source's content; where it lay on the controller makes no difference to the job."""
+    venv: str = ""
+    setup: Tuple[str, ...] = ()
+    env: Dict[str, str] = field(default_factory=dict)
+    secret_env: Tuple[str, ...] = ()
+    """Names alone."""
+    env_profiles: Tuple[str, ...] = ()
+    procs_per_node: Optional[int] = None
+    gpus: Optional[Tuple[str, ...]] = None
+    """None stands for all."""
+    network: str = ""
+    port: Optional[int] = None
+    link_port: Optional[int] = None
+    ulimits: Optional[Dict[str, str]] = None
+    start_timeout: float = 120
+    stop_grace: float = 30
+    lease: float = 60
+    max_restarts: int = 0
+    no_retry_codes: Tuple[int, ...] = ()
+    done_file: str = ""
+    max_continuations: int = 100
+    fatal_patterns: Tuple[str, ...] = ()
+    stall_timeout: float = 0
+    stall_startup_timeout: float = 0
+    progress_pattern: str = ""
+    progress_file: str = ""
+    on_event: Tuple[str, ...] = ()
+    on_event_timeout: float = 30
+    state_dir: str = ""
+    log_dir: str = ""
+    options: Dict[str, Any] = field(default_factory=dict)
+    """The variables of engines and roles that the user set, by their full names."""
+
+    def variables(self) -> dict[str, Any]:
+        """The settings under the names that the user knows."""
+        own = {f"job_{item.name}": getattr(self, item.name) for item in fields(self) if item.name != "options"}
+        return {**own, **self.options}

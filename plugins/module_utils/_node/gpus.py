@@ -1,0 +1,93 @@
+"""NVIDIA GPUs, as `nvidia-smi` reports them."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from dataclasses import dataclass
+from typing import Mapping, Sequence, Tuple
+
+from .._job.model import Refusal
+
+_TIMEOUT = 30
+_REMEDY = "Repair the driver, or set job_gpus to none to run without GPUs."
+# An idle GPU's figure wanders a little by itself.
+_MEMORY_NOISE_MIB = 256
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: str
+    uuid: str
+    used_mib: int = 0
+    pids: Tuple[int, ...] = ()
+
+
+def parse(devices: str, applications: str) -> tuple[Gpu, ...]:
+    """A field that a GPU cannot report comes as `[N/A]` or `[Not Supported]`."""
+
+    def rows(text: str, width: int) -> list[list[str]]:
+        cells = ([cell.strip() for cell in line.split(",")] for line in text.splitlines())
+        return [row for row in cells if len(row) == width]
+
+    users = [(uuid, int(pid)) for uuid, pid in rows(applications, 2) if pid.isdecimal()]
+    return tuple(
+        Gpu(index, uuid, int(used) if used.isdecimal() else 0, tuple(pid for on, pid in users if on == uuid))
+        for index, uuid, used in rows(devices, 3)
+        if index.isdecimal()
+    )
+
+
+def discover(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
+    program = shutil.which("nvidia-smi", path=environ.get("PATH"))
+    if program is None:
+        return ()
+
+    def query(what: str) -> str:
+        argv = [program, what, "--format=csv,noheader,nounits"]
+        try:
+            done = subprocess.run(
+                argv, capture_output=True, text=True, errors="replace", env=environ, timeout=_TIMEOUT, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise Refusal(f"nvidia-smi gave no answer in {_TIMEOUT} s", _REMEDY) from None
+        said = (done.stdout + done.stderr).strip()
+        if done.returncode and "No devices were found" not in said:
+            raise Refusal(f"nvidia-smi failed: {said[:300] or done.returncode}", _REMEDY)
+        return done.stdout
+
+    return parse(query("--query-gpu=index,uuid,memory.used"), query("--query-compute-apps=gpu_uuid,pid"))
+
+
+def select(present: Sequence[Gpu], visible: str | None) -> tuple[Gpu, ...]:
+    """The GPUs that a value of CUDA_VISIBLE_DEVICES leaves."""
+    if visible is None:
+        return tuple(present)
+    chosen = []
+    for name in filter(None, map(str.strip, visible.split(","))):
+        if name.startswith("MIG-"):  # slices are not in the list of whole GPUs
+            chosen.append(Gpu(name, name))
+        elif name.startswith("-"):  # CUDA ignores an invalid index and all that follows; -1 is the usual way to say none
+            break
+        else:
+            matches = [gpu for gpu in present if name == gpu.index or (name[:4] == "GPU-" and gpu.uuid.startswith(name))]
+            if not matches:
+                known = ", ".join(gpu.index for gpu in present) or "none"
+                raise Refusal(f"there is no GPU {name} (it has {known})", "Correct job_gpus for this host.")
+            chosen.append(matches[0])
+    return tuple(chosen)
+
+
+def of_job(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
+    visible = environ.get("CUDA_VISIBLE_DEVICES")
+    return () if visible == "" else select(discover(environ), visible)
+
+
+def still_held(before: Sequence[Gpu], now: Sequence[Gpu]) -> bool:
+    """Whether any GPU carries more than it did before the job."""
+    earlier = {gpu.uuid: gpu for gpu in before}
+    return any(
+        gpu.used_mib > earlier[gpu.uuid].used_mib + _MEMORY_NOISE_MIB or set(gpu.pids) - set(earlier[gpu.uuid].pids)
+        for gpu in now
+        if gpu.uuid in earlier
+    )

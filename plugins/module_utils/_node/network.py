@@ -1,0 +1,111 @@
+"""A node's addresses and free ports."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import errno
+import os
+import random
+import socket
+from dataclasses import dataclass
+from typing import Collection
+
+from .._job.model import Refusal
+
+# Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
+_PORTS = range(20000, 30000)
+_UP_AND_RUNNING = 0x1 | 0x40
+
+
+@dataclass(frozen=True)
+class Address:
+    interface: str
+    ip: str
+    prefix: int
+    ssh: bool = False
+    """The controller's connection arrived here."""
+    default_route: bool = False
+
+
+class _Ifaddrs(ctypes.Structure):
+    _fields_ = (
+        ("next", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("flags", ctypes.c_uint),
+        ("address", ctypes.c_void_p),
+        ("netmask", ctypes.c_void_p),
+    )
+
+
+def addresses() -> tuple[Address, ...]:
+    """From getifaddrs(3), since a node need not have the `ip` command."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    head = ctypes.c_void_p()
+    if libc.getifaddrs(ctypes.byref(head)):
+        raise OSError(ctypes.get_errno(), "cannot list the network interfaces")
+    arrival, routed = os.environ.get("SSH_CONNECTION", "").split()[2:3], _default_interfaces()
+    found, pointer = [], head.value
+    while pointer:
+        entry = _Ifaddrs.from_address(pointer)
+        pointer = entry.next
+        if not entry.address or not entry.netmask or entry.flags & _UP_AND_RUNNING != _UP_AND_RUNNING:
+            continue
+        family = ctypes.c_ushort.from_address(entry.address).value
+        if family not in (socket.AF_INET, socket.AF_INET6):
+            continue
+        offset, size = (4, 4) if family == socket.AF_INET else (8, 16)
+        ip = socket.inet_ntop(family, ctypes.string_at(entry.address + offset, size))
+        prefix = sum(bin(byte).count("1") for byte in ctypes.string_at(entry.netmask + offset, size))
+        name = os.fsdecode(entry.name)
+        if not ip.startswith("fe80:"):
+            found.append(Address(name, ip, prefix, ip in arrival, name in routed))
+    libc.freeifaddrs(head)
+    return tuple(found)
+
+
+def _default_interfaces() -> set[str]:
+    with contextlib.suppress(OSError), open("/proc/net/route", encoding="utf-8", errors="replace") as file:
+        return {row[0] for row in map(str.split, file) if row[1:2] == ["00000000"]}
+    return set()
+
+
+def namespace() -> int:
+    """With the boot id, this tells whether two hosts share one loopback interface."""
+    return os.stat("/proc/self/ns/net").st_ino
+
+
+def family_of(ip: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in ip else socket.AF_INET
+
+
+def endpoint(ip: str, port: int) -> str:
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+
+
+def listen(ip: str, port: int) -> socket.socket:
+    return socket.create_server((ip, port), family=family_of(ip), backlog=socket.SOMAXCONN)
+
+
+def _bind_error(port: int) -> OSError | None:
+    """Try every address, as torch's store does."""
+    both = socket.has_dualstack_ipv6()
+    try:
+        socket.create_server(("", port), family=family_of("::" if both else ""), dualstack_ipv6=both).close()
+    except OSError as error:
+        return error
+    return None
+
+
+def require_free(port: int, variable: str) -> None:
+    error = _bind_error(port)
+    if error:
+        why = "is already in use" if error.errno == errno.EADDRINUSE else f"cannot be used: {error.strerror}"
+        raise Refusal(f"port {port} {why}", f"Choose another {variable}, or unset it to get a free one.")
+
+
+def free_port(taken: Collection[int | None] = ()) -> int:
+    for port in random.SystemRandom().sample(_PORTS, 200):
+        if port not in taken and not _bind_error(port):
+            return port
+    raise Refusal(f"no free port from {_PORTS[0]} to {_PORTS[-1]}", "Set job_port and job_link_port.")

@@ -1,0 +1,121 @@
+"""Processes by pid and start time, never by name."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import time
+from dataclasses import dataclass
+from typing import Callable, Collection, Iterable, Iterator
+
+from .._job.record import Machine, ProcessId
+
+TREE_VARIABLE = "_MUSTER_TREE"
+"""Holds the job's folder in every process of the job, so that they are found even when keeper and guardian are gone."""
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Process:
+    id: ProcessId
+    parent: int
+    state: str
+
+
+def uptime() -> float:
+    """The one clock for deadlines: it never jumps, and it counts time spent suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def this_machine() -> Machine:
+    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+        return Machine(os.uname().nodename, file.read().strip())
+
+
+def read(pid: int) -> Process | None:
+    """None for a process that has ended, reaped or not."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        state, parent, threads, started = fields[0].decode(), int(fields[1]), int(fields[17]), int(fields[19])
+    except (OSError, IndexError):
+        return None
+    # A process shows as a zombie as soon as its first thread ends, while the others may still hold a GPU.
+    return None if state in "ZX" and threads <= 1 else Process(ProcessId(pid, started), parent, state)
+
+
+def identify(pid: int) -> ProcessId | None:
+    process = read(pid)
+    return process.id if process else None
+
+
+def is_alive(process: ProcessId | None) -> bool:
+    return process is not None and identify(process.pid) == process
+
+
+def _pids() -> Iterator[int]:
+    return (int(name) for name in os.listdir("/proc") if name.isdigit())
+
+
+def descendants(root: int, spare: Collection[int] = ()) -> list[Process]:
+    """Everything below `root`, less the trees of `spare`."""
+    children: dict[int, list[Process]] = {}
+    for process in filter(None, map(read, _pids())):
+        children.setdefault(process.parent, []).append(process)
+    found: list[Process] = []
+    parents = [root]
+    while parents:
+        for child in children.pop(parents.pop(), []):
+            if child.id.pid not in spare:
+                found.append(child)
+                parents.append(child.id.pid)
+    return found
+
+
+def tagged(folder: str) -> list[Process]:
+    tag = os.fsencode(f"{TREE_VARIABLE}={folder}")
+    found = []
+    for pid in _pids():
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            process = read(pid) if tag in file.read().split(b"\0") else None
+            if process and pid != os.getpid():
+                found.append(process)
+    return found
+
+
+def send(processes: Iterable[ProcessId | None], *signals: int) -> None:
+    for process in processes:
+        if process and is_alive(process):
+            for number in signals:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, number)
+
+
+def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline, pause = uptime() + seconds, 0.005
+    while not condition():
+        if uptime() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return True
+
+
+def kill_all(find: Callable[[], list[Process]], seconds: float) -> bool:
+    """Kill until none is found, since a process may fork between the look and the signal."""
+
+    def none_left() -> bool:
+        found = find()
+        send((process.id for process in found), signal.SIGKILL)
+        return not found
+
+    return wait_until(none_left, seconds)
+
+
+def adopt_orphans() -> None:
+    """From now on a descendant that loses its parent, as a daemon does, becomes our child and stays in our tree."""
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "prctl(PR_SET_CHILD_SUBREAPER) failed")
