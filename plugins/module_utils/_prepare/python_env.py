@@ -1,0 +1,95 @@
+"""Build a venv from a requirements file, afresh whenever the file or the venv has changed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shlex
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Mapping
+
+from .step import Machine, Outcome, StepError, absolute, complaint, load, locked, run, save, write
+
+_RECORD = "muster-env.json"
+
+
+def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:
+    venv = absolute(params["path"]).resolve()
+    if params["state"] == "absent" and not (venv / _RECORD).exists():
+        return Outcome(False, "Nothing to undo.", {"path": str(venv)})
+    # Nodes that share the folder take turns: the first builds, and the rest find it done.
+    with nullcontext() if machine.check else locked(venv.with_name(f".{venv.name}.lock")):
+        if params["state"] == "present":
+            return _ensure(machine, venv, params)
+        if not machine.check and (venv / _RECORD).exists():
+            shutil.rmtree(venv)
+        return Outcome(True, f"{venv} is removed.", {"path": str(venv)})
+
+
+def _words(given: object) -> list[str]:
+    try:
+        if isinstance(given, str):
+            given = json.loads(given) if given.lstrip().startswith("[") else shlex.split(given)
+        if isinstance(given, list):
+            return [str(word) for word in given]
+    except ValueError as error:
+        raise StepError(f"python_env_pip_args cannot be split into words ({error}). Check its quotes.") from error
+    raise StepError("python_env_pip_args is neither a list nor text. Give pip's arguments as one of those.")
+
+
+def _packages(venv: Path) -> list[str]:
+    """NAME-VERSION of what is installed, less the tools that come with each Python."""
+    found = {path.stem.lower() for path in venv.glob("lib/python*/site-packages/*.dist-info")}
+    return sorted(package for package in found if package.partition("-")[0] not in ("pip", "setuptools", "wheel"))
+
+
+def _ensure(machine: Machine, venv: Path, params: Mapping[str, Any]) -> Outcome:
+    if params["requirements"] is None:
+        raise StepError("No requirements were given. Set python_env_requirements to a file on the controller.")
+    pip_args = _words(params["pip_args"])
+    python = Path(params["python"]).expanduser()
+    probe = run(python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
+    if probe.returncode != 0:
+        raise StepError(f"{python} does not run: {complaint(probe)}. Install it, or set python_env_python.")
+    version = probe.stdout.strip()
+    digest = hashlib.sha256(json.dumps([params["requirements"], pip_args]).encode()).hexdigest()
+    wanted = {"digest": digest, "python": version, "interpreter": str(python)}
+
+    record = load(venv / _RECORD)
+    if not record and venv.exists() and any(venv.iterdir()):
+        raise StepError(f"{venv} exists, and was not built by this role. Move it away, or set python_env_path.")
+    current = record == {**wanted, "packages": _packages(venv)} and (venv / "bin/python").exists()
+    if not current:
+        if machine.check:
+            return Outcome(True, f"{venv} would be built.", {"path": str(venv)})
+        _build(venv, python, params["requirements"], pip_args)
+        save(venv / _RECORD, {**wanted, "packages": _packages(venv)})
+    contents = [f"python-{version}", *_packages(venv)]
+    facts = {"path": str(venv), "digest": digest, "contents": contents}
+    return Outcome(not current, f"{venv}: Python {version}, packages: {len(contents) - 1}", facts)
+
+
+def _build(venv: Path, python: Path, requirements: str, pip_args: list[str]) -> None:
+    """A venv cannot be moved, so the earlier one steps aside, and comes back if the build fails."""
+    earlier = venv.with_name(f".{venv.name}.earlier")
+    if venv.exists() and earlier.exists():  # What an interrupted build left.
+        shutil.rmtree(venv)
+    elif venv.exists():
+        venv.rename(earlier)
+    try:
+        save(venv / _RECORD, {"building": True})
+        write(venv / "requirements.txt", requirements)
+        made = run(python, "-m", "venv", venv)
+        if made.returncode != 0:
+            raise StepError(f"{python} cannot make a venv: {complaint(made)}. On Debian, install python3-venv.")
+        pip = run(venv / "bin/python", "-I", "-m", "pip", "install", "-r", venv / "requirements.txt", *pip_args)
+        if pip.returncode != 0:
+            raise StepError(f"pip failed: {complaint(pip)}.\nCorrect python_env_requirements or python_env_pip_args.")
+    except (StepError, OSError):
+        shutil.rmtree(venv, ignore_errors=True)
+        if earlier.exists():
+            earlier.rename(venv)
+        raise
+    shutil.rmtree(earlier, ignore_errors=True)

@@ -1,0 +1,4 @@
+---
+binder_state: ""
+binder_path: ~/.local/share/muster/binder.sh
+binder_source: ""

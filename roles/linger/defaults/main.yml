@@ -1,0 +1,3 @@
+---
+linger_state: ""
+linger_user: ""

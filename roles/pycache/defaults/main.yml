@@ -1,0 +1,3 @@
+---
+pycache_state: ""
+pycache_dir: ""
