@@ -41,14 +41,13 @@ path:
   type: str
 """
 
+from ..module_utils._job.plan import BINDER_PATH
 from ..module_utils._prepare.binder import apply
 from ..module_utils._prepare.edge import STATE, run_step
 
 
 def main() -> None:
-    run_step(
-        apply, path={"type": "str", "default": "~/.local/share/muster/binder.sh"}, content={"type": "str"}, state=STATE
-    )
+    run_step(apply, path={"type": "str", "default": BINDER_PATH}, content={"type": "str"}, state=STATE)
 
 
 if __name__ == "__main__":

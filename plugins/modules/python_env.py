@@ -12,7 +12,7 @@ author: The muster.train contributors (!UNKNOWN)
 description:
   - Builds afresh when the requirements, pip's arguments, the Python or the installed packages have changed. If the
     build fails, the earlier venv stays.
-  - Never replaces or removes a folder that it did not build.
+  - Never replaces or removes a folder that it did not build, or a venv that a process on the node is using.
 extends_documentation_fragment:
   - muster.train._prepare
 options:

@@ -3,6 +3,8 @@
 set -eu
 tree=$1
 
+chown root: "$tree"
+
 # admin has sudo; plain has no way to root.
 for user in root admin plain; do
     home=/root
@@ -35,5 +37,5 @@ echo 'polkit.addRule(function (action, subject) { if (subject.user == "admin") r
 
 version=$(ls "$tree/lib/modules")
 chroot "$tree" mktirfs -o /boot/guest.img -m no -M no --include-modules=virtio_pci,virtio_blk,ext4 "$version"
-cp "$tree/boot/vmlinuz-$version" vmlinuz
-cp "$tree/boot/guest.img" initrd.img
+install -m 644 "$tree/boot/vmlinuz-$version" vmlinuz
+install -m 644 "$tree/boot/guest.img" initrd.img

@@ -1,16 +1,16 @@
-"""Build the guest's disk and kernel with mmdebstrap, once for each recipe."""
+"""Build the guest's disk and kernel with mmdebstrap, once for each recipe and for all work trees."""
 
-from __future__ import annotations
-
+import fcntl
 import hashlib
 import os
 import platform
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-CACHE = Path(__file__).resolve().parents[2] / ".cache" / "guest"
+from tools.lab.image import SUITE
+from tools.lab.lab import Lab
+
 RECIPE = Path(__file__).with_name("customize.sh")
 PACKAGES = (
     "linux-image-cloud-amd64 tiny-initramfs systemd systemd-sysv udev dbus dbus-user-session libpam-systemd "
@@ -20,33 +20,36 @@ PACKAGES = (
 
 def build() -> Path:
     """Return a folder that holds `disk.raw`, `vmlinuz`, `initrd.img` and the SSH keys."""
-    if platform.machine() != "x86_64" or os.geteuid() != 0:
-        raise SystemExit("The guest's image can be built only as root on x86_64 Debian.")
-    suite = os.environ.get("MUSTER_GUEST_SUITE") or platform.freedesktop_os_release()["VERSION_CODENAME"]
-    digest = hashlib.sha256(RECIPE.read_bytes() + Path(__file__).read_bytes()).hexdigest()[:12]
-    image = CACHE / f"{suite}-{digest}"
-    if not image.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            _assemble(suite, Path(scratch, "image"))
-            for outdated in CACHE.glob(f"{suite}-*"):
-                shutil.rmtree(outdated)
-            Path(scratch, "image").rename(image)
+    if platform.machine() != "x86_64":
+        raise SystemExit("The guest's image can be built only on x86_64.")
+    cache = Lab.from_environment().cache
+    digest = hashlib.sha256(RECIPE.read_bytes() + PACKAGES.encode()).hexdigest()[:12]
+    image = cache / f"guest-{SUITE}-{digest}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "guest.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not image.exists():
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                _assemble(Path(scratch, "image"))
+                Path(scratch, "image").rename(image)
     return image
 
 
-def _assemble(suite: str, image: Path) -> None:
+def _assemble(image: Path) -> None:
+    def as_root(*argv: str | Path) -> None:
+        subprocess.run([*(["sudo"] if os.geteuid() else []), *argv], cwd=image, check=True)
+
     image.mkdir()
     for key in ("user_key", "host_key"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", image / key], check=True)
+    (image / "disk.raw").touch()
     # The tree lies outside the clone, where apt's own user can reach it and no linter walks into it.
-    with tempfile.TemporaryDirectory(prefix="muster-guest-") as tree:
-        Path(tree).chmod(0o755)
-        options = ["--variant=essential", f"--include={PACKAGES}", "--dpkgopt=force-unsafe-io"]
+    tree = Path(tempfile.mkdtemp(prefix="muster-guest-"))
+    try:
+        tree.chmod(0o755)
+        options = ["--quiet", "--variant=essential", f"--include={PACKAGES}", "--dpkgopt=force-unsafe-io"]
         options += ["--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*"]
-        subprocess.run(["mmdebstrap", *options, f"--customize-hook={RECIPE}", suite, tree], cwd=image, check=True)
-        subprocess.run(["mkfs.ext4", "-q", "-d", tree, image / "disk.raw", "2G"], check=True)
-
-
-if __name__ == "__main__":
-    print(build())
+        as_root("mmdebstrap", *options, f"--customize-hook={RECIPE}", SUITE, tree)
+        as_root("/sbin/mkfs.ext4", "-q", "-d", tree, "disk.raw", "2G")
+    finally:
+        as_root("rm", "-rf", "--one-file-system", tree)

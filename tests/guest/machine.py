@@ -4,26 +4,25 @@
 users root, admin (sudo) and plain, and two NUMA nodes: cores 0-1 and 2-3. It can reach nothing outside itself.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os
 import select
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from tests.guest import image
+from tools.lab.lab import ROOT
 from tools.lab.waiting import until
 
-from . import image
-
-REPOSITORY = Path(__file__).resolve().parents[2]
-RUN = image.CACHE / "run"
+RUN = ROOT / ".cache/guest"
 INVENTORY = RUN / "inventory.json"
 USERS = ("root", "admin", "plain")
 # A PCI device on each NUMA node, for tests to pass off as a GPU or an adapter.
@@ -34,14 +33,17 @@ class Guest:
     def up(self) -> None:
         self.down()
         built = image.build()
-        RUN.mkdir()
+        RUN.mkdir(parents=True)
+        # In /tmp, because a socket's path has 108 bytes at most.
+        sockets = tempfile.mkdtemp(prefix="muster-", dir="/tmp")
+        (RUN / "sockets").symlink_to(sockets)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         (RUN / "known_hosts").write_text(f"guest {(built / 'host_key.pub').read_text()}")
         (RUN / "ssh_config").write_text(
             f'HostName 127.0.0.1\nPort {port}\nIdentityFile "{built}/user_key"\nIdentitiesOnly yes\nBatchMode yes\n'
             f'HostKeyAlias guest\nUserKnownHostsFile "{RUN}/known_hosts"\nKexAlgorithms curve25519-sha256\n'
-            f'ControlMaster auto\nControlPersist 300\nControlPath "{RUN}/%r"\nConnectTimeout 5\n'
+            f"ControlMaster auto\nControlPersist 300\nControlPath {sockets}/%r\nConnectTimeout 5\n"
         )
         host = {
             "ansible_user": "admin",
@@ -66,6 +68,7 @@ class Guest:
                 signal.pidfd_send_signal(process, signal.SIGKILL)
                 select.select([process], [], [], 30)
             os.close(process)
+        shutil.rmtree((RUN / "sockets").resolve(), ignore_errors=True)
         shutil.rmtree(RUN)
 
     def reboot(self) -> None:
@@ -95,19 +98,26 @@ class Guest:
         assert done.returncode == 0, f"{script}: {done.stdout}{done.stderr}"
         return done.stdout.strip()
 
+    def write(self, path: str, text: str, user: str = "root") -> None:
+        """Write an executable file. A relative path starts at the user's home."""
+        self.run(f"printf %s {shlex.quote(text)} | install -D /dev/stdin {shlex.quote(path)}", user)
+
     def log_out(self, user: str) -> None:
         """Close the one SSH connection that `run` and Ansible share for this user."""
         argv = ["ssh", "-F", str(RUN / "ssh_config"), "-O", "exit", f"{user}@guest"]
         subprocess.run(argv, capture_output=True, check=False)
 
-    def play(self, playbook: str, *flags: str, user: str = "admin", fails: bool = False, **variables: object) -> str:
-        """Run one of the collection's playbooks, and return its output."""
-        argv = [str(Path(sys.executable).with_name("ansible-playbook")), f"playbooks/{playbook}.yml", *flags]
+    def play(
+        self, playbook: str | Path, *flags: str, user: str = "admin", fails: bool = False, **variables: object
+    ) -> str:
+        """Run one of the collection's playbooks, by name, or any other, by path, and return its output."""
+        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+        argv = [str(Path(sys.executable).with_name("ansible-playbook")), str(path), *flags]
         argv += ["-i", str(INVENTORY), "-e", json.dumps({"ansible_user": user, **variables})]
         # Molecule's own settings would follow the tests into the playbook.
         env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
         done = subprocess.run(
-            argv, cwd=REPOSITORY, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            argv, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300, check=False
         )
         assert (done.returncode != 0) == fails, done.stdout + done.stderr
         return done.stdout + done.stderr

@@ -28,7 +28,7 @@ print(json.dumps({
 @pytest.fixture(scope="module")
 def rank(guest):
     guest.play("prepare", "--tags=binder", user="plain")
-    guest.run(f"mkdir -p gpu && echo {shlex.quote(NVIDIA_SMI)} >gpu/nvidia-smi && chmod +x gpu/nvidia-smi", "plain")
+    guest.write("gpu/nvidia-smi", NVIDIA_SMI, "plain")
 
     def run(launcher):
         command = f"PATH=~/gpu:$PATH {launcher} ~/.local/share/muster/binder.sh python3 -c {shlex.quote(RANK)}"

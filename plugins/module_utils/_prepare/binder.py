@@ -9,7 +9,7 @@ from .step import Machine, Outcome, StepError, absolute, read, write
 
 
 def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:
-    script = absolute(params["path"])
+    script = absolute(params["path"], "binder_path")
     mark = script.with_name(f".{script.name}.muster")
     facts = {"path": str(script)}
     if params["state"] == "absent":

@@ -33,7 +33,8 @@ def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:
 
     if account.pw_uid != machine.uid or root_note.exists():
         machine.require_root(f"Turning lingering off for {user}", facts)
-    notes = [note for note in (root_note, user_note) if note.exists()]
+    # Path.exists would raise where root may not enter the home, as on NFS.
+    notes = [note for note in (root_note, user_note) if os.path.exists(note)]
     if not notes:
         return Outcome(False, "Nothing to undo.", facts)
     _switch(machine, account, "disable")

@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 from typing import Any, Mapping
 
+from .._job.plan import PYCACHE_DIR
 from .step import Machine, Outcome, StepError, absolute
 
 # Python writes NAME.pyc.NUMBER and renames it, so a killed rank can leave one behind.
@@ -16,7 +17,7 @@ _BYTECODE = re.compile(r"\.pyc(\.\d+)?$")
 
 
 def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:
-    folder = absolute(params["path"] or f"/var/tmp/muster-pycache-{machine.uid}")
+    folder = absolute(params["path"] or PYCACHE_DIR.format(uid=machine.uid), "pycache_dir")
     facts = {"path": str(folder)}
     exists = os.path.lexists(folder)
     if params["state"] == "absent":

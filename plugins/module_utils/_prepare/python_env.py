@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import shlex
 import shutil
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -16,16 +17,35 @@ _RECORD = "muster-env.json"
 
 
 def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:
-    venv = absolute(params["path"]).resolve()
+    venv = absolute(params["path"], "python_env_path").resolve()
     if params["state"] == "absent" and not (venv / _RECORD).exists():
         return Outcome(False, "Nothing to undo.", {"path": str(venv)})
     # Nodes that share the folder take turns: the first builds, and the rest find it done.
     with nullcontext() if machine.check else locked(venv.with_name(f".{venv.name}.lock")):
         if params["state"] == "present":
             return _ensure(machine, venv, params)
+        _require_idle(venv)
         if not machine.check and (venv / _RECORD).exists():
+            shutil.rmtree(_earlier(venv), ignore_errors=True)
             shutil.rmtree(venv)
         return Outcome(True, f"{venv} is removed.", {"path": str(venv)})
+
+
+def _earlier(venv: Path) -> Path:
+    return venv.with_name(f".{venv.name}.earlier")
+
+
+def _require_idle(venv: Path) -> None:
+    """A running job imports lazily, and would crash hours later on files that had changed under it."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            program = Path(os.fsdecode((process / "cmdline").read_bytes().partition(b"\0")[0]))
+            started_from_it = program.is_absolute() and os.path.realpath(program.parent) == str(venv / "bin")
+            if started_from_it or os.fsencode(f" {venv}/") in (process / "maps").read_bytes():
+                raise StepError(
+                    f"{venv} is in use by process {process.name} ({program.name}). "
+                    "Stop that job, or set python_env_path to another folder."
+                )
 
 
 def _words(given: object) -> list[str]:
@@ -62,6 +82,7 @@ def _ensure(machine: Machine, venv: Path, params: Mapping[str, Any]) -> Outcome:
         raise StepError(f"{venv} exists, and was not built by this role. Move it away, or set python_env_path.")
     current = record == {**wanted, "packages": _packages(venv)} and (venv / "bin/python").exists()
     if not current:
+        _require_idle(venv)
         if machine.check:
             return Outcome(True, f"{venv} would be built.", {"path": str(venv)})
         _build(venv, python, params["requirements"], pip_args)
@@ -73,14 +94,14 @@ def _ensure(machine: Machine, venv: Path, params: Mapping[str, Any]) -> Outcome:
 
 def _build(venv: Path, python: Path, requirements: str, pip_args: list[str]) -> None:
     """A venv cannot be moved, so the earlier one steps aside, and comes back if the build fails."""
-    earlier = venv.with_name(f".{venv.name}.earlier")
+    earlier = _earlier(venv)
     if venv.exists() and earlier.exists():  # What an interrupted build left.
         shutil.rmtree(venv)
     elif venv.exists():
         venv.rename(earlier)
     try:
         save(venv / _RECORD, {"building": True})
-        write(venv / "requirements.txt", requirements)
+        write(venv / "requirements.txt", requirements, 0o600)  # An index's URL may hold a token.
         made = run(python, "-m", "venv", venv)
         if made.returncode != 0:
             raise StepError(f"{python} cannot make a venv: {complaint(made)}. On Debian, install python3-venv.")

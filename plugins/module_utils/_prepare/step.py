@@ -13,6 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
+from .._job.model import Refusal
+from .._job.placeholders import expand_path
+
 
 class StepError(Exception):
     """The step cannot be done. The text gives the cause and the remedy."""
@@ -78,12 +81,14 @@ def complaint(process: subprocess.CompletedProcess[str]) -> str:
     return "\n".join(lines[-12:]).rstrip(".")
 
 
-def absolute(path: str) -> Path:
-    """A user's path. Modules run in no fixed folder, so a relative one would land anywhere."""
-    expanded = Path(os.path.normpath(os.path.expanduser(path)))
-    if not expanded.is_absolute():
-        raise StepError(f"{path} is a relative path. Start it with / or ~/.")
-    return expanded
+def absolute(path: str, variable: str) -> Path:
+    """A user's path, read as a launch reads it, so that the two mean the same place."""
+    home = os.path.expanduser("~")
+    try:
+        return Path(os.path.normpath(expand_path(path, os.environ, variable, home, home)))
+    except Refusal as refusal:
+        remedy = "Use a variable of the SSH session, as job_setup does not run here."
+        raise StepError(f"{refusal.cause.summary}. {remedy}") from None
 
 
 def read(path: Path) -> str | None:

@@ -149,5 +149,6 @@ fi
 _muster_rank=${LOCAL_RANK:-${OMPI_COMM_WORLD_LOCAL_RANK:-${SLURM_LOCALID-}}}
 bind_rank "$_muster_rank"
 printf -v _muster_line '; %s' "${_muster_report[@]}"
-echo "binder: $HOSTNAME, local rank ${_muster_rank:-unknown}: ${_muster_line#; }" >&2
+# Slurm hands on the HOSTNAME of the node that submitted the job.
+echo "binder: $(</proc/sys/kernel/hostname), local rank ${_muster_rank:-unknown}: ${_muster_line#; }" >&2
 exec -- "${_muster_prefix[@]}" "$@"
