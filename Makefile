@@ -48,8 +48,8 @@ molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENAR
 		if grep 'no tests found' "build/molecule-$$scenario.log"; then exit 1; fi; \
 	done
 
-bench: lab-up ## Measure in the lab: everything, or the measures in MEASURES
-	"$(BIN)/python" -m tools.bench $(MEASURES)
+bench: lab-up ## Measure in the lab: everything, or the groups in MEASURES, REPEATS times each
+	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)
 
 lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/lab`
 	"$(BIN)/python" -m tools.lab up

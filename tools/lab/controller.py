@@ -97,11 +97,11 @@ class Controller:
         self._plays: list[Play] = []
 
     def start(self, playbook: str | Path, options: Sequence[str], variables: Mapping[str, Any]) -> Play:
-        """Start one of the collection's playbooks, by name, or any other, by path."""
+        """Start one of the collection's playbooks, by name, or any other, by path or full name."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         extra = folder / "variables.json"
         extra.write_text(json.dumps({"job_result_file": str(folder / "result.json"), **variables}, ensure_ascii=False))
-        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+        path = playbook if "." in str(playbook) else f"playbooks/{playbook}.yml"
         argv = ["ansible-playbook", str(path), "-i", str(self.inventory), "-e", f"@{extra}", *options]
         self._plays.append(Play(argv, folder, self.environment))
         return self._plays[-1]

@@ -1,0 +1,1 @@
+"""Side-by-side measurements in the lab. See docs/performance.md."""

@@ -1,0 +1,34 @@
+"""`status` and `stop` against the least that Ansible can do."""
+
+import subprocess
+from collections.abc import Callable
+from functools import partial
+
+from tools.bench.bench import Bench, seconds
+from tools.bench.table import Table, against_first
+from tools.lab.job import Job
+from tools.lab.lab import ROOT
+
+
+def ping(job: Job) -> None:
+    argv = ["ansible", "all", "-i", str(job.controller.inventory), "-m", "ping"]
+    subprocess.run(
+        argv, cwd=ROOT, env=job.controller.environment, stdin=subprocess.DEVNULL, capture_output=True, check=True
+    )
+
+
+def on_a_running_job(bench: Bench, action: Callable[[Job], object]) -> float:
+    with bench.job() as job:
+        job.launch("sleep infinity").succeeds()
+        job.controller.hang_up()
+        return seconds(partial(action, job))
+
+
+def measure(bench: Bench) -> Table:
+    actions: dict[str, Callable[[Job], object]] = {
+        "`ansible -m ping`": ping,
+        "`status`": Job.status,
+        "`stop`": lambda job: job.play("stop").succeeds(),
+    }
+    figures = bench.compare({name: partial(on_a_running_job, bench, action) for name, action in actions.items()})
+    return against_first("Managing a torchrun job on four nodes", "Seconds", figures)
