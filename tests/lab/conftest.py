@@ -29,6 +29,18 @@ def make_job(lab):
         yield make
 
 
+@pytest.fixture
+def fill_small_disk():
+    """Fills a node's /small, a disk of 1 MB, and empties it afterwards."""
+    with ExitStack() as cleanup:
+
+        def fill(node):
+            cleanup.callback(node.run, "find /small -mindepth 1 -delete", user="root")
+            node.run("! cat /dev/zero >/small/filling 2>&-")
+
+        yield fill
+
+
 def print_logs(job):
     """pytest shows this only for a test that failed."""
     for node in job.nodes + job.spares:

@@ -54,6 +54,9 @@ class Job:
     def launch(self, command: str | Sequence[str] | None, *options: str, **variables: Any) -> Play:
         return self.start_launch(command, *options, **variables).wait()
 
+    def status(self) -> Any:
+        return self.play("status").succeeds().result
+
     def folder(self, node: Node, attempt: int = 1) -> str:
         return f"{STATE}/jobs/{self.name}/{node.name}/attempt-{attempt}"
 
@@ -67,6 +70,15 @@ class Job:
     def await_log(self, text: str, *nodes: Node, attempt: int = 1, seconds: float = 60) -> None:
         """Wait until each of these nodes, or else each of the job's, has logged the text."""
         until(lambda: all(text in self.log(node, attempt) for node in nodes or self.nodes), seconds)
+
+    def reports(self, attempt: int = 1) -> list[Any]:
+        """What each rank of report.py has printed, node by node and by rank within a node."""
+        lines = [line for node in self.nodes for line in sorted(self.log(node, attempt).splitlines())]
+        return [json.loads(line.split("] report ", 1)[1]) for line in lines if "] report " in line]
+
+    def await_end(self, *nodes: Node, seconds: float = 30) -> None:
+        """Wait, with no controller, until the job has no process on these nodes or else on any."""
+        until(lambda: not self.processes(*nodes), seconds)
 
     def processes(self, *nodes: Node) -> list[Process]:
         """The user's processes that are newer than this object, on these nodes or else on all that are up."""

@@ -1,0 +1,5 @@
+"""For `-m package`."""
+
+import runpy
+
+runpy.run_module("report")

@@ -1,0 +1,15 @@
+"""Print one line with all that this rank was started with."""
+
+import json
+import os
+import resource
+import sys
+
+report = {
+    "argv": sys.argv[1:],
+    "env": dict(os.environ),
+    "cwd": os.getcwd(),
+    "prefix": sys.prefix,
+    "nofile": resource.getrlimit(resource.RLIMIT_NOFILE),
+}
+print("report", json.dumps(report))
