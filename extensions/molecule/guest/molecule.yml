@@ -3,4 +3,4 @@
 verifier:
   directory: ../../../tests/guest
   options:
-    durations: 10
+    durations: "10"
