@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Mapping
+from typing import Any, Mapping
 
 from .._job.folder import JobFolder
 from .._job.model import Refusal
@@ -28,6 +28,11 @@ class RankCommand:
 
 
 class Engine(ABC):
+    starts_early = True
+    """Whether the starters may run before all nodes have joined, to do their slow imports meanwhile. The shims wait."""
+    ends_by_itself = False
+    """Whether the starters get the rest of the stop grace to tidy up after the ranks, rather than SIGKILL."""
+
     def __init__(self, plan: NodePlan, folder: JobFolder, runtime: Runtime) -> None:
         self.plan = plan
         self.folder = folder
@@ -36,6 +41,14 @@ class Engine(ABC):
     @abstractmethod
     def starters(self) -> list[Starter]:
         """The processes that bring up this node's ranks. Raises Refusal if a program is missing."""
+
+    def check(self, *, check_mode: bool) -> dict[str, Any]:
+        """Raise Refusal for whatever would keep the ranks from starting. Returns facts for the controller."""
+        facts = self.runtime.check(self.plan, self.folder, check_mode=check_mode)
+        self.starters()
+        self.rank_command()
+        self.rank_limits()
+        return facts
 
     @property
     def local_ranks(self) -> int:
@@ -62,6 +75,10 @@ class Engine(ABC):
                 raise Refusal(f"{self.plan.binder} was not found", "Run the prepare playbook, or correct binder_path.")
             argv = (self.plan.binder, *argv)
         return RankCommand(argv, signal_group=not is_python)
+
+    def results(self) -> dict[str, Any]:
+        """The engine's own result keys, once an attempt has ended."""
+        return {}
 
     def python(self) -> str:
         found = self.runtime.program("python3", self.plan) or self.runtime.program("python", self.plan)

@@ -19,7 +19,7 @@ class PerNode(Engine):
             "NUM_GPU": str(plan.member.procs),
             "WORLD_SIZE": str(plan.world_size),
         }
-        return [Starter(self.runtime.shim(plan, self.folder), env)]
+        return [Starter("muster", self.runtime.shim(plan, self.folder), env)]
 
     def rank_command(self) -> RankCommand:
         return RankCommand(super().rank_command().argv, signal_group=True)

@@ -30,7 +30,7 @@ class Torchrun(Engine):
         ]
         python, *arguments = self.runtime.shim(plan, self.folder)
         # torchrun treats a worker's arguments as templates.
-        return [Starter((*argv, python, *(word.replace("$", "$$") for word in arguments)))]
+        return [Starter("torchrun", (*argv, python, *(word.replace("$", "$$") for word in arguments)))]
 
     def python(self) -> str:
         """The interpreter that torchrun itself would use."""

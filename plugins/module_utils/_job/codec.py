@@ -66,7 +66,7 @@ def _decode_fields(cls: Any, data: dict[str, Any], where: str) -> Any:
 
 
 def _decode_scalar(hint: Any, data: Any, where: str) -> Any:
-    accepted = str if issubclass(hint, Enum) else (int, float) if hint is float else hint
+    accepted = (str, int) if issubclass(hint, Enum) else (int, float) if hint is float else hint
     try:
         value = hint(_expect(data, accepted, where))
     except (ValueError, OverflowError) as error:

@@ -13,6 +13,7 @@ from .placeholders import expand_path
 from .record import Record
 
 _ATTEMPT = re.compile(r"attempt-([0-9]+)")
+_RESERVE_PARTS, _RESERVE_PART_SIZE = 4, 48 << 10
 
 
 def make_private(path: str) -> None:
@@ -75,6 +76,11 @@ class JobFolder:
         logs = os.path.join(_place(log_dir, "job_log_dir"), name, host_folder_name(host)) if log_dir else root
         return cls(root, logs)
 
+    def with_logs_of(self, record: Record) -> JobFolder:
+        """The log folder is a setting of the launch, which those who manage the job need not know."""
+        log = record.node.log
+        return JobFolder(self.root, os.path.dirname(os.path.dirname(log))) if log else self
+
     @property
     def source(self) -> str:
         return f"{self.root}/source"
@@ -104,8 +110,28 @@ class JobFolder:
         return f"{self.root}/ranks.sock"
 
     @property
-    def reserve(self) -> str:
-        return f"{self.root}/reserve"
+    def keeper_log(self) -> str:
+        """Empty, unless the keeper itself has failed."""
+        return f"{self.root}/keeper.log"
+
+    def lay_up_reserve(self) -> None:
+        """Set room aside, so that a stop and a verdict can be recorded after the job has filled the disk."""
+        make_private(self.root)
+        for part in range(_RESERVE_PARTS):
+            path = f"{self.root}/reserve-{part}"
+            if not os.path.exists(path) or os.path.getsize(path) < _RESERVE_PART_SIZE:
+                with open(path, "wb", opener=open_private) as file:
+                    file.write(os.urandom(_RESERVE_PART_SIZE))  # zeros would take no room where files are compressed
+
+    def draw_on_reserve(self) -> None:
+        for part in range(_RESERVE_PARTS):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{self.root}/reserve-{part}")
+                return
+
+    @property
+    def claim_path(self) -> str:
+        return f"{self.root}/claim.json"
 
     def stop_marker(self, origin: str) -> str:
         return f"{self.root}/stop-{origin}"
@@ -147,6 +173,15 @@ class JobFolder:
     def save(self, record: Record) -> None:
         make_private(self.attempt_dir(record.attempt))
         write_durably(self.record_path(record.attempt), record.dumps().encode())
+
+    def claim(self, record: Record) -> None:
+        """Save a launch's first record twice: the copy still names the keeper if a later record is damaged."""
+        write_durably(self.claim_path, record.dumps().encode())
+        self.save(record)
+
+    def load_claim(self) -> Record:
+        with open(self.claim_path, "rb") as file:
+            return Record.loads(file.read())
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Optional, Tuple
+from typing import Dict, Optional, Tuple
 
 
 class State(str, Enum):
@@ -81,6 +81,8 @@ class Launch:
     port: int
     link_port: int
     heals: int = 0
+    passed_over: Dict[str, str] = field(default_factory=dict)
+    """Hosts that a heal has replaced, and why."""
 
     @property
     def master(self) -> Member:

@@ -10,7 +10,7 @@ from .placeholders import expand, expand_path
 from .profiles import interface_variables, profile_variables
 from .settings import Settings
 
-PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"  # noqa: S108 - made private, and refused if it is someone else's
+PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
 BINDER_PATH = "~/.local/share/muster/binder.sh"
 
 

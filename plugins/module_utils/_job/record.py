@@ -109,7 +109,9 @@ class NodeView:
     damage: str = ""
     """Why the latest record cannot be read."""
     alive: bool = False
-    """Processes of the job are there."""
+    """The keeper or its guardian is there."""
+    strays: bool = False
+    """Both are gone, but other processes of the job are not."""
     stopped: bool = False
     """A stop is on record."""
     history: Tuple[PastAttempt, ...] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Sequence
 
 from .codec import encode
-from .model import Cause, Kind, NodeStatus, Outcome, State
+from .model import Cause, Kind, NodeStatus, State
 from .record import NodeView, PastAttempt, Record
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
@@ -41,6 +41,8 @@ class Job:
             "cause": encode(self.cause),
             "launch": launch.id,
             "owner": launch.owner,
+            "heals": launch.heals,
+            "passed_over": launch.passed_over,
             "address": launch.master.address,
             "port": launch.port,
             "output_dir": record.output_dir,
@@ -98,17 +100,12 @@ def _judge(
     same_attempt = all(record.attempt == newest.attempt for record in own.values())
     if finished and same_attempt and not newest.settings.done_file:
         return spokesman, State.SUCCEEDED, None
-    outcome = _own_outcome(spokesman, master in own) or next(
-        (record.outcome for record in own.values() if record.outcome and record.outcome.state is State.FAILED), None
-    )
-    if outcome and outcome.final:
-        return spokesman, outcome.state, outcome.cause
+    for record in own.values():
+        outcome = record.outcome
+        if outcome and outcome.final and (outcome.state is not State.LOST or master not in own):
+            return spokesman, outcome.state, outcome.cause
     summary = "the node cannot be reached" if master in views and views[master].unreachable else "the keeper is gone"
     return spokesman, State.LOST, Cause(Kind.LOST, f"{summary}, and left no verdict", host=master, remedy=HEAL_REMEDY)
-
-
-def _own_outcome(record: Record, is_master: bool) -> Outcome | None:
-    return None if is_master else record.outcome
 
 
 def _node(
@@ -127,7 +124,7 @@ def _node(
 
 
 def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
-    return doubted if view is None or view.unreachable else view.alive
+    return doubted if view is None or view.unreachable else view.alive or view.strays
 
 
 def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:

@@ -83,6 +83,12 @@ def of_job(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
     return () if visible == "" else select(discover(environ), visible)
 
 
+def require_idle(devices: Sequence[Gpu]) -> None:
+    busy = [f"GPU {gpu.index} (pid {', '.join(map(str, gpu.pids))})" for gpu in devices if gpu.pids]
+    if busy:
+        raise Refusal(f"in use: {', '.join(busy)}", "End those processes, choose other job_gpus, or set job_force=true.")
+
+
 def still_held(before: Sequence[Gpu], now: Sequence[Gpu]) -> bool:
     """Whether any GPU carries more than it did before the job."""
     earlier = {gpu.uuid: gpu for gpu in before}

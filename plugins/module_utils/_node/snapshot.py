@@ -21,7 +21,7 @@ from .._job.model import Refusal
 _ABANDONED_AFTER = 3600
 
 
-class SourceNeeded(Exception):
+class SourceNeededError(Exception):
     """The node does not have this source yet."""
 
 
@@ -50,7 +50,7 @@ def staged(folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: b
     elif os.path.isdir(stage):
         yield f"{stage}/source"
     elif archive is None:
-        raise SourceNeeded
+        raise SourceNeededError
     elif keep:
         _stage(folder, stage, archive)
         yield f"{stage}/source"
@@ -134,6 +134,18 @@ def install(folder: JobFolder, digest: str) -> str:
     os.replace(f"{moving}/manifest", folder.source_manifest)
     shutil.rmtree(moving, ignore_errors=True)
     return folder.source
+
+
+def uninstall(folder: JobFolder) -> bool:
+    """Remove what was shipped, and tell whether the job left files of its own there."""
+    for name in _manifest(folder)[1]:
+        _remove(folder.source, name)
+    for parent, _folders, _files in os.walk(folder.source, topdown=False):
+        if os.path.basename(parent) == "__pycache__":
+            shutil.rmtree(parent, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.rmdir(parent)
+    return os.path.exists(folder.source)
 
 
 def _remove(source: str, name: str) -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._job.folder import JobFolder
 from .._job.model import Refusal
@@ -17,6 +18,7 @@ from .._job.settings import Settings
 class Starter:
     """A process that the keeper starts, with variables beyond the plan's."""
 
+    name: str
     argv: tuple[str, ...]
     env: dict[str, str] = field(default_factory=dict)
 
@@ -38,9 +40,15 @@ class Runtime:
         """The command that stands in for a rank and asks the keeper what to run."""
         return (sys.executable, "-IS", "-Xutf8", folder.shim)
 
-    def check(self, plan: NodePlan) -> None:
-        if not os.path.isdir(plan.workdir):
+    def start_dir(self, plan: NodePlan) -> str:
+        """Where on the host the starters run."""
+        return plan.workdir
+
+    def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
+        """Raise Refusal if the job cannot run in this runtime. Returns facts for the controller."""
+        if not os.path.isdir(plan.workdir) and plan.workdir != plan.output_dir:
             raise Refusal(f"the working directory {plan.workdir} was not found", "Create it, or correct job_workdir.")
+        return {}
 
     def wrap(self, starters: list[Starter], plan: NodePlan, folder: JobFolder) -> list[Starter]:
         return starters

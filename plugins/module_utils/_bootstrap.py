@@ -1,0 +1,51 @@
+"""The first thing that a node's Python reads: it imports the rest from memory and performs one operation.
+
+So an operation leaves no file behind, and works on a full disk and in a read-only home. Python 3.5 can parse this file,
+in order to say that it is too old.
+"""
+
+import importlib
+import importlib.machinery
+import json
+import sys
+import zlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+PACKAGE = "muster_node"
+REPLY_MARK = "\nmuster-reply "
+
+
+class Importer:
+    def __init__(self, code: "dict[str, str]") -> None:
+        self._code = code
+
+    def find_spec(self, name: str, _path: object = None, _target: object = None) -> object:
+        first, *rest = name.split(".")
+        for path in ("/".join([*rest, "__init__.py"]), "/".join(rest) + ".py"):
+            if first == PACKAGE and path in self._code:
+                is_package = path.endswith("__init__.py")
+                return importlib.machinery.ModuleSpec(name, self, origin=path, is_package=is_package)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, _spec: object) -> None:
+        return None
+
+    def exec_module(self, module: "ModuleType") -> None:
+        path = module.__spec__.origin  # type: ignore[union-attr]
+        exec(compile(self._code[str(path)], str(path), "exec"), vars(module))  # noqa: S102 - that is what importing is
+
+
+def main() -> None:
+    sent = json.loads(zlib.decompress(sys.stdin.buffer.read()).decode())
+    if sys.hexversion < 0x03080000:
+        sys.exit(sys.executable + " is older than Python 3.8")
+    sys.meta_path.insert(0, Importer(sent["code"]))  # type: ignore[arg-type]
+    reply = importlib.import_module(PACKAGE + "._operations.base").serve(sent["code"], sent["request"])
+    print(REPLY_MARK + reply)
+
+
+if __name__ == "__main__":
+    main()

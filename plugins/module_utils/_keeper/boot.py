@@ -1,0 +1,30 @@
+"""What a module hands to a new keeper, on its standard input. It holds secrets, so it is never stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Dict, Optional, Tuple
+
+from .._job.folder import JobFolder
+from .._job.model import Launch
+from .._job.plan import Site
+from .._job.settings import Settings
+from .._node.gpus import Gpu
+
+READY = b"ready\n"
+
+
+@dataclass(frozen=True)
+class Boot:
+    settings: Settings
+    launch: Launch
+    site: Site
+    folder: JobFolder
+    key: str
+    secrets: Dict[str, str]
+    listener: Optional[int]
+    """The inherited socket of the link, on a master with workers."""
+    hold_until: float
+    """No rank starts before this uptime: by then the leases of an earlier launch have run out."""
+    gpus: Tuple[Gpu, ...]
+    """As they were before the job."""

@@ -1,0 +1,112 @@
+"""The keeper's parent. When the keeper dies, or stays frozen past its lease, it ends all that the job has here."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import struct
+import sys
+import traceback
+
+from .._engines.registry import release
+from .._job.codec import decode
+from .._job.folder import open_private
+from .._job.plan import plan_node
+from .._job.record import NodeView
+from .._job.result import merge
+from .._node import processes
+from .alerts import Alerts
+from .boot import READY, Boot
+from .keeper import Keeper
+from .protocol import FENCE
+
+_LEASE_END = struct.Struct("d")
+_KILL_SECONDS = 60
+
+
+def main() -> None:
+    boot = decode(Boot, json.loads(sys.stdin.buffer.read()))
+    if os.fork():  # so that the module has no child to wait for
+        os._exit(0)
+    os.setsid()
+    processes.adopt_orphans()
+    reader, writer = os.pipe()
+    keeper = os.fork()
+    if not keeper:
+        os.close(reader)
+        _keep(boot, writer)
+    os.close(writer)
+    if boot.listener is not None:
+        os.close(boot.listener)
+    _detach(os.devnull)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_arguments: None)
+    _outlast_keeper(reader, processes.uptime() + boot.settings.start_timeout)
+    processes.kill_all(lambda: processes.descendants(os.getpid()), 1)
+    try:
+        release(boot.settings, boot.folder)
+    finally:
+        processes.kill_all(lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS)
+    _alert_if_nobody_else_can(boot)
+    os._exit(0)
+
+
+def _keep(boot: Boot, pipe: int) -> None:
+    told = 0.0
+
+    def tell(lease_end: float) -> bool:
+        nonlocal told
+        try:
+            if lease_end != told:
+                os.write(pipe, _LEASE_END.pack(lease_end))
+        except BlockingIOError:
+            return True
+        except BrokenPipeError:
+            return False
+        told = lease_end
+        return True
+
+    os.set_blocking(pipe, False)
+    try:
+        processes.adopt_orphans()
+        keeper = Keeper(boot, tell)
+        with contextlib.suppress(BrokenPipeError):  # the controller may have gone
+            os.write(1, READY)
+        _detach(boot.folder.keeper_log)
+        keeper.run()
+    except Exception:  # noqa: BLE001 - the forked child must not fall through into the guardian's code
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _detach(errors: str) -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(nothing, fd)
+    with contextlib.suppress(OSError):
+        os.dup2(open_private(errors, os.O_WRONLY | os.O_APPEND), 2)
+
+
+def _outlast_keeper(pipe: int, lease_end: float) -> None:
+    while True:
+        left = lease_end + FENCE - 1 - processes.uptime()
+        if select.select([pipe], [], [], min(max(left, 0), 1))[0]:
+            data = os.read(pipe, _LEASE_END.size * 512)
+            if not data:
+                return
+            (lease_end,) = _LEASE_END.unpack(data[-_LEASE_END.size :])
+        elif left <= 0:
+            return
+
+
+def _alert_if_nobody_else_can(boot: Boot) -> None:
+    if boot.settings.on_event and len(boot.launch.members) == 1:
+        record = boot.folder.load(boot.folder.attempts()[-1])
+        job = merge([NodeView(boot.site.host, record=record)])
+        if job and record.launch.id == boot.launch.id and not record.outcome:
+            plan = plan_node(boot.settings, boot.launch, boot.site, record.attempt)
+            Alerts(boot.folder, boot.secrets).send(plan, "end", job.as_result())

@@ -1,0 +1,88 @@
+"""What keepers tell each other. Each message is a whole state, so a lost or repeated one does no harm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Optional
+
+from .._job.model import Cause, NodeStatus, Outcome
+
+BEAT = 0.5
+SLACK = 3.0
+"""Added to the lease, for the beat before an outage and the redial after it."""
+SHORT_GRACE = 2.0
+"""The stop grace once a node is lost: no rank can finish a collective checkpoint then."""
+FENCE = 5.0
+"""This long after its lease has run out, a node has no rank left, even if its keeper is frozen."""
+
+
+class Step(IntEnum):
+    GATHER = 0
+    """Bring up the launcher, but start no rank."""
+    RUN = 1
+    EXAMINE = 2
+    """Save what the ranks are doing."""
+    HALT = 3
+    """End the ranks. Launchers stay, since one may serve ranks on other nodes that still write a checkpoint."""
+    SWEEP = 4
+    END = 5
+
+
+class Phase(IntEnum):
+    WAITING = 0
+    READY = 1
+    STARTING = 2
+    RUNNING = 3
+    DONE = 4
+    """No rank is left."""
+    CLEAR = 5
+    """No process is left."""
+    STUCK = 6
+    """Some process outlasts SIGKILL."""
+
+
+class Weight(IntEnum):
+    """How likely a failure is the first cause."""
+
+    COLLATERAL = 0
+    """It speaks of a peer that went away."""
+    LATE = 1
+    """The rank had an error of its own, and was still on its way out when we ended it."""
+    PRIMARY = 2
+    FATAL = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Cause
+    weight: Weight
+    at: float
+    """On the reporting node's own clock."""
+
+
+@dataclass(frozen=True)
+class Report:
+    attempt: int
+    phase: Phase
+    node: NodeStatus
+    failure: Optional[Failure] = None
+    examined: bool = False
+    suspect: Optional[Cause] = None
+    """What the examination found."""
+    done_file: bool = False
+    sees_output: bool = True
+    stop: bool = False
+    abort: Optional[Cause] = None
+    """Why the controller gave the launch up."""
+
+
+@dataclass(frozen=True)
+class Order:
+    attempt: int
+    step: Step
+    settled: bool = False
+    hurry: bool = False
+    previous: Optional[Outcome] = None
+    """Of the attempt before this one."""
+    outcome: Optional[Outcome] = None

@@ -1,0 +1,31 @@
+"""Whether a job can write where it is going to."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .._job.folder import make_private
+from .._job.model import Refusal
+
+_LEAST_ROOM = 256 << 10
+
+
+def require_room(path: str, variable: str) -> None:
+    existing = path
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
+        raise Refusal(f"cannot write to {existing}, for {path}", f"Set {variable} to a folder that this user can write.")
+    disk = os.statvfs(existing)
+    # Some network filesystems report no sizes at all.
+    if (disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM) or (disk.f_files and not disk.f_favail):
+        raise Refusal(f"the disk that holds {path} is full", f"Free some space there, or change {variable}.")
+
+
+def make_own_folder(path: str, variable: str) -> None:
+    """For a folder whose content gets run, in a place where anyone could have made it first."""
+    make_private(path)
+    status = os.lstat(path)
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise Refusal(f"{path} is not a folder that this user alone can write", f"Remove it, or change {variable}.")

@@ -1,0 +1,75 @@
+"""An operation is a dataclass that the controller fills in and a node performs."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import json
+import select
+import traceback
+import typing
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Mapping, TypeVar
+
+from .._job.codec import decode, encode
+from .._job.folder import JobFolder
+from .._job.model import Refusal
+
+R = TypeVar("R")
+
+NODE_CODE: dict[str, str] = {}
+"""The text of every file of this package, by its path, as the controller sent it."""
+
+
+class Operation(ABC, Generic[R]):
+    @abstractmethod
+    def perform(self) -> R:
+        """Runs on the node. Raises Refusal for what the user can put right."""
+
+    def request(self) -> dict[str, Any]:
+        module = type(self).__module__.rpartition(".")[2]
+        return {"module": module, "class": type(self).__name__, "fields": encode(self)}
+
+    def read_reply(self, data: Any) -> R:
+        reply: R = decode(typing.get_type_hints(self.perform)["return"], data)
+        return reply
+
+
+@dataclass(frozen=True)
+class Target:
+    """One job on one host."""
+
+    name: str
+    host: str
+    state_dir: str = ""
+
+    @property
+    def folder(self) -> JobFolder:
+        return JobFolder.locate(self.name, self.host, self.state_dir)
+
+
+def serve(code: Mapping[str, str], request: Mapping[str, Any]) -> str:
+    NODE_CODE.update(code)
+    try:
+        kind = getattr(importlib.import_module(f".{request['module']}", __package__), request["class"])
+        return json.dumps({"reply": encode(decode(kind, request["fields"]).perform())})
+    except Refusal as refusal:
+        return json.dumps({"cause": encode(refusal.cause)})
+    except OSError as error:
+        return json.dumps({"cause": encode(refusal_for(error).cause)})
+
+
+def refusal_for(error: OSError) -> Refusal:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal(f"{where}the disk is full ({error.strerror})", "Free some space, or move job_state_dir.")
+    remedy = "Check that path's permissions, or choose another with job_state_dir, job_log_dir or job_output_dir."
+    return Refusal(f"{where}{error.strerror or error}", remedy, detail="" if where else traceback.format_exc())
+
+
+def controller_left() -> bool:
+    """Whether the reply would find no reader."""
+    poll = select.poll()
+    poll.register(1, select.POLLERR)
+    return bool(poll.poll(0))

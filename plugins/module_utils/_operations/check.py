@@ -1,0 +1,98 @@
+"""Everything that can be found wrong with a node before a launch, in one round trip."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, Dict, Optional, Tuple
+
+from .._engines.registry import engine_for
+from .._job.folder import JobFolder
+from .._job.model import Cause, Launch, Member, Refusal
+from .._job.plan import plan_node
+from .._job.record import NodeView
+from .._job.settings import Settings
+from .._node import gpus, network, processes, snapshot, storage
+from .._node.shell import prepare_site
+from .base import Operation, refusal_for
+from .look import view_of
+from .source import Archive
+
+
+@dataclass(frozen=True)
+class Probe:
+    view: NodeView
+    settings: Settings
+    problem: Optional[Cause] = None
+    needs_source: bool = False
+    addresses: Tuple[network.Address, ...] = ()
+    network_id: str = ""
+    """Equal for hosts that share a loopback interface."""
+    procs: int = 1
+    port: int = 0
+    link_port: int = 0
+    notes: Tuple[str, ...] = ()
+    facts: Dict[str, Any] = field(default_factory=dict)
+    """What the engine and the runtime want the controller to know."""
+
+
+@dataclass(frozen=True)
+class Check(Operation[Probe]):
+    settings: Settings
+    host: str
+    is_master: bool
+    force: bool
+    check_mode: bool
+    archive: Archive
+
+    def perform(self) -> Probe:
+        settings = self.settings
+        folder = JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
+        probe = Probe(view_of(folder, self.host), settings)
+        try:
+            storage.require_room(folder.root, "job_state_dir")
+            storage.require_room(folder.log_root, "job_log_dir")
+            with self.archive.opened() as archive:
+                with snapshot.staged(folder, settings.source, archive, keep=not self.check_mode) as source:
+                    return self._examine(probe, folder, source)
+        except snapshot.SourceNeededError:
+            return replace(probe, needs_source=True)
+        except Refusal as refusal:
+            return replace(probe, problem=replace(refusal.cause, host=self.host))
+        except OSError as error:
+            return replace(probe, problem=replace(refusal_for(error).cause, host=self.host))
+
+    def _examine(self, probe: Probe, folder: JobFolder, source: str) -> Probe:
+        settings, running = self.settings, probe.view.alive
+        site = prepare_site(settings, self.host, source)
+        alone = Launch("", "", "", 1, (Member(self.host, "127.0.0.1", "lo", 1),), 1, 1)
+        plan = plan_node(settings, alone, site, probe.view.attempt + 1)
+        storage.require_room(plan.output_dir, "job_output_dir")
+        engine = engine_for(plan, folder)
+        facts = engine.check(check_mode=self.check_mode)
+        devices = gpus.of_job(plan.environ)
+        # What a running job of this name holds is looked at again once it has been stopped.
+        if not running and not self.force:
+            gpus.require_idle(devices)
+        for port, variable in ((settings.port, "job_port"), (settings.link_port, "job_link_port")):
+            if port and self.is_master and not running:
+                network.require_free(port, variable)
+        port = settings.port or network.free_port([settings.link_port])
+        return replace(
+            probe,
+            addresses=network.addresses(),
+            network_id=f"{processes.this_machine().boot}/{network.namespace()}",
+            procs=settings.procs_per_node or len(devices) or 1,
+            port=port,
+            link_port=settings.link_port or network.free_port([port]),
+            notes=_logout_notes(),
+            facts=facts,
+        )
+
+
+def _logout_notes() -> tuple[str, ...]:
+    user = os.environ.get("USER", "")
+    in_session = "XDG_SESSION_ID" in os.environ and "SSH_CONNECTION" in os.environ and os.getuid() >= 1000
+    if in_session and os.path.isdir("/run/systemd/system") and not os.path.exists(f"/var/lib/systemd/linger/{user}"):
+        return ("linger is off, so systemd may end the job or take its shared memory at logout. Run prepare.",)
+    return ()

@@ -1,0 +1,69 @@
+"""Removing a job's records, logs and snapshot from a node. What the job itself wrote stays."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from dataclasses import dataclass
+from typing import Optional
+
+from .._job.folder import JobFolder
+from .._job.model import Refusal
+from .._node import snapshot
+from .base import Operation, Target
+from .look import view_of
+from .ownership import require_owner
+from .stop import clear_remains
+from .tail import logs_of
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    changed: bool
+    kept: str = ""
+    """The snapshot, where the job wrote files of its own into it."""
+
+
+@dataclass(frozen=True)
+class Clean(Operation[Cleaned]):
+    target: Target
+    owner: Optional[str]
+    check_mode: bool = False
+
+    def perform(self) -> Cleaned:
+        folder = self.target.folder
+        if not os.path.isdir(folder.root) or not _ours(folder):
+            return Cleaned(changed=False)
+        if self.check_mode:
+            self._require_ended(folder)
+            return Cleaned(changed=True)
+        with folder.locked():
+            self._require_ended(folder)
+            clear_remains(folder)
+            kept = snapshot.uninstall(folder)
+            for attempt in folder.attempts():
+                logs = logs_of(folder, attempt)
+                shutil.rmtree(logs.log_dir(attempt), ignore_errors=True)
+                _prune(logs.log_root)
+            for path in _ours(folder):
+                (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+        _prune(folder.root)
+        return Cleaned(changed=True, kept=folder.source if kept else "")
+
+    def _require_ended(self, folder: JobFolder) -> None:
+        view = view_of(folder, self.target.host, history=False)
+        if view.alive:
+            raise Refusal(f"the job {self.target.name} is still running", "Stop it first.")
+        if view.record:
+            require_owner(view.record, self.owner)
+
+
+def _ours(folder: JobFolder) -> list[str]:
+    return [entry.path for entry in os.scandir(folder.root) if entry.path != folder.source]
+
+
+def _prune(host_folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(host_folder)
+        os.rmdir(os.path.dirname(host_folder))

@@ -1,0 +1,40 @@
+"""How a source archive reaches a node, and how it is found there again."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import io
+import os
+from dataclasses import dataclass
+from typing import IO, Iterator
+
+from .._job.model import Refusal
+from .base import Operation, Target
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A small one comes with the request; a large one is sent as a file, and only to a node that lacks it."""
+
+    inline: str = ""
+    path: str = ""
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes] | None]:
+        if self.path:
+            with open(self.path, "rb") as file:
+                yield file
+        else:
+            yield io.BytesIO(base64.b64decode(self.inline)) if self.inline else None
+
+
+@dataclass(frozen=True)
+class FindArchive(Operation[Archive]):
+    target: Target
+
+    def perform(self) -> Archive:
+        path = self.target.folder.source_archive
+        if not os.path.isfile(path):
+            raise Refusal(f"{path} is gone, so a spare cannot get the job's source", "Launch the job again.")
+        return Archive(path=path)

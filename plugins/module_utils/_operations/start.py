@@ -1,0 +1,175 @@
+"""Claiming a node for a launch and starting its keeper."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+from dataclasses import dataclass, field, replace
+from typing import Dict, Tuple
+
+from .._engines.registry import engine_for
+from .._job.folder import JobFolder, make_private
+from .._job.model import Launch, Refusal
+from .._job.plan import NodePlan, plan_node
+from .._job.record import NodeView, Record
+from .._job.settings import Settings
+from .._keeper.boot import Boot
+from .._keeper.protocol import FENCE, SLACK
+from .._node import gpus, network, processes, snapshot, storage
+from .._node.shell import prepare_site
+from .base import Operation
+from .look import is_here, latest, view_of
+from .source import Archive
+from .spawn import spawn_keeper
+from .stop import clear_remains, end, record_stop
+
+_CONNECT_SECONDS = 10
+_GPU_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Start(Operation[NodeView]):
+    settings: Settings
+    host: str
+    launch: Launch
+    key: str
+    secrets: Dict[str, str]
+    doubted: Tuple[str, ...]
+    """Members of the earlier launch that the controller could not see end."""
+    replace: bool
+    force: bool
+
+    def perform(self) -> NodeView:
+        settings = self.settings
+        folder = JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
+        self._revoke(folder)
+        with folder.locked(), contextlib.ExitStack() as held:
+            earlier = self._claimable(folder)
+            clear_remains(folder)
+            launch = self._numbered(folder)
+            site = prepare_site(settings, self.host, snapshot.install(folder, settings.source))
+            plan = plan_node(settings, launch, site, launch.first_attempt)
+            folder.lay_up_reserve()
+            make_private(folder.log_dir(plan.attempt))
+            os.makedirs(plan.output_dir, exist_ok=True)
+            if "PYTHONPYCACHEPREFIX" in plan.env and settings.options.get("pycache_enabled"):
+                storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
+            devices = self._idle_gpus(plan, had_job=earlier is not None)
+            listener = self._open_link(plan, held)
+            boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
+            spawn_keeper(boot)
+        return view_of(folder, self.host)
+
+    def _claimable(self, folder: JobFolder) -> Record | None:
+        """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
+        earlier = latest(folder)[0]
+        follows = self.launch.members[self.launch.hosts.index(self.host)].follows
+        if (earlier.launch.id if earlier else "") != follows:
+            raise Refusal(
+                f"another launch or heal of {self.settings.name} came first", "See its status, then try again."
+            )
+        if os.path.exists(folder.stop_marker(self.launch.origin)):
+            raise Refusal(f"the job {self.settings.name} has been stopped", "Launch it again if it should run.")
+        return earlier
+
+    def _revoke(self, folder: JobFolder) -> None:
+        """Outside the lock, since it may take the whole stop grace."""
+        earlier = self._claimable(folder)
+        if earlier and self.replace:
+            record_stop(folder, earlier)
+        if earlier:
+            end(earlier, signal.SIGUSR1 if self.replace else signal.SIGTERM)
+
+    def _numbered(self, folder: JobFolder) -> Launch:
+        """The earlier job may have restarted since it was checked, so the master has the last word on the number."""
+        free = max(folder.attempts(), default=0) + 1
+        if self.host == self.launch.master.host:
+            return replace(self.launch, first_attempt=max(self.launch.first_attempt, free))
+        if free > self.launch.first_attempt:
+            raise Refusal(f"attempt {free - 1} began there during this launch", "Launch again.")
+        return self.launch
+
+    def _idle_gpus(self, plan: NodePlan, *, had_job: bool) -> tuple[gpus.Gpu, ...]:
+        if had_job and not self.force:
+            processes.wait_until(lambda: not any(gpu.pids for gpu in gpus.of_job(plan.environ)), _GPU_SECONDS)
+        devices = gpus.of_job(plan.environ)
+        if not self.force:
+            gpus.require_idle(devices)
+        return devices
+
+    def _open_link(self, plan: NodePlan, held: contextlib.ExitStack) -> int | None:
+        launch, master = self.launch, self.launch.master
+        if plan.node_rank == 0:
+            network.require_free(launch.port, "job_port")
+            network.require_free(launch.link_port, "job_link_port")
+            alone = len(launch.members) == 1
+            return None if alone else held.enter_context(network.listen(master.address, launch.link_port)).fileno()
+        try:
+            socket.create_connection((master.address, launch.link_port), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise Refusal(
+                f"cannot connect to {master.host} at {network.endpoint(master.address, launch.link_port)}: "
+                f"{error.strerror or error}",
+                "Open job_port and job_link_port between the nodes, or choose another job_network.",
+            ) from None
+        return None
+
+    def _hold(self, earlier: Record | None) -> float:
+        """Until when ranks of the earlier launch may live on a machine that this launch does not reach."""
+        if earlier is None:
+            return 0
+        final = earlier.outcome if earlier.outcome and earlier.outcome.final else None
+        doubted = set(self.doubted) & set(final.unconfirmed if final else earlier.launch.hosts)
+        moved = earlier.machine.name != processes.this_machine().name and not final
+        if not doubted and not moved:
+            return 0
+        since = earlier.ended_uptime if final and is_here(earlier) else None
+        return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    needs_source: bool = False
+    launchers: Tuple[Tuple[str, ...], ...] = ()
+    command: Tuple[str, ...] = ()
+    workdir: str = ""
+    env: Dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rehearse(Operation[Rehearsal]):
+    """What Start would run, from the same plan."""
+
+    settings: Settings
+    host: str
+    launch: Launch
+    archive: Archive
+
+    def perform(self) -> Rehearsal:
+        folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
+        try:
+            with self.archive.opened() as archive:
+                with snapshot.staged(folder, self.settings.source, archive, keep=False) as source:
+                    return self._rehearse(folder, source)
+        except snapshot.SourceNeededError:
+            return Rehearsal(needs_source=True)
+
+    def _rehearse(self, folder: JobFolder, source: str) -> Rehearsal:
+        def placed(text: str) -> str:
+            return text.replace(source, folder.source) if source else text
+
+        site = prepare_site(self.settings, self.host, source)
+        plan = plan_node(self.settings, self.launch, site, self.launch.first_attempt)
+        engine = engine_for(plan, folder)
+        starters = engine.runtime.wrap(engine.starters(), plan, folder)
+        return Rehearsal(
+            launchers=tuple(
+                tuple(map(placed, (*(f"{name}={value}" for name, value in starter.env.items()), *starter.argv)))
+                for starter in starters
+            ),
+            command=tuple(map(placed, engine.rank_command().argv)),
+            workdir=placed(plan.workdir),
+            env={name: placed(value) for name, value in plan.env.items()},
+        )
