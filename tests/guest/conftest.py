@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.guest.machine import Guest
@@ -5,13 +7,15 @@ from tests.guest.machine import Guest
 
 @pytest.fixture(scope="session")
 def guest():
-    """The guest that is up, or else one for this run alone."""
+    """The guest that is up, or else one for this run alone. What is in `programs` is in its /opt/programs."""
     machine = Guest()
-    if machine.ssh("true").returncode == 0:
-        yield machine
-        return
+    was_up = machine.ssh("true").returncode == 0
     try:
-        machine.up()
+        if not was_up:
+            machine.up()
+        for program in filter(Path.is_file, Path(__file__).with_name("programs").iterdir()):
+            machine.write(f"/opt/programs/{program.name}", program.read_text())
         yield machine
     finally:
-        machine.down()
+        if not was_up:
+            machine.down()

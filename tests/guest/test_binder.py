@@ -1,37 +1,18 @@
 """Where the binder's ranks run and keep their memory, by the kernel's account. Only nvidia-smi is a stand-in."""
 
 import json
-import shlex
 
 import pytest
 
-from tests.guest.machine import PCI_DEVICES
-
-# GPU 0 is on NUMA node 1, so that a binder that went by the rank's number alone would fail.
-NVIDIA_SMI = "#!/bin/sh\n" + "".join(
-    f"echo '{index}, GPU-5fd4f087-86f3-7a43-b711-4771313afc5{index}, 0000{address.upper()}'\n"
-    for index, address in enumerate(reversed(PCI_DEVICES))
-)
-RANK = r"""
-import json, os, re
-ballast = b"x" * (16 << 20)
-maps = [line for line in open("/proc/self/numa_maps") if re.search(r"anon=\d{4}", line)]
-print(json.dumps({
-    "cores": sorted(os.sched_getaffinity(0)),
-    "pages_on": sorted({int(node) for line in maps for node in re.findall(r" N(\d)=", line)}),
-    "policy": maps[0].split()[1],
-    "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
-}))
-"""
+from tools.lab.lab import ROOT
 
 
 @pytest.fixture(scope="module")
 def rank(guest):
-    guest.play("prepare", "--tags=binder", user="plain")
-    guest.write("gpu/nvidia-smi", NVIDIA_SMI, "plain")
+    guest.write("/opt/binder.sh", (ROOT / "roles/binder/files/binder.sh").read_text())
 
     def run(launcher):
-        command = f"PATH=~/gpu:$PATH {launcher} ~/.local/share/muster/binder.sh python3 -c {shlex.quote(RANK)}"
+        command = f"PATH=/opt/programs:$PATH {launcher} /opt/binder.sh python3 /opt/programs/placement.py"
         return json.loads(guest.run(command, "plain"))
 
     return run

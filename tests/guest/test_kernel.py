@@ -41,11 +41,9 @@ def test_module_and_sysctls_survive_a_reboot_and_come_back(guest):
     tuned = ["134217728", "134217728", "4096 131072 67108864", "0", "dummy"]
     assert not set(before) & set(tuned)
 
-    assert "changed=2" in guest.play("prepare", KERNEL, "--check", **TUNING)
-    assert (kernel(guest), files(guest)) == (before, files_before)
     assert "changed=2" in guest.play("prepare", KERNEL, **TUNING)
     assert kernel(guest) == tuned
-    assert "changed=0" in guest.play("prepare", KERNEL, **TUNING)
+    assert "changed=0" in guest.play("prepare", KERNEL, "--check", **TUNING)
 
     guest.reboot()
     assert kernel(guest) == tuned

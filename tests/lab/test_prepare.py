@@ -33,6 +33,12 @@ def test_with_no_variables_and_no_root_it_does_what_it_can_and_says_what_it_skip
     assert not any(node.exists(path) for node in nodes for path in (BINDER, PYCACHE))
 
 
+@pytest.mark.parametrize(("role", "variable"), [("binder", "binder_source"), ("python_env", "python_env_requirements")])
+def test_a_file_that_the_controller_lacks_is_named_with_its_variable(make_job, tmp_path, role, variable):
+    play = make_job(1).play("prepare", f"--tags={role}", **{variable: str(tmp_path / "missing")})
+    play.fails(f"The controller has no file {tmp_path}/missing. Correct {variable}.")
+
+
 def offer_wheel(node, folder, version):
     archive, info = io.BytesIO(), f"tiny-{version}.dist-info"
     with zipfile.ZipFile(archive, "w") as wheel:

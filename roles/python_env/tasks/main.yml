@@ -1,13 +1,16 @@
 ---
+- name: Refuse requirements that are not there
+  ansible.builtin.fail:
+    msg: The controller has no file {{ _python_env_file }}. Correct python_env_requirements.
+  when: _python_env_file is truthy and _python_env_file is not file
+
 - name: Set up the venv
   muster.train.python_env:
     state: "{{ python_env_state or prepare_state | default(omit, true) }}"
     path: "{{ python_env_path | default(omit, true) }}"
     python: "{{ python_env_python | default(omit, true) }}"
     pip_args: "{{ python_env_pip_args | default(omit, true) }}"
-    requirements: >-
-      {{ lookup('ansible.builtin.file', python_env_requirements | expanduser | realpath)
-         if python_env_requirements else omit }}
+    requirements: "{{ lookup('ansible.builtin.file', _python_env_file) if _python_env_file else omit }}"
   register: python_env_result
 
 - name: Compare it with that of the first node with these requirements
