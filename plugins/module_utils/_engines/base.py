@@ -106,4 +106,6 @@ class Engine(ABC):
         if exists:
             raise Refusal(f"{program} is not executable", "Run chmod +x on it, or name its interpreter in job_command.")
         where = "" if program.startswith("/") else f" in {self.plan.workdir} or on the PATH"
-        raise Refusal(f"{program} was not found{where}", "Ship it with job_source, or correct job_command or job_workdir.")
+        raise Refusal(
+            f"{program} was not found{where}", "Ship it with job_source, or correct job_command or job_workdir."
+        )

@@ -28,5 +28,7 @@ class Direct(Engine):
         for local_rank in range(plan.member.procs):
             rank = plan.first_rank + local_rank
             env = {**shared, "RANK": rank, "ROLE_RANK": rank, "LOCAL_RANK": local_rank}
-            starters.append(Starter("muster", self.runtime.shim(plan, self.folder), {key: str(env[key]) for key in env}))
+            starters.append(
+                Starter("muster", self.runtime.shim(plan, self.folder), {key: str(env[key]) for key in env})
+            )
         return starters

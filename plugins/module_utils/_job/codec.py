@@ -46,7 +46,7 @@ def _decode(hint: Any, data: Any, where: str) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
         return data
-    if origin is Union:
+    if origin is Union or type(hint).__name__ == "UnionType":  # the controller's `X | None`
         return None if data is None else _decode(arguments[0], data, where)
     if origin is tuple:
         return tuple(_decode(arguments[0], item, where) for item in _expect(data, (list, tuple), where))

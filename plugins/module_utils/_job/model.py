@@ -50,7 +50,7 @@ class Cause:
         return f"{where}{self.summary.rstrip('.')}. {self.remedy}".rstrip()
 
 
-class Refusal(Exception):
+class Refusal(Exception):  # noqa: N818 - an answer to the user, not a fault of ours
     """Something that the user can put right."""
 
     def __init__(self, summary: str, remedy: str, *, host: str | None = None, detail: str = "") -> None:

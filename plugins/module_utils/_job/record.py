@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Dict, Optional, Tuple
 
 from .codec import FormatError, decode, encode
@@ -90,7 +90,7 @@ class PastAttempt:
         return cls(
             record.attempt,
             outcome.state,
-            outcome.cause,
+            outcome.cause and replace(outcome.cause, detail=""),
             record.started_at,
             record.ended_at,
             record.launch.origin,

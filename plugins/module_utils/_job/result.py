@@ -79,7 +79,7 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     )
     doubted = set(record.outcome.unconfirmed if record.outcome and record.outcome.final else launch.hosts)
     unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
-    current = replace(PastAttempt.of(record), state=state, cause=cause)
+    current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     return Job(record, state, cause, nodes, (*_history(views, record.attempt), current), unconfirmed, stopped)
 
 
@@ -115,6 +115,8 @@ def _node(
     known = reported or blank
     if view and view.record and view.record.launch.id == job.launch.id and view.record.attempt == job.attempt:
         node = view.record.node
+        if view.alive and node.state is State.PENDING:
+            return reported or node  # the master may have been asked later
         return replace(node, state=State.LOST) if node.state.active and not view.alive else node
     if (view and view.unreachable) or (view is None and reported is None):
         return replace(known, state=State.UNREACHABLE)

@@ -131,7 +131,9 @@ class Attempt:
                 state = State.SUCCEEDED
         node_rank = ranks[0].node_rank if ranks else self.plan.node_rank
         numbers = tuple(sorted(rank.number for rank in ranks))
-        return NodeStatus(self.plan.site.host, node_rank, state, code, self._folder.node_log(self.plan.attempt), numbers)
+        return NodeStatus(
+            self.plan.site.host, node_rank, state, code, self._folder.node_log(self.plan.attempt), numbers
+        )
 
     @property
     def _ranks_gone(self) -> bool:
@@ -223,7 +225,9 @@ class Attempt:
 
     def _examine(self) -> None:
         patients = [
-            autopsy.Patient(f"rank {rank.number}", rank.number, [p.id.pid for p in processes.descendants(rank.shim_pid)])
+            autopsy.Patient(
+                f"rank {rank.number}", rank.number, [p.id.pid for p in processes.descendants(rank.shim_pid)]
+            )
             for rank in self._ranks
         ]
         patients += [autopsy.Patient(launcher.name, None, [launcher.process.pid]) for launcher in self._launchers]

@@ -40,7 +40,9 @@ def examine(patients: Sequence[Patient], environ: Mapping[str, str]) -> tuple[st
     for states in ("Tt", "D"):
         for patient, process in found:
             if process.state in states:
-                return "\n".join(lines), Cause(Kind.STALL, f"{patient.name} is {_STATES[process.state]}", rank=patient.rank)
+                return "\n".join(lines), Cause(
+                    Kind.STALL, f"{patient.name} is {_STATES[process.state]}", rank=patient.rank
+                )
     return "\n".join(lines), None
 
 

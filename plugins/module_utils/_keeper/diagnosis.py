@@ -19,14 +19,18 @@ _KNOWN = (
     ("disk_full", r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
     (
         "collective_timeout",
-        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for|wait timeout after \d+ms"
-        r"|Timed out after \d+ seconds waiting for clients|client socket has timed out",
+        (
+            r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for|wait timeout after \d+ms"
+            r"|Timed out after \d+ seconds waiting for clients|client socket has timed out"
+        ),
     ),
     (
         "peer",
-        r"(?i)(gloo|nccl|c10d|TCPStore|DistNetworkError|DistStoreError).*"
-        r"(closed by (remote )?peer|reset by peer|broken pipe|connection refused|failed to recv|socket closed"
-        r"|remote process exited)|RendezvousConnectionError|ncclRemoteError",
+        (
+            r"(?i)(gloo|nccl|c10d|TCPStore|DistNetworkError|DistStoreError).*"
+            r"(closed by (remote )?peer|reset by peer|broken pipe|connection refused|failed to recv|socket closed"
+            r"|remote process exited)|RendezvousConnectionError|ncclRemoteError"
+        ),
     ),
 )
 _REMEDIES = {

@@ -49,7 +49,9 @@ def main() -> None:
     try:
         release(boot.settings, boot.folder)
     finally:
-        processes.kill_all(lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS)
+        processes.kill_all(
+            lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
+        )
     _alert_if_nobody_else_can(boot)
     os._exit(0)
 

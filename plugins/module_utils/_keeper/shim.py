@@ -44,12 +44,12 @@ class Shim:
         signal.signal(signal.SIGCHLD, lambda *_arguments: None)
         while True:
             watches_group = self._code is not None and not self._gone
-            ready = select.select([self._sock, alarm], [], [], 0.05 if watches_group else None)[0]
+            ready = select.select([self._sock.fileno(), alarm], [], [], 0.05 if watches_group else None)[0]
             if alarm in ready:
                 os.read(alarm, 4096)
             if not self._reap() and self._released:
                 return 0
-            for message in self._receive() if self._sock in ready else ():
+            for message in self._receive() if self._sock.fileno() in ready else ():
                 self._obey(message, output)
                 os.write(bell, b"\0")
 

@@ -67,10 +67,12 @@ def select(present: Sequence[Gpu], visible: str | None) -> tuple[Gpu, ...]:
     for name in filter(None, map(str.strip, visible.split(","))):
         if name.startswith("MIG-"):  # slices are not in the list of whole GPUs
             chosen.append(Gpu(name, name))
-        elif name.startswith("-"):  # CUDA ignores an invalid index and all that follows; -1 is the usual way to say none
+        elif name.startswith("-"):  # CUDA ignores an invalid index and all that follows; -1 means none
             break
         else:
-            matches = [gpu for gpu in present if name == gpu.index or (name[:4] == "GPU-" and gpu.uuid.startswith(name))]
+            matches = [
+                gpu for gpu in present if name == gpu.index or (name[:4] == "GPU-" and gpu.uuid.startswith(name))
+            ]
             if not matches:
                 known = ", ".join(gpu.index for gpu in present) or "none"
                 raise Refusal(f"there is no GPU {name} (it has {known})", "Correct job_gpus for this host.")
@@ -86,7 +88,9 @@ def of_job(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
 def require_idle(devices: Sequence[Gpu]) -> None:
     busy = [f"GPU {gpu.index} (pid {', '.join(map(str, gpu.pids))})" for gpu in devices if gpu.pids]
     if busy:
-        raise Refusal(f"in use: {', '.join(busy)}", "End those processes, choose other job_gpus, or set job_force=true.")
+        raise Refusal(
+            f"in use: {', '.join(busy)}", "End those processes, choose other job_gpus, or set job_force=true."
+        )
 
 
 def still_held(before: Sequence[Gpu], now: Sequence[Gpu]) -> bool:

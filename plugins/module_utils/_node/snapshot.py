@@ -41,7 +41,7 @@ def _is_in_place(folder: JobFolder, digest: str) -> bool:
 
 @contextlib.contextmanager
 def staged(folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: bool) -> Iterator[str]:
-    """Yield a folder that holds this source. With `keep` it stays for `install`; without, the node is left as it was."""
+    """Yield a folder that holds this source. With `keep` it stays for `install`; without, nothing is left."""
     stage = f"{folder.incoming}/{digest}"
     if not digest:
         yield ""

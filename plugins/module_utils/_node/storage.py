@@ -16,7 +16,9 @@ def require_room(path: str, variable: str) -> None:
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
     if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
-        raise Refusal(f"cannot write to {existing}, for {path}", f"Set {variable} to a folder that this user can write.")
+        raise Refusal(
+            f"cannot write to {existing}, for {path}", f"Set {variable} to a folder that this user can write."
+        )
     disk = os.statvfs(existing)
     # Some network filesystems report no sizes at all.
     if (disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM) or (disk.f_files and not disk.f_favail):

@@ -52,9 +52,8 @@ class Check(Operation[Probe]):
         try:
             storage.require_room(folder.root, "job_state_dir")
             storage.require_room(folder.log_root, "job_log_dir")
-            with self.archive.opened() as archive:
-                with snapshot.staged(folder, settings.source, archive, keep=not self.check_mode) as source:
-                    return self._examine(probe, folder, source)
+            with self.archive.staged(folder, settings.source, keep=not self.check_mode) as source:
+                return self._examine(probe, folder, source)
         except snapshot.SourceNeededError:
             return replace(probe, needs_source=True)
         except Refusal as refusal:

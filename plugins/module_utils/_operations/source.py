@@ -9,7 +9,9 @@ import os
 from dataclasses import dataclass
 from typing import IO, Iterator
 
+from .._job.folder import JobFolder
 from .._job.model import Refusal
+from .._node import snapshot
 from .base import Operation, Target
 
 
@@ -21,12 +23,12 @@ class Archive:
     path: str = ""
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[IO[bytes] | None]:
-        if self.path:
-            with open(self.path, "rb") as file:
-                yield file
-        else:
-            yield io.BytesIO(base64.b64decode(self.inline)) if self.inline else None
+    def staged(self, folder: JobFolder, digest: str, *, keep: bool) -> Iterator[str]:
+        with contextlib.ExitStack() as held:
+            file: IO[bytes] | None = io.BytesIO(base64.b64decode(self.inline)) if self.inline else None
+            if self.path:
+                file = held.enter_context(open(self.path, "rb"))
+            yield held.enter_context(snapshot.staged(folder, digest, file, keep=keep))
 
 
 @dataclass(frozen=True)

@@ -150,9 +150,8 @@ class Rehearse(Operation[Rehearsal]):
     def perform(self) -> Rehearsal:
         folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
         try:
-            with self.archive.opened() as archive:
-                with snapshot.staged(folder, self.settings.source, archive, keep=False) as source:
-                    return self._rehearse(folder, source)
+            with self.archive.staged(folder, self.settings.source, keep=False) as source:
+                return self._rehearse(folder, source)
         except snapshot.SourceNeededError:
             return Rehearsal(needs_source=True)
 

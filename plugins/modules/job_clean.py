@@ -1,0 +1,35 @@
+#!/usr/bin/python
+# Copyright: The muster.train contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: job_clean
+short_description: Remove an ended job from a node
+version_added: 0.1.0
+author: The muster.train contributors (!UNKNOWN)
+description:
+  - Removes records, logs and the shipped source. The output folder stays, and so does what the job wrote into its
+    snapshot. It refuses a job that runs on this node, and another owner's without C(job_force).
+extends_documentation_fragment:
+  - muster.train._job
+  - muster.train._job.name
+"""
+
+EXAMPLES = r"""
+- name: Remove the job
+  muster.train.job_clean:
+    name: run1
+"""
+
+RETURN = r"""
+kept:
+  description: The snapshot, where the job's own files are left in it.
+  returned: success
+  type: str
+cause:
+  description: What went wrong, with C(host), C(summary) and C(remedy).
+  returned: failure
+  type: dict
+"""

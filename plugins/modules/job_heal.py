@@ -1,0 +1,42 @@
+#!/usr/bin/python
+# Copyright: The muster.train contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: job_heal
+short_description: Decide whether and where a job is started again
+version_added: 0.1.0
+author: The muster.train contributors (!UNKNOWN)
+description:
+  - Chooses hosts of the C(spares) group for members that are unreachable or keep causing failures, up to C(heal_max)
+    times. Run it once; it contacts no node. The C(heal) tasks of the C(muster.train.job) role carry the decision out.
+extends_documentation_fragment:
+  - muster.train._job
+  - muster.train._job.registered
+"""
+
+EXAMPLES = r"""
+- name: Decide
+  muster.train.job_heal:
+    registered: [seen]
+  run_once: true
+  register: healing
+"""
+
+RETURN = r"""
+hosts:
+  description: The new members, the master first. Empty where there is nothing to heal.
+  returned: success
+  type: list
+  elements: str
+donor:
+  description: The member to fetch the snapshot from, where a spare needs it.
+  returned: success
+  type: str
+cause:
+  description: What went wrong, with C(host), C(summary) and C(remedy).
+  returned: failure
+  type: dict
+"""

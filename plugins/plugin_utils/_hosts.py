@@ -1,0 +1,48 @@
+"""Which hosts a play is for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ansible.inventory.manager import InventoryManager, split_host_pattern
+
+from ..module_utils._job.model import Refusal
+from ._variables import Variables
+
+GROUPS = ("master", "workers", "spares", "slurm_login")
+
+
+def job_hosts(
+    loader: Any, variables: Variables, groups: Mapping[str, Sequence[str]], wanted: Sequence[str], *, always: bool
+) -> list[str]:
+    inventory = InventoryManager(loader, parse=False)
+    for group, hosts in groups.items():
+        inventory.add_group(group)
+        for host in hosts:
+            inventory.add_host(host, group=group)
+    given = variables.get("job_hosts", _patterns, [])
+    for pattern in given:
+        if pattern[0] not in "!&" and not inventory.get_hosts(pattern):
+            raise Refusal(f"job_hosts has {pattern}, which matches no host", "Correct job_hosts, or the inventory.")
+    ours = [group for group in wanted if groups.get(group)]
+    if not given and groups["all"] and not any(map(groups.get, GROUPS)):
+        ours = ["all"]
+    limit = variables.get("ansible_limit", str)
+    inventory.subset(limit)
+    parts = [given, ours] if always else [given or ours]
+    names = list(dict.fromkeys(host.name for part in parts if part for host in inventory.get_hosts(part)))
+    if not names:
+        where = "job_hosts" if given else f"the groups {', '.join(wanted)}"
+        raise Refusal(
+            f"there is no host in {where}" + (f" within --limit {limit}" if limit else ""),
+            "Give an inventory with -i, such as inventories/cluster, or set job_hosts.",
+        )
+    return names
+
+
+def _patterns(value: Any) -> list[str]:
+    if isinstance(value, str) and value.lstrip().startswith('["'):
+        value = json.loads(value)
+    return [str(pattern) for pattern in split_host_pattern(value if isinstance(value, list) else str(value))]

@@ -1,0 +1,55 @@
+"""The patterns of gitignore(5). Git itself need not be installed, nor the source be a repository."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_TOKEN = re.compile(r"(?:^|(?<=/))\*\*+(?:/|$)|\*+|\?|\[[!^]?\]?[^\]]*\]|\\.|.", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rule:
+    pattern: re.Pattern[str]
+    negated: bool
+    folders_only: bool
+
+
+def parse(lines: Iterable[str], folder: str = "") -> list[Rule]:
+    """`folder` is where the lines were found, relative to the top, with a final slash."""
+    rules = []
+    for line in lines:
+        glob = re.sub(r"(?<!\\) +$", "", line.rstrip("\r\n"))
+        if glob.startswith("#"):
+            continue
+        negated, folders_only = glob.startswith("!"), glob.endswith("/")
+        glob = glob.removeprefix("!").removesuffix("/")
+        start = re.escape(folder) + ("" if "/" in glob else "(?:.*/)?")
+        body = "".join(map(_translate, _TOKEN.findall(glob.removeprefix("/"))))
+        try:
+            rules += [Rule(re.compile(start + body, re.DOTALL), negated, folders_only)] if body else []
+        except re.error:  # such as a range from z to a, which Git matches with nothing
+            continue
+    return rules
+
+
+def _translate(token: str) -> str:
+    if token.startswith("**") and token.endswith("/"):
+        return "(?:.*/)?"
+    if token.startswith("*"):
+        return "[^/]*"  # a final ** too: what lies in an ignored folder is never looked at
+    if token == "?":
+        return "[^/]"
+    if token.startswith("[") and len(token) > 2:
+        negated = token[1] in "!^"
+        members = "".join(char if char == "-" else re.escape(char) for char in token[1 + negated : -1])
+        return f"(?!/)[{'^' * negated}{members}]"
+    return re.escape(token[-1])
+
+
+def is_ignored(rules: Sequence[Rule], path: str, *, is_folder: bool) -> bool:
+    for rule in reversed(rules):
+        if (is_folder or not rule.folders_only) and rule.pattern.fullmatch(path):
+            return not rule.negated
+    return False

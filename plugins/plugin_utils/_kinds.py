@@ -1,0 +1,21 @@
+"""What the controller needs to know about an engine. Its counterpart on the nodes is in `module_utils/_engines`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ..module_utils._job.settings import Settings
+from ._convert import Converter
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    example: str
+    """The folder under `examples/` that runs when no command is given."""
+    example_command: tuple[str, ...]
+    variables: Mapping[str, Converter] = field(default_factory=dict)
+    """Its own variables, which become `Settings.options`."""
+    validate: Callable[[Settings], None] = lambda _settings: None
+    runs_again: bool = False
+    """A benchmark: one that has ended is always run anew."""

@@ -1,0 +1,200 @@
+---
+argument_specs:
+  main:
+    short_description: Show a job's status, or list all jobs
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job. Default: list all.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      status_limit:
+        type: raw
+        description: >-
+          How many ended jobs each node lists, newest first. Default: V(50).
+  status:
+    short_description: Show a job's status, or list all jobs
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job. Default: list all.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      status_limit:
+        type: raw
+        description: >-
+          How many ended jobs each node lists, newest first. Default: V(50).
+  logs:
+    short_description: Show the end of a job's logs, or fetch them
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      logs_host:
+        type: raw
+        description: >-
+          Only these hosts.
+      logs_rank:
+        type: raw
+        description: >-
+          Only this rank.
+      logs_attempt:
+        type: raw
+        description: >-
+          This attempt. Default: the latest is shown, and all are fetched.
+      logs_lines:
+        type: raw
+        description: >-
+          How many lines of each log. Default: V(40).
+      logs_dest:
+        type: raw
+        description: >-
+          A folder on the controller to fetch the whole logs into.
+  wait:
+    short_description: Follow a job to its end, and fail unless it succeeded
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      wait_timeout:
+        type: raw
+        description: >-
+          Seconds after which the play fails and leaves the job running. Default: no limit.
+  stop:
+    short_description: Stop a job for good
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      job_force:
+        type: raw
+        description: >-
+          Stop another owner's job, and accept members that cannot be confirmed. Default: V(false).
+      job_owner:
+        type: raw
+        description: >-
+          Who is asking. Default: the AWX user, else the user on the controller.
+  clean:
+    short_description: Remove an ended job's records, logs and snapshot
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      job_force:
+        type: raw
+        description: >-
+          Remove another owner's job, and pass over members that cannot be reached. Default: V(false).
+      job_owner:
+        type: raw
+        description: >-
+          Who is asking. Default: the AWX user, else the user on the controller.
+      clean_pycache:
+        type: raw
+        description: >-
+          Also remove the bytecode folder; this needs no C(job_name). Default: V(false).
+      pycache_dir:
+        type: raw
+        description: >-
+          That folder. Default: C(/var/tmp/muster-pycache-UID).
+  heal:
+    short_description: Start a lost or failed job again, with spares for dead nodes
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      heal_max:
+        type: raw
+        description: >-
+          How often one launch may be healed. Default: V(3).
+      job_secret_env:
+        type: raw
+        description: >-
+          The job's secrets, again.
+      job_force:
+        type: raw
+        description: >-
+          Replace the master without a majority of the members, and go ahead despite GPUs in use. Default: V(false).
+      job_wait:
+        type: raw
+        description: >-
+          Follow the healed job to its end. Default: V(false).

@@ -1,0 +1,18 @@
+---
+- name: Show the result
+  muster.train.job_result:
+    registered: "{{ _job_steps }}"
+    expect: "{{ _job_expect }}"
+  run_once: true
+  register: _job_verdict
+
+- name: Keep it as job_result
+  ansible.builtin.set_fact:
+    job_result: "{{ _job_verdict.job }}"
+  run_once: true
+
+- name: Fail
+  ansible.builtin.fail:
+    msg: "{{ _job_verdict.error }}"
+  run_once: true
+  when: _job_verdict.error | length > 0

@@ -1,0 +1,3 @@
+---
+- name: Show the job's status
+  ansible.builtin.import_tasks: status.yml

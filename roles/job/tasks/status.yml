@@ -1,0 +1,12 @@
+---
+- name: Ask every node
+  muster.train.job_info:
+    list_all: true
+  register: _job_seen
+  failed_when: false
+
+- name: Conclude
+  ansible.builtin.import_tasks: _conclude.yml
+  vars:
+    _job_steps: [_job_seen]
+    _job_expect: any

@@ -1,0 +1,11 @@
+---
+- name: Stop the job
+  muster.train.job_stop:
+  register: _job_seen
+  failed_when: false
+
+- name: Conclude
+  ansible.builtin.import_tasks: _conclude.yml
+  vars:
+    _job_steps: [_job_seen]
+    _job_expect: ended

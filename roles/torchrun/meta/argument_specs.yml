@@ -1,0 +1,222 @@
+---
+argument_specs:
+  main:
+    short_description: Launch a detached, supervised torchrun job
+    description:
+      - Checks the play's hosts, starts the first as the master, then the workers, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          Letters, digits, C(.), C(_) and C(-), 64 at most. Default: the playbook's name.
+      job_hosts:
+        type: raw
+        description: >-
+          The job's nodes, as an Ansible host pattern in an extra variable. The first is the master. Default: the
+          groups C(master) and C(workers).
+      job_command:
+        type: raw
+        description: >-
+          A list, or text that is split into words as a shell would but never run by one: C(train.py --lr 3e-4), C(-m
+          pkg.train), or any executable. Default: the bundled example.
+      job_args:
+        type: raw
+        description: >-
+          More words, appended to the command.
+      job_launcher:
+        type: raw
+        description: >-
+          V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on
+          each node. Default: V(torchrun).
+      job_source:
+        type: raw
+        description: >-
+          A file or folder on the controller, shipped to every node as the job's snapshot, less what C(.gitignore)
+          names.
+      job_source_exclude:
+        type: raw
+        description: >-
+          More C(.gitignore) patterns, for what is not shipped.
+      job_workdir:
+        type: raw
+        description: >-
+          The working directory on the nodes. Default: the snapshot, else the home.
+      job_output_dir:
+        type: raw
+        description: >-
+          Where checkpoints go. It is made on every node and never cleaned. Default: C(~/muster-output/NAME).
+      job_venv:
+        type: raw
+        description: >-
+          A venv or conda prefix on the nodes, activated for the job.
+      job_setup:
+        type: raw
+        description: >-
+          Lines that a login bash runs on each node, once for the check and once for the start. Their exports reach
+          the job, and one that fails stops the launch.
+      job_env:
+        type: raw
+        description: >-
+          Variables for the ranks, as a mapping.
+      job_secret_env:
+        type: raw
+        description: >-
+          Like C(job_env), but the values go into no command line, record or result, and are masked in logs.
+      job_env_profiles:
+        type: raw
+        description: >-
+          Named sets of variables: V(infiniband), V(efa), V(ucx_tcp), V(ucx_tcp_tuned), V(nccl_sockets), V(debug).
+          C(job_env) wins.
+      infiniband_adapter:
+        type: raw
+        description: >-
+          This host's C(NCCL_IB_HCA) under the V(infiniband) profile. Default: V(mlx5_0).
+      infiniband_interface:
+        type: raw
+        description: >-
+          This host's socket interface for NCCL and gloo under the V(infiniband) profile. Default: that of
+          C(job_network).
+      job_procs_per_node:
+        type: raw
+        description: >-
+          Ranks on this host, or V(auto): one for each GPU, and 1 where there is none. Default: V(auto).
+      job_gpus:
+        type: raw
+        description: >-
+          V(all), V(none), or a list of GPU indexes or UUIDs. Default: V(all).
+      job_network:
+        type: raw
+        description: >-
+          The subnet or interface for the job's traffic. Default: a subnet that all nodes share, preferably the one
+          that SSH arrives on.
+      job_port:
+        type: raw
+        description: >-
+          The rendezvous port on the master. Default: a free one from 20000 to 29999.
+      job_link_port:
+        type: raw
+        description: >-
+          The port of the keepers' link on the master. Default: a free one from 20000 to 29999.
+      job_ulimits:
+        type: raw
+        description: >-
+          Limits by name, each a number in bytes or items, V(unlimited), V(max) or C(SOFT:HARD). They replace the
+          whole default set. Default: C(memlock) at V(max).
+      job_wait:
+        type: raw
+        description: >-
+          Follow the job to its end, and fail unless it succeeded. Default: V(false).
+      job_replace:
+        type: raw
+        description: >-
+          Check and ship the new job, then stop the one of this name and start anew. Default: V(false).
+      job_force:
+        type: raw
+        description: >-
+          Go ahead despite GPUs in use, another owner's job, or members that cannot be confirmed. Default: V(false).
+      job_owner:
+        type: raw
+        description: >-
+          Who owns the job. Default: the AWX user, else the user on the controller.
+      job_start_timeout:
+        type: raw
+        description: >-
+          Seconds for C(job_setup), for the next node to join, and for the ranks to start. Default: V(120).
+      job_stop_grace:
+        type: raw
+        description: >-
+          Seconds from TERM to KILL. Default: V(30).
+      job_lease:
+        type: raw
+        description: >-
+          Seconds that a node may be cut off before the gang ends. Default: V(60).
+      job_max_restarts:
+        type: raw
+        description: >-
+          How often the whole gang starts again after a failure. Default: V(0).
+      job_no_retry_codes:
+        type: raw
+        description: >-
+          Exit codes after which the job is neither restarted nor healed.
+      job_done_file:
+        type: raw
+        description: >-
+          A file that the job writes on the master when it is done. Exit 0 without it starts another attempt.
+      job_max_continuations:
+        type: raw
+        description: >-
+          How often a job may go on for want of its done file. Default: V(100).
+      job_fatal_patterns:
+        type: raw
+        description: >-
+          Regular expressions. A line of output that matches one ends the job with no restart.
+      job_stall_timeout:
+        type: raw
+        description: >-
+          Seconds without progress on any node after which the attempt is ended. Default: no limit.
+      job_stall_startup_timeout:
+        type: raw
+        description: >-
+          The same, until an attempt's first progress. Default: C(job_stall_timeout).
+      job_progress_pattern:
+        type: raw
+        description: >-
+          A regular expression. Only lines that match it count as progress. Default: any output.
+      job_progress_file:
+        type: raw
+        description: >-
+          A file whose changes count as progress, in place of any output.
+      job_on_event:
+        type: raw
+        description: >-
+          A command that is run on the master at each restart and at the end, with the result as JSON on its input.
+      job_on_event_timeout:
+        type: raw
+        description: >-
+          Seconds after which that command is killed. Default: V(30).
+      job_state_dir:
+        type: raw
+        description: >-
+          Where the nodes keep records, logs and snapshots. Default: C(muster/) in the user's XDG state directory.
+      job_log_dir:
+        type: raw
+        description: >-
+          Another place on the nodes for the logs.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      pycache_enabled:
+        type: raw
+        description: >-
+          Have the ranks keep Python's bytecode in a node-local folder. Default: V(false).
+      pycache_dir:
+        type: raw
+        description: >-
+          That folder. Default: C(/var/tmp/muster-pycache-UID).
+      binder_enabled:
+        type: raw
+        description: >-
+          Run each rank under the binder. Default: V(false).
+      binder_path:
+        type: raw
+        description: >-
+          The binder on the nodes. Default: C(~/.local/share/muster/binder.sh).
+      binder_nic:
+        type: raw
+        description: >-
+          Have the binder choose the nearest network adapter too. Default: V(false).
+      torchrun_rendezvous:
+        type: raw
+        description: >-
+          V(static) or V(c10d). With V(c10d), torchrun decides the ranks, and the result reports them. Default:
+          V(static).
+      torchrun_rendezvous_id:
+        type: raw
+        description: >-
+          The rendezvous id. Default: the job's name.
+      torchrun_args:
+        type: raw
+        description: >-
+          More arguments for torchrun itself.
