@@ -1,6 +1,6 @@
 ---
 - name: Prepare the nodes
-  hosts: "{{ job_hosts | default(['master', 'workers', 'spares'] | select('in', groups) | list, true) or 'all' }}"
+  hosts: "{{ query('muster.train.hosts', 'master', 'workers', 'spares') }}"
   gather_facts: false
   roles:
     - role: muster.train.binder

@@ -1,4 +1,4 @@
-"""Real launches by a user without root, on a node whose logind ends processes and shared memory at logout."""
+"""A real launch by a user without root, on a node whose logind ends processes and shared memory at logout."""
 
 import json
 import re
@@ -18,15 +18,24 @@ def log_out(guest):
 
 
 @pytest.fixture(scope="module")
-def prepared(guest):
+def job(guest):
+    """The name of a job that runs until ~/go appears. The tests share it, as a launch is slow under emulation."""
+    name = f"job-{uuid.uuid4().hex[:8]}"
+    guest.run("rm -f go result.json /dev/shm/outlast-*", USER)
     guest.play("prepare", "--tags=binder,linger", user=USER)
-    yield
-    guest.run(f"loginctl disable-linger {USER}")
-
-
-@pytest.fixture
-def name():
-    return f"job-{uuid.uuid4().hex[:8]}"
+    guest.play(
+        "fsdp",
+        user=USER,
+        job_name=name,
+        job_launcher="direct",
+        job_setup="export PATH=/opt/programs:$PATH",
+        job_command="sh -c 'python3 /opt/programs/placement.py && exec python3 /opt/programs/outlast.py'",
+        job_on_event="sh -c 'cat >~/result.json'",
+        binder_enabled="true",
+    )
+    until(lambda: guest.ssh("test -e /dev/shm/outlast-0 -a -e /dev/shm/outlast-1").returncode == 0, 60)
+    yield name
+    guest.run(f"touch ~{USER}/go; loginctl disable-linger {USER}")
 
 
 def test_a_logout_ends_what_a_user_who_does_not_linger_leaves(guest):
@@ -36,29 +45,16 @@ def test_a_logout_ends_what_a_user_who_does_not_linger_leaves(guest):
     until(lambda: guest.ssh(f"test -e /proc/{pid} -o -e /dev/shm/left").returncode == 1)
 
 
-@pytest.mark.usefixtures("prepared")
-def test_a_job_survives_logout(guest, name, tmp_path):
-    guest.run("rm -f go /dev/shm/outlast", USER)
-    guest.play("fsdp", user=USER, job_name=name, job_launcher="direct", job_command="/opt/programs/outlast.py")
-    until(lambda: guest.ssh("test -e /dev/shm/outlast").returncode == 0)
-    log_out(guest)
-
-    guest.run(f"touch ~{USER}/go")
-    guest.play("wait", user=USER, job_name=name, job_result_file=str(tmp_path / "result.json"))
-    assert json.loads((tmp_path / "result.json").read_text())["state"] == "succeeded"
-
-
-@pytest.mark.usefixtures("prepared")
-def test_binder_enabled_puts_each_rank_of_a_job_near_its_gpu(guest, name):
-    job = {"job_launcher": "direct", "job_command": "/opt/programs/placement.py", "binder_enabled": "true"}
-    guest.play("fsdp", user=USER, job_name=name, job_setup="export PATH=/opt/programs:$PATH", **job)
-
-    def placements():
-        log = guest.run(f"cat .local/state/muster/jobs/{name}/guest/attempt-1/node.log", USER)
-        return {rank: json.loads(text) for rank, text in re.findall(r"\[rank (\d)\] (\{.*\})", log)}
-
-    until(lambda: len(placements()) == 2, 60)
-    assert placements() == {
+def test_binder_enabled_puts_each_rank_of_a_job_near_its_gpu(guest, job):
+    log = guest.run(f"cat .local/state/muster/jobs/{job}/guest/attempt-1/node.log", USER)
+    assert {rank: json.loads(text) for rank, text in re.findall(r"\[rank (\d)\] (\{.*\})", log)} == {
         "0": {"cores": [2, 3], "pages_on": [1], "policy": "prefer:1", "gpus": None},
         "1": {"cores": [0, 1], "pages_on": [0], "policy": "prefer:0", "gpus": None},
     }
+
+
+def test_a_job_and_its_shared_memory_survive_logout(guest, job):
+    log_out(guest)
+    guest.run(f"touch ~{USER}/go")
+    result = json.loads(until(lambda: guest.ssh(f"cat ~{USER}/result.json").stdout, 60))
+    assert (result["name"], result["state"]) == (job, "succeeded")

@@ -39,6 +39,10 @@ def test_a_file_that_the_controller_lacks_is_named_with_its_variable(make_job, t
     play.fails(f"The controller has no file {tmp_path}/missing. Correct {variable}.")
 
 
+def test_having_no_host_to_prepare_is_an_error(make_job):
+    make_job(1).play("prepare", job_hosts="node1:!node1").fails("there is no host in job_hosts")
+
+
 def offer_wheel(node, folder, version):
     archive, info = io.BytesIO(), f"tiny-{version}.dist-info"
     with zipfile.ZipFile(archive, "w") as wheel:

@@ -13,24 +13,29 @@ import time
 import uuid
 from pathlib import Path
 
+from .._job.model import Refusal
+
 _TIMEOUT = 20
 _LOGIND = "org.freedesktop.login1"
 _SYSTEMD = "org.freedesktop.systemd1"
 
 
-def outlast_session() -> str:
-    """Let what this process starts from now on outlive the login. Returns a warning if it may not, else nothing."""
-    if "/session-" not in _cgroup():
-        return ""
-    manager = ("/org/freedesktop/login1", f"{_LOGIND}.Manager")
-    if _busctl("get-property", _LOGIND, *manager, "KillUserProcesses") != "b true" or _is_spared(manager):
-        return ""
-    user = (f"/org/freedesktop/login1/user/_{os.getuid()}", f"{_LOGIND}.User")
-    if _busctl("get-property", _LOGIND, *user, "Linger") != "b true":
-        return "systemd will end the job when SSH logs out. Run the prepare playbook, which turns lingering on."
-    if not _enter_scope():
-        return "systemd will end the job when SSH logs out, as it gave the job no scope. Install dbus-user-session."
-    return ""
+def outlast_session() -> None:
+    """Let what this process starts from now on outlive the login, if the user lingers. Otherwise nothing can."""
+    if "/session-" not in _cgroup() or _logind("KillUserProcesses") != ["true"] or _is_spared():
+        return
+    if _logind("Linger", "User", f"/user/_{os.getuid()}") == ["true"] and not _enter_scope():
+        raise Refusal(
+            "systemd would end the job at logout, and the user's own systemd gave it no scope",
+            "See `systemctl --user status` there. On Debian, install dbus-user-session.",
+        )
+
+
+def _logind(name: str, interface: str = "Manager", path: str = "") -> list[str]:
+    """The words of a property, less its type."""
+    return _busctl("get-property", _LOGIND, f"/org/freedesktop/login1{path}", f"{_LOGIND}.{interface}", name).split()[
+        1:
+    ]
 
 
 def _cgroup() -> str:
@@ -40,16 +45,13 @@ def _cgroup() -> str:
         return ""
 
 
-def _is_spared(manager: tuple[str, str]) -> bool:
+def _is_spared() -> bool:
     """As logind decides it, which spares root unless other users are excluded."""
     try:
         name = f'"{pwd.getpwuid(os.getuid()).pw_name}"'
     except KeyError:
         return False
-    excluded, only = (
-        _busctl("get-property", _LOGIND, *manager, setting).split()[2:]
-        for setting in ("KillExcludeUsers", "KillOnlyUsers")
-    )
+    excluded, only = _logind("KillExcludeUsers")[1:], _logind("KillOnlyUsers")[1:]  # A list starts with its length.
     return name in (excluded or ['"root"']) or (bool(only) and name not in only)
 
 
