@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-_TOKEN = re.compile(r"(?:^|(?<=/))\*\*+(?:/|$)|\*+|\?|\[[!^]?\]?[^\]]*\]|\\.|.", re.DOTALL)
+_TOKEN = re.compile(r"(?P<deep>(?:^|(?<=/))\*\*+(?:/|$))|\*+|\?|\[[!^]?\]?[^\]]*\]|\\.|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def parse(lines: Iterable[str], folder: str = "") -> list[Rule]:
         negated, folders_only = glob.startswith("!"), glob.endswith("/")
         glob = glob.removeprefix("!").removesuffix("/")
         start = re.escape(folder) + ("" if "/" in glob else "(?:.*/)?")
-        body = "".join(map(_translate, _TOKEN.findall(glob.removeprefix("/"))))
+        body = "".join(map(_translate, _TOKEN.finditer(glob.removeprefix("/"))))
         try:
             rules += [Rule(re.compile(start + body, re.DOTALL), negated, folders_only)] if body else []
         except re.error:  # such as a range from z to a, which Git matches with nothing
@@ -34,11 +34,12 @@ def parse(lines: Iterable[str], folder: str = "") -> list[Rule]:
     return rules
 
 
-def _translate(token: str) -> str:
-    if token.startswith("**") and token.endswith("/"):
-        return "(?:.*/)?"
+def _translate(match: re.Match[str]) -> str:
+    token = match.group()
+    if match["deep"]:
+        return "(?:.*/)?" if token.endswith("/") else ".+"
     if token.startswith("*"):
-        return "[^/]*"  # a final ** too: what lies in an ignored folder is never looked at
+        return "[^/]*"
     if token == "?":
         return "[^/]"
     if token.startswith("[") and len(token) > 2:
