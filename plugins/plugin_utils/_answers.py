@@ -53,6 +53,8 @@ class Answer:
     plan: Plan | None = None
     heal: Heal | None = None
     jobs: dict[str, NodeView] | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Encoded, so that a launch need not import what `preflight` and `report` hand on."""
     text: str = ""
     """For people, shown once all hosts have answered."""
 

@@ -27,6 +27,15 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class Invocation:
+    """What an attempt has started on a node, word for word."""
+
+    launchers: Tuple[Tuple[str, ...], ...] = ()
+    rank: Tuple[str, ...] = ()
+    workdir: str = ""
+
+
+@dataclass(frozen=True)
 class Record:
     format: int
     attempt: int
@@ -52,6 +61,8 @@ class Record:
     ended_uptime: Optional[float] = None
     extra: Dict[str, Any] = field(default_factory=dict)
     """The engine's own result keys."""
+    versions: Dict[str, str] = field(default_factory=dict)
+    invocation: Invocation = Invocation()
 
     def dumps(self) -> str:
         return json.dumps(encode(self), indent=1)

@@ -16,6 +16,7 @@ from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Cause, Kind, NodeStatus, Refusal, State
 from .._job.plan import NodePlan
+from .._job.record import Invocation
 from .._node import processes
 from . import autopsy
 from .logs import Logs, Stream
@@ -48,6 +49,7 @@ class Attempt:
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()))
         self.witness = Witness(plan.site.host, self.logs)
         self.suspect: Cause | None = None
+        self.invocation = Invocation(workdir=plan.workdir)
         self._listener: socket.socket | None = None
         self._launchers: list[_Launcher] = []
         self._ranks: list[Rank] = []
@@ -171,6 +173,8 @@ class Attempt:
             return
         self._launched = True
         for starter in self.engine.runtime.wrap(self.engine.starters(), self.plan, self._folder):
+            if starter.argv not in self.invocation.launchers:
+                self.invocation = replace(self.invocation, launchers=(*self.invocation.launchers, starter.argv))
             reader, writer = os.pipe()
             output = self.logs.add(reader, starter.name)
             with open(writer, "wb") as pipe:
@@ -199,6 +203,7 @@ class Attempt:
         for rank in self._ranks:
             if not rank.released:
                 command = self.engine.rank_command()
+                self.invocation = replace(self.invocation, rank=command.argv)
                 ours = {"PWD": self.plan.workdir, processes.TREE_VARIABLE: self._folder.root}
                 rank.send(
                     argv=command.argv,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
 
 from .._job.folder import JobFolder
@@ -28,3 +28,4 @@ class Boot:
     """No rank starts before this uptime: by then the leases of an earlier launch have run out."""
     gpus: Tuple[Gpu, ...]
     """As they were before the job."""
+    versions: Dict[str, str] = field(default_factory=dict)

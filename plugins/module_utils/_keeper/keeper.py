@@ -102,6 +102,7 @@ class Keeper:
             keeper=processes.identify(os.getpid()),
             guardian=processes.identify(os.getppid()),
             command=plan.command,
+            versions=boot.versions,
             output_dir=plan.output_dir,
             output_shared=self._link.output_shared,
         )
@@ -186,6 +187,7 @@ class Keeper:
         self._record = replace(
             record,
             node=report.node,
+            invocation=self._attempt.invocation,
             nodes=self._link.nodes,
             settled=order.settled and order.step is Step.RUN,
             state=State.RUNNING if order.settled else record.state,
@@ -202,6 +204,7 @@ class Keeper:
         return replace(
             self._record,
             node=self._attempt.node,
+            invocation=self._attempt.invocation,
             nodes=nodes,
             settled=False,
             state=outcome.state,

@@ -38,25 +38,27 @@ def parse(devices: str, applications: str) -> tuple[Gpu, ...]:
     )
 
 
-def discover(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
+def query(what: str, environ: Mapping[str, str]) -> str:
+    """Nothing where there is no nvidia-smi."""
     program = shutil.which("nvidia-smi", path=environ.get("PATH"))
     if program is None:
-        return ()
+        return ""
+    argv = [program, what, "--format=csv,noheader,nounits"]
+    try:
+        done = subprocess.run(
+            argv, capture_output=True, text=True, errors="replace", env=environ, timeout=_TIMEOUT, check=False
+        )
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"nvidia-smi gave no answer in {_TIMEOUT} s", _REMEDY) from None
+    said = (done.stdout + done.stderr).strip()
+    if done.returncode and "No devices were found" not in said:
+        raise Refusal(f"nvidia-smi failed: {said[:300] or done.returncode}", _REMEDY)
+    return done.stdout
 
-    def query(what: str) -> str:
-        argv = [program, what, "--format=csv,noheader,nounits"]
-        try:
-            done = subprocess.run(
-                argv, capture_output=True, text=True, errors="replace", env=environ, timeout=_TIMEOUT, check=False
-            )
-        except subprocess.TimeoutExpired:
-            raise Refusal(f"nvidia-smi gave no answer in {_TIMEOUT} s", _REMEDY) from None
-        said = (done.stdout + done.stderr).strip()
-        if done.returncode and "No devices were found" not in said:
-            raise Refusal(f"nvidia-smi failed: {said[:300] or done.returncode}", _REMEDY)
-        return done.stdout
 
-    return parse(query("--query-gpu=index,uuid,memory.used"), query("--query-compute-apps=gpu_uuid,pid"))
+def discover(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
+    devices = query("--query-gpu=index,uuid,memory.used", environ)
+    return parse(devices, query("--query-compute-apps=gpu_uuid,pid", environ))
 
 
 def select(present: Sequence[Gpu], visible: str | None) -> tuple[Gpu, ...]:

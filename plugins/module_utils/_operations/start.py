@@ -17,8 +17,9 @@ from .._job.record import NodeView, Record
 from .._job.settings import Settings
 from .._keeper.boot import Boot
 from .._keeper.protocol import FENCE, SLACK
-from .._node import gpus, network, processes, snapshot, storage
+from .._node import gpus, network, processes, snapshot, software, storage
 from .._node.shell import prepare_site
+from .._runtimes.base import Runtime
 from .base import Operation
 from .look import is_here, latest, view_of
 from .source import Archive
@@ -59,7 +60,7 @@ class Start(Operation[NodeView]):
             devices = self._idle_gpus(plan, had_job=earlier is not None)
             listener = self._open_link(plan, held)
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
-            spawn_keeper(boot)
+            spawn_keeper(replace(boot, versions=_versions(plan, folder)))
         return view_of(folder, self.host)
 
     def _claimable(self, folder: JobFolder) -> Record | None:
@@ -127,6 +128,19 @@ class Start(Operation[NodeView]):
             return 0
         since = earlier.ended_uptime if final and is_here(earlier) else None
         return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
+
+
+def _versions(plan: NodePlan, folder: JobFolder) -> dict[str, str]:
+    """For the report. In a container, the node's Python and MPI are not the job's."""
+    engine, found = engine_for(plan, folder), software.of_host()
+    if type(engine.runtime) is Runtime:
+        with contextlib.suppress(Refusal):
+            named = engine.runtime.program(plan.command[0], plan) or ""
+            python = named if os.path.basename(named).startswith("python") else engine.python()
+            found.update(software.of_python(python, plan.environ))
+        if plan.settings.engine != "torchrun":
+            found.update(software.of_mpi(plan.environ))
+    return found
 
 
 @dataclass(frozen=True)

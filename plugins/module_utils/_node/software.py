@@ -1,0 +1,108 @@
+"""The versions that a job would meet. They are read from files, since importing torch takes seconds."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+import shutil
+import subprocess
+from typing import Mapping, Sequence
+
+_TIMEOUT = 10
+_MARK = "muster-python "
+# The working directory is taken off the path first, so that no module of the user's stands in for these.
+_ASK_PYTHON = f"""
+import sys
+sys.path[:] = filter(None, sys.path)
+import importlib.util, json
+torch = importlib.util.find_spec("torch")
+print("\\n{_MARK}" + json.dumps([sys.version.split()[0], torch and torch.origin, sys.path]))
+"""
+_SYSTEM_LIBRARIES = (
+    "/usr/local/lib",
+    "/usr/local/cuda/lib64",
+    f"/usr/lib/{os.uname().machine}-linux-gnu",
+    "/usr/lib64",
+)
+
+
+def of_host() -> dict[str, str]:
+    return _known(kernel=os.uname().release, driver=_text("/sys/module/nvidia/version").strip())
+
+
+def find_python(environ: Mapping[str, str]) -> str | None:
+    return shutil.which("python3", path=environ.get("PATH")) or shutil.which("python", path=environ.get("PATH"))
+
+
+def of_python(python: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+    """Python's own version, and those of the torch that it would import. What cannot be found is left out."""
+    said = _output([python, "-B", "-c", _ASK_PYTHON], environ) if python else ""
+    try:
+        version, origin, path = json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0]
+    except (ValueError, TypeError):
+        return {}
+    built = _text(f"{os.path.dirname(origin)}/version.py") if origin else ""
+    cuda = _assigned("cuda", built)
+    nccl = _nccl(path, environ) if cuda else ""
+    return _known(python=version, torch=_assigned("__version__", built), cuda=cuda, nccl=nccl)
+
+
+def of_mpi(environ: Mapping[str, str]) -> dict[str, str]:
+    mpirun = shutil.which("mpirun", path=environ.get("PATH"))
+    return _known(mpi=parse_mpi(_output([mpirun, "--version"], environ)) if mpirun else "")
+
+
+def parse_mpi(said: str) -> str:
+    forms = (
+        ("Open MPI", r"\((?:Open MPI|OpenRTE)\) (\S+)"),
+        ("Intel MPI", r"Intel\(R\) MPI Library.*Version (\S+)"),
+        ("MPICH", r"HYDRA build details:\s+Version:\s+(\S+)"),
+    )
+    for name, pattern in forms:
+        match = re.search(pattern, said)
+        if match:
+            return f"{name} {match.group(1)}"
+    return ""
+
+
+def _nccl(python_path: Sequence[str], environ: Mapping[str, str]) -> str:
+    """The wheel that torch's own wheel loads, else the first library on the loader's path."""
+    prefix = [f"{environ['CONDA_PREFIX']}/lib"] if "CONDA_PREFIX" in environ else []
+    libraries = [*prefix, *filter(None, environ.get("LD_LIBRARY_PATH", "").split(":")), *_SYSTEM_LIBRARIES]
+    patterns = [f"{glob.escape(folder)}/nvidia_nccl_cu*.dist-info" for folder in python_path]
+    patterns += [f"{glob.escape(folder)}/libnccl.so.*.*.*" for folder in libraries]
+    for pattern in patterns:
+        for path in sorted(glob.glob(pattern)):
+            match = re.search(r"[0-9]+\.[0-9]+\.[0-9]+", os.path.basename(path))
+            if match:
+                return match.group()
+    return ""
+
+
+def _assigned(name: str, source: str) -> str:
+    match = re.search(rf"""^{name}\s*(?::[^=\n]*)?=\s*['"]([^'"\n]*)""", source, re.MULTILINE)
+    return match.group(1) if match else ""
+
+
+def _known(**versions: str) -> dict[str, str]:
+    return {name: version for name, version in versions.items() if version}
+
+
+def _text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read(1 << 16)
+    except OSError:
+        return ""
+
+
+def _output(argv: Sequence[str], environ: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, cwd="/", timeout=_TIMEOUT, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (done.stdout + done.stderr).decode(errors="replace")
