@@ -15,6 +15,7 @@ from ..module_utils._operations.check import Probe
 from ..module_utils._operations.ownership import require_owner
 from . import _network as network
 from ._answers import Heal, Plan
+from ._containers import image_notes
 from ._engines import ENGINES
 
 MOST_NODES = 256
@@ -124,7 +125,7 @@ def _notes(probes: Sequence[Probe]) -> tuple[str, ...]:
     for probe in probes:
         for note in probe.notes:
             hosts.setdefault(note, []).append(probe.view.host)
-    return tuple(f"{name_some(where)}: {note}" for note, where in hosts.items())
+    return (*(f"{name_some(where)}: {note}" for note, where in hosts.items()), *image_notes(probes))
 
 
 def _differences(job: Job, probes: Sequence[Probe]) -> list[str]:

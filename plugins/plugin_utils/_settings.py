@@ -7,6 +7,7 @@ from typing import Any
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.profiles import PROFILES
 from ..module_utils._job.settings import Settings
+from . import _containers as containers
 from . import _convert as convert
 from ._engines import ENGINES
 from ._source import Source, locate
@@ -44,6 +45,7 @@ JOB: dict[str, convert.Converter] = {
     "job_on_event_timeout": convert.seconds(1),
     "job_state_dir": convert.text,
     "job_log_dir": convert.text,
+    **containers.VARIABLES,
 }
 """Each is the field of Settings of the same name."""
 
@@ -92,6 +94,7 @@ def read_settings(variables: Variables, name: str, engine: str) -> tuple[Setting
     fields: dict[str, Any] = {key.removeprefix("job_"): value for key, value in variables.given(JOB).items()}
     source = _read_source(variables, has_command=bool(fields.get("command")), example=kind.example)
     fields["command"] = fields.get("command") or kind.example_command
+    fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)
     options = variables.given({**OPTIONS, **kind.variables})
     settings = Settings(

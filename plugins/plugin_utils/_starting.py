@@ -35,7 +35,7 @@ def start(step: Step, engine: str | None = None) -> dict[str, Any]:
         return {"started": False}
     launch = plan.launch
     if step.check_mode:
-        rehearsal = Rehearse(settings, step.host, launch, Archive())
+        rehearsal = Rehearse(settings, step.host, launch, Archive(), checked.probe.image)
         shown = step.remote.perform_with_source(_source(step, settings, is_heal=bool(launch.heals)), rehearsal)
         step.tell(text=describe_rehearsal(step.host, shown, settings.secret_env))
         return {"changed": True, "started": True}
@@ -46,7 +46,7 @@ def start(step: Step, engine: str | None = None) -> dict[str, Any]:
         launch = replace(launch, first_attempt=master.view.record.launch.first_attempt)
     secrets = {name: value for name, value in read_secrets(step.variables).items() if name in settings.secret_env}
     key, force = scratch.link_key(launch.id), step.variables.force
-    operation = Start(settings, step.host, launch, key, secrets, plan.doubted, plan.replace, force)
+    operation = Start(settings, step.host, launch, key, secrets, plan.doubted, plan.replace, force, checked.probe.image)
     step.tell(view=step.remote.perform(operation))
     return {"changed": True, "started": True}
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tools.lab.apptainer import ensure_apptainer
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
 
@@ -27,6 +28,12 @@ def make_job(lab):
             return job
 
         yield make
+
+
+@pytest.fixture
+def apptainer(lab):
+    """Apptainer and an image on every node. `make_job(**apptainer.settings)` runs a job in it."""
+    return ensure_apptainer(lab)
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from .._job.folder import JobFolder
 from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
-from .._node import limits
 from .._runtimes.base import Runtime, Starter
 
 
@@ -61,11 +60,11 @@ class Engine(ABC):
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """The launcher has the last word on the rendezvous, since some choose their own."""
         kept = {name: inherited[name] for name in ("MASTER_ADDR", "MASTER_PORT") if name in inherited}
-        return {**inherited, **self.plan.env, **kept, "MUSTER_NODE_RANK": str(self.identify(inherited)[1])}
+        node_rank = str(self.identify(inherited)[1])
+        return {**inherited, **self.runtime.environ(self.plan), **kept, "MUSTER_NODE_RANK": node_rank}
 
     def rank_limits(self) -> list[tuple[int, int, int]]:
-        given = self.plan.settings.ulimits
-        return limits.resolve(dict(self.runtime.default_ulimits) if given is None else given)
+        return self.runtime.rank_limits(self.plan)
 
     def rank_command(self) -> RankCommand:
         argv = self._interpreted(*self.plan.command)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 
 from .._job.model import Refusal
@@ -35,11 +34,10 @@ class Torchrun(Engine):
     def python(self) -> str:
         """The interpreter that torchrun itself would use."""
         program = self._program()
-        with contextlib.suppress(OSError), open(program, "rb") as file:
-            first_line = os.fsdecode(file.readline(512)).strip()
-            named = first_line[2:] if first_line.startswith("#!/") else ""
-            if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan):
-                return named
+        first_line = self.runtime.first_line(program, self.plan)
+        named = first_line[2:] if first_line.startswith("#!/") else ""
+        if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan):
+            return named
         return self.runtime.program(f"{os.path.dirname(program)}/python3", self.plan) or super().python()
 
     def _program(self) -> str:

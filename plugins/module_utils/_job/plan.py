@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
-from typing import Dict
+from typing import Dict, Optional, Tuple
 
+from .folder import JobFolder
+from .image import Image, Mount, on_host
 from .model import Launch, Member
 from .placeholders import expand, expand_path
 from .profiles import interface_variables, profile_variables
@@ -24,6 +27,9 @@ class Site:
     environ: Dict[str, str]
     source_dir: str = ""
     venv: str = ""
+    exported: Tuple[str, ...] = ()
+    """The variables that `job_setup` has set or changed."""
+    image: Optional[Image] = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,14 @@ class NodePlan:
     progress_file: str
     binder: str
     on_event: tuple[str, ...]
+    image: str = ""
+    image_archive: str = ""
+    runtime_args: tuple[str, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+
+    @property
+    def folder(self) -> JobFolder:
+        return JobFolder.locate(self.settings.name, self.site.host, self.settings.state_dir, self.settings.log_dir)
 
     @property
     def node_rank(self) -> int:
@@ -96,7 +110,12 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         env["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)
     values.update(env)
 
-    workdir = path(settings.workdir, "job_workdir", site.source_dir or site.home) or site.source_dir or site.home
+    def mounted(text: str) -> str:
+        return os.path.normpath(path(text, "job_mounts", site.source_dir or site.home))
+
+    mounts = tuple(Mount(mounted(m.source), mounted(m.target), m.read_only) for m in map(Mount.parse, settings.mounts))
+    start = site.source_dir or (site.image.workdir if site.image else "") or site.home
+    workdir = path(settings.workdir, "job_workdir", start) or start
     binder = settings.options.get("binder_path", BINDER_PATH) if settings.options.get("binder_enabled") else ""
     return NodePlan(
         settings=settings,
@@ -107,10 +126,14 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         env=env,
         workdir=workdir,
         output_dir=output_dir,
-        done_file=path(settings.done_file, "job_done_file", workdir),
-        progress_file=path(settings.progress_file, "job_progress_file", workdir),
+        done_file=on_host(path(settings.done_file, "job_done_file", workdir), mounts),
+        progress_file=on_host(path(settings.progress_file, "job_progress_file", workdir), mounts),
         binder=path(binder, "binder_path", site.home),
         on_event=_from_home(words(settings.on_event, "job_on_event"), site.home),
+        image=expand(settings.image, values, "job_image"),
+        image_archive=path(settings.image_archive, "job_image_archive", site.source_dir or site.home),
+        runtime_args=words(settings.runtime_args, "job_runtime_args"),
+        mounts=mounts,
     )
 
 

@@ -29,6 +29,12 @@ class Settings:
     network: str = ""
     port: Optional[int] = None
     link_port: Optional[int] = None
+    image: str = ""
+    image_archive: str = ""
+    runtime: str = ""
+    """Empty without an image."""
+    runtime_args: Tuple[str, ...] = ()
+    mounts: Tuple[str, ...] = ()
     ulimits: Optional[Dict[str, str]] = None
     start_timeout: float = 120
     stop_grace: float = 30

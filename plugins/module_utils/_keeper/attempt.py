@@ -8,9 +8,10 @@ import os
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 from dataclasses import dataclass, replace
-from typing import Callable, Iterator, Mapping
+from typing import IO, Callable, Iterator, Mapping
 
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private, write_durably
@@ -34,6 +35,18 @@ class _Launcher:
     name: str
     process: subprocess.Popen[bytes]
     output: Stream
+
+
+@contextlib.contextmanager
+def _holding(data: bytes) -> Iterator[IO[bytes] | int]:
+    """A standard input with this content. It is a nameless file, since a full pipe would block the keeper."""
+    if not data:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
 
 
 class Attempt:
@@ -172,19 +185,20 @@ class Attempt:
         if self._launched or self._halted:
             return
         self._launched = True
-        for starter in self.engine.runtime.wrap(self.engine.starters(), self.plan, self._folder):
+        runtime = self.engine.runtime
+        for starter in runtime.wrap(self.engine.starters(), self.plan, self._folder):
             if starter.argv not in self.invocation.launchers:
                 self.invocation = replace(self.invocation, launchers=(*self.invocation.launchers, starter.argv))
             reader, writer = os.pipe()
             output = self.logs.add(reader, starter.name)
-            with open(writer, "wb") as pipe:
+            with open(writer, "wb") as pipe, _holding(starter.input) as given:
                 process = subprocess.Popen(
                     starter.argv,
-                    stdin=subprocess.DEVNULL,
+                    stdin=given,
                     stdout=pipe,
                     stderr=pipe,
-                    cwd=self.engine.runtime.start_dir(self.plan),
-                    env={**self.plan.environ, **starter.env, processes.TREE_VARIABLE: self._folder.root},
+                    cwd=runtime.start_dir(self.plan),
+                    env={**runtime.start_environ(self.plan), **starter.env, processes.TREE_VARIABLE: self._folder.root},
                     start_new_session=True,
                 )
             self._launchers.append(_Launcher(starter.name, process, output))

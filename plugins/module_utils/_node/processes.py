@@ -66,7 +66,7 @@ def descendants(root: int, spare: Collection[int] = ()) -> list[Process]:
     for process in filter(None, map(read, _pids())):
         children.setdefault(process.parent, []).append(process)
     found: list[Process] = []
-    parents = [root]
+    parents = [root] if root else []  # a peer in a pid namespace that we cannot see has pid 0, the parent of init
     while parents:
         for child in children.pop(parents.pop(), []):
             if child.id.pid not in spare:

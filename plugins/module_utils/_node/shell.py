@@ -28,6 +28,7 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     home = os.path.expanduser("~")
     environ = {name: value for name, value in os.environ.items() if not name.startswith(("MUSTER_", "_MUSTER_"))}
     environ.update(MUSTER_JOB=settings.name, MUSTER_SOURCE=source_dir)
+    before = dict(environ)
     if settings.setup:
         start = f"cd {shlex.quote(_setup_dir(settings, environ, home, source_dir))} || exit"
         lines = [start, _STOP_AT_FAILURE, *settings.setup]
@@ -40,9 +41,10 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     venv = ""
     if settings.venv:
         venv = os.path.normpath(expand_path(settings.venv, environ, "job_venv", home, home))
-        environ = _activate(venv, environ, settings.start_timeout)
+        environ = environ if settings.image else _activate(venv, environ, settings.start_timeout)
     kept = {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
-    return Site(host, home, os.getuid(), kept, source_dir, venv)
+    exported = tuple(name for name in kept if kept[name] != before.get(name))
+    return Site(host, home, os.getuid(), kept, source_dir, venv, exported)
 
 
 def _setup_dir(settings: Settings, environ: dict[str, str], home: str, source_dir: str) -> str:

@@ -8,12 +8,14 @@ from typing import Any, Dict, Optional, Tuple
 
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder
+from .._job.image import Image
 from .._job.model import Cause, Launch, Member, Refusal
 from .._job.plan import plan_node
 from .._job.record import NodeView
 from .._job.settings import Settings
 from .._node import gpus, network, processes, snapshot, storage
 from .._node.shell import prepare_site
+from .._runtimes.registry import runtime_for
 from .base import Operation, refusal_for
 from .look import view_of
 from .source import Archive
@@ -34,6 +36,7 @@ class Probe:
     notes: Tuple[str, ...] = ()
     facts: Dict[str, Any] = field(default_factory=dict)
     """What the engine and the runtime want the controller to know."""
+    image: Optional[Image] = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ class Check(Operation[Probe]):
         alone = Launch("", "", "", 1, (Member(self.host, "127.0.0.1", "lo", 1),), 1, 1)
         plan = plan_node(settings, alone, site, probe.view.attempt + 1)
         storage.require_room(plan.output_dir, "job_output_dir")
+        image = runtime_for(settings).find_image(plan, folder, check_mode=self.check_mode)
+        plan = plan_node(settings, alone, replace(site, image=image), plan.attempt)
         engine = engine_for(plan, folder)
         facts = engine.check(check_mode=self.check_mode)
         devices = gpus.of_job(plan.environ)
@@ -84,9 +89,14 @@ class Check(Operation[Probe]):
             procs=settings.procs_per_node or len(devices) or 1,
             port=port,
             link_port=settings.link_port or network.free_port([port]),
-            notes=_logout_notes(),
+            notes=(*_logout_notes(), *_image_notes(image)),
             facts=facts,
+            image=image,
         )
+
+
+def _image_notes(image: Image | None) -> tuple[str, ...]:
+    return ("the image would be fetched first, so nothing in it was checked.",) if image and not image.present else ()
 
 
 def _logout_notes() -> tuple[str, ...]:

@@ -7,10 +7,11 @@ import os
 import signal
 import socket
 from dataclasses import dataclass, field, replace
-from typing import Dict, Tuple
+from typing import Dict, Optional, Tuple
 
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private
+from .._job.image import Image
 from .._job.model import Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
@@ -41,6 +42,7 @@ class Start(Operation[NodeView]):
     """Members of the earlier launch that the controller could not see end."""
     replace: bool
     force: bool
+    image: Optional[Image] = None
 
     def perform(self) -> NodeView:
         settings = self.settings
@@ -51,6 +53,7 @@ class Start(Operation[NodeView]):
             clear_remains(folder)
             launch = self._numbered(folder)
             site = prepare_site(settings, self.host, snapshot.install(folder, settings.source))
+            site = replace(site, image=self.image)
             plan = plan_node(settings, launch, site, launch.first_attempt)
             folder.lay_up_reserve()
             make_private(folder.log_dir(plan.attempt))
@@ -160,6 +163,7 @@ class Rehearse(Operation[Rehearsal]):
     host: str
     launch: Launch
     archive: Archive
+    image: Optional[Image] = None
 
     def perform(self) -> Rehearsal:
         folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
@@ -173,10 +177,11 @@ class Rehearse(Operation[Rehearsal]):
         def placed(text: str) -> str:
             return text.replace(source, folder.source) if source else text
 
-        site = prepare_site(self.settings, self.host, source)
+        site = replace(prepare_site(self.settings, self.host, source), image=self.image)
         plan = plan_node(self.settings, self.launch, site, self.launch.first_attempt)
         engine = engine_for(plan, folder)
         starters = engine.runtime.wrap(engine.starters(), plan, folder)
+        shown = {*plan.env, *(self.image.environ if self.image else ())}  # job_setup's exports may be credentials
         return Rehearsal(
             launchers=tuple(
                 tuple(map(placed, (*(f"{name}={value}" for name, value in starter.env.items()), *starter.argv)))
@@ -184,5 +189,5 @@ class Rehearse(Operation[Rehearsal]):
             ),
             command=tuple(map(placed, engine.rank_command().argv)),
             workdir=placed(plan.workdir),
-            env={name: placed(value) for name, value in plan.env.items()},
+            env={name: placed(value) for name, value in engine.runtime.environ(plan).items() if name in shown},
         )

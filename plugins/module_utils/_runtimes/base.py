@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
@@ -9,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._job.folder import JobFolder
+from .._job.image import Image
 from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
+from .._node import limits
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,15 @@ class Starter:
     name: str
     argv: tuple[str, ...]
     env: dict[str, str] = field(default_factory=dict)
+    input: bytes = b""
 
 
 class Runtime:
     default_ulimits = (("memlock", "max"),)
+
+    def find_image(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> Image | None:
+        """What the plan's site should know about the job's image. It may take a pull and a container's start."""
+        return None
 
     def program(self, name: str, plan: NodePlan) -> str | None:
         """Where the job finds this executable, if it does."""
@@ -36,6 +44,19 @@ class Runtime:
     def has_file(self, path: str, plan: NodePlan) -> bool:
         return os.path.isfile(os.path.join(plan.workdir, path))
 
+    def first_line(self, program: str, plan: NodePlan) -> str:
+        with contextlib.suppress(OSError), open(program, "rb") as file:
+            return os.fsdecode(file.readline(512)).strip()
+        return ""
+
+    def environ(self, plan: NodePlan) -> dict[str, str]:
+        """What a rank gets on top of the variables that its shim was started with."""
+        return plan.env
+
+    def rank_limits(self, plan: NodePlan) -> list[tuple[int, int, int]]:
+        given = plan.settings.ulimits
+        return limits.resolve(dict(self.default_ulimits) if given is None else given)
+
     def shim(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         """The command that stands in for a rank and asks the keeper what to run."""
         return (sys.executable, "-IS", "-Xutf8", folder.shim)
@@ -43,6 +64,9 @@ class Runtime:
     def start_dir(self, plan: NodePlan) -> str:
         """Where on the host the starters run."""
         return plan.workdir
+
+    def start_environ(self, plan: NodePlan) -> dict[str, str]:
+        return plan.environ
 
     def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
         """Raise Refusal if the job cannot run in this runtime. Returns facts for the controller."""

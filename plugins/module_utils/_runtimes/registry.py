@@ -1,4 +1,4 @@
-"""Which runtime a job's settings choose."""
+"""Which runtime a job's settings choose. A container's code is compiled only for a job that has one."""
 
 from __future__ import annotations
 
@@ -7,4 +7,8 @@ from .base import Runtime
 
 
 def runtime_for(settings: Settings) -> Runtime:
+    if settings.runtime == "apptainer":
+        from .apptainer import Apptainer  # noqa: PLC0415
+
+        return Apptainer()
     return Runtime()

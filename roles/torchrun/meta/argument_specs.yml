@@ -41,7 +41,7 @@ argument_specs:
       job_workdir:
         type: raw
         description: >-
-          The working directory on the nodes. Default: the snapshot, else the home.
+          The working directory on the nodes. Default: the snapshot, else the image's own, else the home.
       job_output_dir:
         type: raw
         description: >-
@@ -98,11 +98,34 @@ argument_specs:
         type: raw
         description: >-
           The port of the keepers' link on the master. Default: a free one from 20000 to 29999.
+      job_image:
+        type: raw
+        description: >-
+          The image to run in: a name for Docker; a SIF, sandbox or URI for Apptainer. The command, the working
+          directory and the venv are then paths inside it. Default: none.
+      job_image_archive:
+        type: raw
+        description: >-
+          A file on the nodes, written by C(docker save), from which Docker loads the image if it is missing.
+          Default: a missing image is pulled.
+      job_runtime:
+        type: raw
+        description: >-
+          V(docker) or V(apptainer). Default: V(apptainer) for a path, a C(.sif) or a URI, and else V(docker).
+      job_mounts:
+        type: raw
+        description: >-
+          What the container sees of the node besides the snapshot and the output folder, each as C(src:dst) or
+          C(src:dst:ro).
+      job_runtime_args:
+        type: raw
+        description: >-
+          More arguments for C(docker run) or C(apptainer exec). One that names a default option replaces it.
       job_ulimits:
         type: raw
         description: >-
           Limits by name, each a number in bytes or items, V(unlimited), V(max) or C(SOFT:HARD). They replace the
-          whole default set. Default: C(memlock) at V(max).
+          whole default set. Default: C(memlock) at V(max); in Docker, no limit on C(memlock) and 64 MiB of C(stack).
       job_wait:
         type: raw
         description: >-

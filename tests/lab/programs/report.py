@@ -9,6 +9,7 @@ report = {
     "argv": sys.argv[1:],
     "env": dict(os.environ),
     "cwd": os.getcwd(),
+    "in_image": os.path.exists("/etc/lab-image"),
     "prefix": sys.prefix,
     "nofile": resource.getrlimit(resource.RLIMIT_NOFILE),
 }

@@ -1,0 +1,191 @@
+"""What Docker and Apptainer have in common: all of a node's starters run in one container, which sees the job's folder.
+
+So the shims reach their keeper as on a plain host, and no variable or secret passes through the runtime.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+import shlex
+import subprocess
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Iterable, Mapping, Sequence
+
+from .._job.folder import JobFolder
+from .._job.image import Image, Lookup, Mount
+from .._job.model import Refusal
+from .._job.plan import NodePlan
+from .._node import gpus
+from .._node.processes import TREE_VARIABLE
+from . import survey
+from .base import Runtime, Starter
+
+PULL_SECONDS = 2 * 3600
+
+# These describe the host's software, and would hide or break the image's.
+_OF_THE_HOST = re.compile(
+    r"\w*PATH|LD_\w+|PYTHONHOME|VIRTUAL_ENV\w*|_*CONDA_\w+|CUDA_(HOME|ROOT)|HOME|TMPDIR|ENV|BASH_.*"
+    r"|(DOCKER|APPTAINER|SINGULARITY)\w+"
+)
+# The plan leaves these to the node's own environment where that has them.
+_OF_THE_HARDWARE = re.compile(r"(NCCL|GLOO|TP|UCX|FI)_\w+|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+
+
+def call(argv: Sequence[str], environ: Mapping[str, str], seconds: float) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, cwd="/", timeout=seconds, check=False
+        )
+    except subprocess.TimeoutExpired:
+        summary = f"{os.path.basename(argv[0])} {argv[1]} gave no answer in {seconds:g} s"
+        raise Refusal(summary, "See whether it works there by hand, or raise job_start_timeout.") from None
+
+
+def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    """The line that says why a runtime failed."""
+    lines = [line.strip() for line in done.stderr.decode(errors="replace").splitlines()]
+    telling = [line for line in lines if line and not re.match(r"(See|Run) '|INFO:|WARNING:|time=", line)]
+    return telling[-1][:600].rstrip(".") if telling else f"it exited with {done.returncode}"
+
+
+def mount_option(mount: Mount) -> str:
+    """Both runtimes read the value as a line of CSV."""
+    line = io.StringIO()
+    fields = ["type=bind", f"source={mount.source}", f"destination={mount.target}"]
+    csv.writer(line, lineterminator="").writerow([*fields, *(["readonly"] if mount.read_only else [])])
+    return f"--mount={line.getvalue()}"
+
+
+class Container(Runtime, ABC):
+    name: str
+    _found: Image | None = None
+
+    @abstractmethod
+    def _obtain(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> Image:
+        """Find the image on this node, and pull it if it is missing."""
+
+    @abstractmethod
+    def _run(self, plan: NodePlan, folder: JobFolder, image: Image, mounts: Iterable[Mount]) -> tuple[str, ...]:
+        """The words before a command that is to run in the image."""
+
+    def _remedy(self, said: str) -> str:
+        return "Check job_image, job_mounts and job_runtime_args. The image needs /bin/sh."
+
+    def find_image(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> Image:
+        for mount in plan.mounts:
+            if not os.path.exists(mount.source):
+                raise Refusal(f"{mount.source}, to be mounted, was not found", "Create it, or correct job_mounts.")
+        image = replace(self._obtain(plan, folder, check_mode=check_mode), has_gpus=bool(gpus.of_job(plan.environ)))
+        if not image.present:
+            return image
+        if not (plan.settings.workdir or plan.site.source_dir):
+            plan = replace(plan, workdir=image.workdir or plan.workdir)
+        venv, program = plan.site.venv, plan.command[0]
+        likely = ["python3", "python", "bash", f"{venv}/bin/torchrun" if venv else "torchrun", plan.binder]
+        found = self._survey(plan, image, [*filter(None, likely), program, os.path.join(".", program)])
+        if not found.has_workdir and plan.workdir not in (plan.output_dir, image.workdir):
+            summary = f"the working directory {plan.workdir} was not found in {plan.image}"
+            raise Refusal(summary, "Add it to job_mounts, or correct job_workdir.")
+        if venv and not found.has_venv:
+            raise Refusal(f"the venv {venv} was not found in {plan.image}", "Mount it, or correct or unset job_venv.")
+        if not found.has_python:
+            summary = f"{plan.image} has no Python 3.8 or later, with ctypes, on its PATH"
+            raise Refusal(summary, "Add one to the image, or name its place in job_venv.")
+        activated = {"PATH": found.path, "CONDA_PREFIX" if found.is_conda else "VIRTUAL_ENV": venv}
+        return replace(image, environ=activated if venv else {}, lookups=found.lookups)
+
+    def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
+        self._found = plan.site.image or self.find_image(plan, folder, check_mode=check_mode)
+        return {}
+
+    def program(self, name: str, plan: NodePlan) -> str | None:
+        return self._look_up(name, plan).program or None
+
+    def has_file(self, path: str, plan: NodePlan) -> bool:
+        return self._look_up(path, plan).is_file
+
+    def first_line(self, program: str, plan: NodePlan) -> str:
+        known = self._image(plan).lookups.values()
+        return next((lookup.first_line for lookup in known if lookup.program == program), "")
+
+    def shim(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
+        return (*self._python(plan), folder.shim)
+
+    def environ(self, plan: NodePlan) -> dict[str, str]:
+        site = plan.site
+        carried = {
+            name: value
+            for name, value in site.environ.items()
+            if _OF_THE_HARDWARE.fullmatch(name) or (name in site.exported and not _OF_THE_HOST.fullmatch(name))
+        }
+        return {**carried, **self._image(plan).environ, **plan.env}
+
+    def start_dir(self, plan: NodePlan) -> str:
+        return "/"
+
+    def start_environ(self, plan: NodePlan) -> dict[str, str]:
+        return dict(plan.site.environ)
+
+    def wrap(self, starters: list[Starter], plan: NodePlan, folder: JobFolder) -> list[Starter]:
+        lines = [shlex.join([*map("=".join, starter.env.items()), *starter.argv]) for starter in starters]
+        run = self._run(plan, folder, self._image(plan), self._mounts(plan, folder))
+        environ = json.dumps({**self.environ(plan), TREE_VARIABLE: folder.root})
+        return [Starter(self.name, (*run, *self._python(plan), folder.entry, *lines), input=environ.encode())]
+
+    def _mounts(self, plan: NodePlan, folder: JobFolder) -> list[Mount]:
+        return _distinct([Mount(folder.root, folder.root), *_implied_mounts(plan), *plan.mounts])
+
+    def _python(self, plan: NodePlan) -> tuple[str, ...]:
+        # No bytecode: the image's user may be root, and the keeper's code must stay the job owner's to remove.
+        return (self.program("python3", plan) or self.program("python", plan) or "python3", "-ISB", "-Xutf8")
+
+    def _image(self, plan: NodePlan) -> Image:
+        self._found = plan.site.image or self._found or self.find_image(plan, plan.folder, check_mode=False)
+        return self._found
+
+    def _look_up(self, name: str, plan: NodePlan) -> Lookup:
+        image, name = self._image(plan), _installed(name, plan)
+        if not image.present:
+            return Lookup(name, is_file=True)
+        if name not in image.lookups:
+            image.lookups.update(self._survey(plan, image, [name]).lookups)
+        return image.lookups[name]
+
+    def _survey(self, plan: NodePlan, image: Image, names: Sequence[str]) -> survey.Survey:
+        """With the job's own options, so that whatever the runtime dislikes about them shows before the launch."""
+        source = [Mount(plan.site.source_dir, plan.site.source_dir)] if plan.site.source_dir else []
+        mounts = [
+            replace(mount, target=_installed(mount.target, plan))
+            for mount in _distinct([*source, *_implied_mounts(plan), *plan.mounts])
+            if os.path.exists(mount.source)
+        ]
+        words = survey.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
+        argv = (*self._run(plan, plan.folder, image, mounts), *(_installed(word, plan) for word in words))
+        done = call(argv, plan.site.environ, plan.settings.start_timeout)
+        found = survey.parse(done.stdout)
+        if found is None:
+            said, detail = complaint(done), done.stderr.decode(errors="replace")[-2000:].strip()
+            summary = f"{self.name} cannot run {plan.image}: {said}"
+            raise Refusal(summary, self._remedy(detail), detail=detail if "\n" in detail else "")
+        return found
+
+
+def _installed(text: str, plan: NodePlan) -> str:
+    """The check has a new snapshot in a place of its own, and what it learns must hold for the final place."""
+    return text.replace(plan.site.source_dir, plan.folder.source) if plan.site.source_dir else text
+
+
+def _implied_mounts(plan: NodePlan) -> list[Mount]:
+    pycache = plan.env["PYTHONPYCACHEPREFIX"] if plan.settings.options.get("pycache_enabled") else ""
+    folders = [Mount(path, path) for path in map(os.path.normpath, filter(None, (plan.output_dir, pycache)))]
+    return [*folders, *([Mount(plan.binder, plan.binder, read_only=True)] if plan.binder else [])]
+
+
+def _distinct(mounts: Iterable[Mount]) -> list[Mount]:
+    """The last for each target, and parents first, since a later mount hides what lies below it."""
+    return sorted({mount.target: mount for mount in mounts}.values(), key=lambda mount: mount.target)

@@ -1,0 +1,40 @@
+"""What holds for a job in an image, whichever runtime has it."""
+
+import json
+
+import pytest
+
+from tools.lab.images import MOUNTS
+
+AWKWARD = """a b 'c' "d" $HOME $(id) `id` \\ , é"""
+
+
+@pytest.fixture(params=["apptainer"])
+def runtime(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_arguments_variables_secrets_and_mounts_arrive_whole(make_job, runtime):
+    job = make_job(2, **runtime.settings)
+    data = f"/shared/{job.name} data, 'a' \"b\" $c"
+    job.nodes[0].write(f"{data}/run.sh", 'echo "secret $TOKEN"; touch "${0%/*}/x"; touch made; exec python3 "$@"')
+
+    job.launch(
+        ["/in put/run.sh", "report.py", AWKWARD],
+        job_mounts=[*MOUNTS, f"{data}:/in put:ro"],
+        job_setup=[*runtime.settings.get("job_setup", []), "export FROM_SETUP=1 PYTHONPATH=/of/the/host"],
+        job_env={"TEXT": f"{AWKWARD}\nsecond line"},
+        job_secret_env={"TOKEN": "open sesame"},
+        job_wait=True,
+    ).succeeds()
+
+    assert [report["env"]["RANK"] for report in job.reports()] == ["0", "1"]
+    for report in job.reports():
+        assert (report["in_image"], report["argv"], report["prefix"]) == (True, [AWKWARD], "/opt/venv")
+        assert report["env"]["TEXT"] == f"{AWKWARD}\nsecond line"
+        assert (report["env"]["FROM_SETUP"], report["env"].get("PYTHONPATH")) == ("1", None)
+    assert "secret ********" in job.log(job.nodes[1])
+    assert "Read-only file system" in job.log(job.nodes[1])
+    assert "sesame" not in json.dumps(job.record(job.nodes[1]))
+    assert job.nodes[1].run('stat -c %U "$1/made"', job.reports()[1]["cwd"]) == "trainer\n"
+    assert not job.processes()
