@@ -5,6 +5,7 @@ ansible:
     MUSTER_LAB: molecule
 verifier:
   additional_files_or_dirs:
-    - ../../../../tests/lab/test_*.py
+    # Molecule sorts the paths. An absolute one comes after tests/, which must see the nodes before any is stopped.
+    - ${MOLECULE_PROJECT_DIRECTORY}/tests/lab/test_*.py
   options:
-    durations: 10
+    durations: "10"

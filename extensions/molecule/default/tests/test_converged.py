@@ -1,6 +1,6 @@
 """The nodes after converge and its repeat."""
 
-testinfra_hosts = ["ansible://master:workers"]
+testinfra_hosts = ["ansible://master", "ansible://workers"]
 
 
 def test_the_job_runs_once_and_not_as_root(host):
