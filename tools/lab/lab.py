@@ -8,7 +8,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -73,7 +73,10 @@ class Lab:
     @contextmanager
     def reserved(self) -> Iterator[None]:
         """Wait for the lab's other users: tests break nodes, so they take turns."""
-        with _locked(self.cache / f"{self.name}.lock"):
+        with ExitStack() as turn:
+            # flock has no queue: without this one, a run of tests takes the lab again before a waiting one wakes.
+            with _locked(self.cache / f"{self.name}.next"):
+                turn.enter_context(_locked(self.cache / f"{self.name}.lock"))
             yield
 
     def nodes(self) -> list[Node]:
