@@ -41,7 +41,7 @@ def test_arguments_and_variables_reach_the_ranks_unchanged_through_torchrun(make
 @pytest.mark.parametrize(("launcher", "program", "ranks"), [("direct", "-m package", 4), ("node", "./wrapper.sh", 2)])
 def test_modules_and_executables_run_and_a_string_is_split_but_never_run_by_a_shell(make_job, launcher, program, ranks):
     job = make_job(2, job_launcher=launcher, job_procs_per_node=2, job_wait=True)
-    job.launch(f"{program} 'a b' $HOME ; >file").succeeds()
+    job.launch(f"{program} 'a b' $HOME ';' >file").succeeds()
 
     assert [report["argv"] for report in job.reports()] == [["a b", "$HOME", ";", ">file"]] * ranks
     assert [report["env"]["RANK"] for report in job.reports()] == [str(rank) for rank in range(ranks)]

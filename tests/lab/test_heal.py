@@ -12,8 +12,8 @@ def hosts(result):
 
 
 @pytest.mark.parametrize("fault", ["stop", "cut_power"])
-@pytest.mark.parametrize(("where", "state"), [(2, "failed"), (0, "lost")], ids=["worker", "master"])
-def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spare(make_job, fault, where, state):
+@pytest.mark.parametrize("where", [2, 0], ids=["worker", "master"])
+def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spare(make_job, fault, where):
     job = make_job(3, spares=1, job_lease=3)
     dead, (spare,) = job.nodes[where], job.spares
     job.launch(FINISH_WHEN_HEALED).succeeds()
@@ -26,7 +26,7 @@ def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spa
     assert (result["state"], result["attempt"]) == ("succeeded", 2)
     assert set(hosts(result)) == {node.name for node in [*job.nodes, spare] if node != dead}
     past = result["history"][0]
-    assert (past["state"], past["cause"]["kind"], past["cause"]["host"]) == (state, "lost", dead.name)
+    assert (past["state"], past["cause"]["kind"], past["cause"]["host"]) == ("lost", "lost", dead.name)
     assert "is up in attempt 2" in job.log(spare, 2)
     assert puppets.pauses(job)[0] > 0
 

@@ -56,19 +56,20 @@ def test_green_means_that_every_rank_has_started_and_the_printed_lines_can_be_pa
     launch = job.launch("puppet.py").succeeds()
     assert [len(job.ranks(node, "puppet.py")) for node in job.nodes] == [2, 2]
 
-    def paste(pattern, **options):
-        line = re.search(pattern, launch.output).group()
-        return subprocess.Popen(
-            shlex.split(line), cwd=ROOT, env=job.controller.environment, stdin=subprocess.DEVNULL, **options
-        )
+    def paste(pattern, into):
+        argv = shlex.split(re.search(pattern, launch.output).group())
+        with (tmp_path / into).open("w") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            return subprocess.Popen(argv, cwd=ROOT, env=job.controller.environment, **streams)
 
-    with (tmp_path / "tail").open("w") as output, paste(r"ssh .*tail .*-F.*", stdout=output) as tail:
+    with paste(r"ssh .*tail .*-F.*", "tail") as tail:
         try:
             until(lambda: "rank 0 is up" in (tmp_path / "tail").read_text())
         finally:
             tail.kill()
-    assert b"running" in paste(r"ansible-playbook .*\bstatus\b.*", stdout=subprocess.PIPE).communicate()[0]
-    assert paste(r"ansible-playbook .*\bstop\b.*").wait() == 0
+    assert paste(r"ansible-playbook .*\bstatus\b.*", "status").wait() == 0
+    assert f"{job.name}: running" in (tmp_path / "status").read_text()
+    assert paste(r"ansible-playbook .*\bstop\b.*", "stop").wait() == 0
     job.await_end()
     assert puppets.started(job) == [(1, 0), (1, 1), (1, 2), (1, 3)]
 
