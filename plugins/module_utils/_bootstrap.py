@@ -4,6 +4,9 @@ So an operation leaves no file behind, and works on a full disk and in a read-on
 in order to say that it is too old.
 """
 
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
 import importlib
 import importlib.machinery
 import json

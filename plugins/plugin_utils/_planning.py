@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..module_utils._job.codec import encode
-from ..module_utils._job.model import Launch, Member, Refusal, State
+from ..module_utils._job.model import Cause, Launch, Member, Refusal, State
 from ..module_utils._job.record import NodeView
 from ..module_utils._job.result import Job, merge
 from ..module_utils._operations.check import Probe
@@ -86,7 +86,7 @@ def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force:
 def _new_launch(probes: Sequence[Probe], launch_id: str, owner: str) -> Launch:
     for probe in probes:
         if probe.problem:
-            raise _with_contrast(probe, probes)
+            raise _with_contrast(probe.view.host, probe.problem, probes)
     master = probes[0]
     for probe in probes[1:]:
         mine, theirs = probe.settings.variables(), master.settings.variables()
@@ -102,10 +102,8 @@ def _new_launch(probes: Sequence[Probe], launch_id: str, owner: str) -> Launch:
     return Launch(launch_id, launch_id, owner, attempt, members, master.port, master.link_port)
 
 
-def _with_contrast(probe: Probe, probes: Sequence[Probe]) -> Refusal:
+def _with_contrast(host: str, problem: Cause, probes: Sequence[Probe]) -> Refusal:
     """The first node's problem, with the nodes that share it or are free of it."""
-    problem = probe.problem
-    assert problem
     same = [each.view.host for each in probes if each.problem and each.problem.summary == problem.summary]
     fine = [each.view.host for each in probes if not each.problem]
     contrast = "; ".join(

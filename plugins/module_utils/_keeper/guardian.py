@@ -100,7 +100,7 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
             data = os.read(pipe, _LEASE_END.size * 512)
             if not data:
                 return
-            (lease_end,) = _LEASE_END.unpack(data[-_LEASE_END.size :])
+            (lease_end,) = _LEASE_END.unpack(data[len(data) - _LEASE_END.size :])
         elif left <= 0:
             return
 

@@ -4,6 +4,9 @@ It stays until the keeper lets it go, so the launcher never sees a rank end and 
 rules. If the keeper vanishes, it kills the rank. It starts once for each rank, so it imports little.
 """
 
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import array
