@@ -15,3 +15,7 @@ argument_specs:
       binder_source:
         description: Your own script, on the controller. By default, the collection's.
         type: str
+      prepare_state:
+        description: V(absent) undoes every role of the C(prepare) playbook.
+        type: str
+        choices: ["", present, absent]

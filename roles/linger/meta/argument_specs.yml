@@ -15,3 +15,7 @@ argument_specs:
         description: Whether to become root for a change that needs it. V(auto) does where sudo needs no password.
         type: raw
         default: auto
+      prepare_state:
+        description: V(absent) undoes every role of the C(prepare) playbook.
+        type: str
+        choices: ["", present, absent]

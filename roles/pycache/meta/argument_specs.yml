@@ -11,3 +11,7 @@ argument_specs:
       pycache_dir:
         description: The folder, on a local disk. By default C(/var/tmp/muster-pycache-UID).
         type: str
+      prepare_state:
+        description: V(absent) undoes every role of the C(prepare) playbook.
+        type: str
+        choices: ["", present, absent]

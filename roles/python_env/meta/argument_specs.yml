@@ -23,3 +23,7 @@ argument_specs:
         description: More arguments for C(pip install), as a list or as text.
         type: raw
         default: []
+      prepare_state:
+        description: V(absent) undoes every role of the C(prepare) playbook.
+        type: str
+        choices: ["", present, absent]
