@@ -25,4 +25,6 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - pyproject.toml
+  - requirements-*.txt
+  - venv*
   - "*.tar.gz"

@@ -17,12 +17,12 @@ from tools.lab.lab import ROOT
 class Play:
     """One run of ansible-playbook."""
 
-    def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str], workdir: Path) -> None:
         self._folder = folder
         with (folder / "output").open("w") as output:
             self._process = subprocess.Popen(
                 argv,
-                cwd=ROOT,
+                cwd=workdir,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -94,6 +94,7 @@ class Controller:
             "LC_ALL": "C.UTF-8",
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
+        self.workdir = ROOT
         self._plays: list[Play] = []
 
     def start(self, playbook: str | Path, options: Sequence[str], variables: Mapping[str, Any]) -> Play:
@@ -103,7 +104,7 @@ class Controller:
         extra.write_text(json.dumps({"job_result_file": str(folder / "result.json"), **variables}, ensure_ascii=False))
         path = playbook if "." in str(playbook) else f"playbooks/{playbook}.yml"
         argv = ["ansible-playbook", str(path), "-i", str(self.inventory), "-e", f"@{extra}", *options]
-        self._plays.append(Play(argv, folder, self.environment))
+        self._plays.append(Play(argv, folder, self.environment, self.workdir))
         return self._plays[-1]
 
     def hang_up(self) -> None:

@@ -1,0 +1,67 @@
+"""What some tests need beside the development venv. Each is named by a hash of its recipe, and built once."""
+
+import fcntl
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tools.lab.lab import ROOT, Lab
+
+ANSIBLE_PACKAGE = "ansible==12.3.0"
+
+
+def venv(*requirements: str) -> Path:
+    """The bin folder of a venv with these packages."""
+
+    def build(folder: Path) -> None:
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        _pip("--python", folder / "bin/python", "install", "--quiet", "--no-compile", *requirements)
+
+    return _once("venv", [sys.version, *requirements], build) / "bin"
+
+
+def ansible_tools() -> Path:
+    """galaxy-importer's pins conflict with the development venv's, so it and its like have one of their own."""
+    return venv(*(ROOT / "requirements-tools.txt").read_text().split())
+
+
+def conda_python(version: str) -> Path:
+    def build(folder: Path) -> None:
+        installer = venv("py-rattler==0.28.*") / "python"
+        subprocess.run([installer, ROOT / "tools/conda_prefix.py", folder, f"python={version}"], check=True)
+
+    return _once("python", [version], build) / "bin/python"
+
+
+def awx_collection() -> Path:
+    """A collections path with awx.awx alone, out of the `ansible` package: the tests do without Galaxy."""
+
+    def build(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            _pip("download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch, ANSIBLE_PACKAGE)
+            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+                wheel.extractall(folder, [n for n in wheel.namelist() if n.startswith("ansible_collections/awx/")])
+
+    return _once("awx", [ANSIBLE_PACKAGE], build)
+
+
+def _pip(*words: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", *words], check=True)
+
+
+def _once(kind: str, recipe: list[str], build: Callable[[Path], None]) -> Path:
+    digest = hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:12]
+    folder = Lab.from_environment().cache / "tools" / f"{kind}-{digest}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".ready").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            (folder / ".ready").touch()
+    return folder
