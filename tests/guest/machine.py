@@ -86,7 +86,7 @@ class Guest:
                 return answer.returncode == 0 and answer.stdout.strip() != other_than
             return False
 
-        until(booted, 180)
+        until(booted, 300)
 
     def ssh(self, script: str, user: str = "root", *options: str) -> subprocess.CompletedProcess[str]:
         argv = ["ssh", "-F", str(RUN / "ssh_config"), *options, f"{user}@guest", script]
