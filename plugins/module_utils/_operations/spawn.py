@@ -14,6 +14,7 @@ from .._job.folder import JobFolder, make_private
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot
 from .._keeper.masking import mask
+from .._node.logout import outlast_session
 from .base import NODE_CODE
 
 _MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from muster_node._keeper.guardian import main; main()"
@@ -22,6 +23,7 @@ _MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from muster_node._keeper.g
 def spawn_keeper(boot: Boot) -> None:
     """Returns once the keeper has written its first record."""
     _install(boot.folder)
+    outlast_session()
     keeper = subprocess.run(
         [sys.executable, "-IS", "-Xutf8", "-c", _MAIN, boot.folder.code],
         input=json.dumps(encode(boot)).encode(),
