@@ -43,7 +43,8 @@ def _check(step: Step) -> dict[str, Any]:
         settings, source = _given(step, step.options["engine"] or "torchrun")
     if len(hosts) > MOST_NODES:
         raise Refusal(f"the job has {len(hosts)} nodes, and {MOST_NODES} is the most", "Use the slurm playbook.")
-    check = Check(settings, step.host, step.host == hosts[0], step.variables.force, step.check_mode, Archive())
+    is_master, force = step.host == hosts[0], step.variables.force
+    check = Check(settings, step.host, is_master, force, step.check_mode, Archive(), step.remote.ssh_port)
     probe = step.remote.perform_with_source(source, check)
     step.tell(probe=probe, view=probe.view)
     return {"name": settings.name, "procs": probe.procs}

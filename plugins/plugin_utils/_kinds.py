@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..module_utils._job.model import Member
 from ..module_utils._job.settings import Settings
+from ..module_utils._operations.check import Probe
 from ._convert import Converter
 
 
@@ -17,5 +19,6 @@ class EngineKind:
     variables: Mapping[str, Converter] = field(default_factory=dict)
     """Its own variables, which become `Settings.options`."""
     validate: Callable[[Settings], None] = lambda _settings: None
+    validate_gang: Callable[[Sequence[Probe], Sequence[Member]], None] = lambda _probes, _members: None
     runs_again: bool = False
     """A benchmark: one that has ended is always run anew."""

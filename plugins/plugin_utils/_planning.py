@@ -95,11 +95,16 @@ def _new_launch(probes: Sequence[Probe], launch_id: str, owner: str) -> Launch:
                 summary = f"{name} is {mine[name]!r} there, but {theirs[name]!r} on {master.view.host}"
                 raise Refusal(summary, "Set it once for the whole job.", host=probe.view.host)
     members = tuple(
-        Member(view.host, address.ip, address.interface, probe.procs, view.record.launch.id if view.record else "")
-        for probe, view, address in zip(probes, (each.view for each in probes), network.choose(probes), strict=True)
+        Member(probe.view.host, address.ip, address.interface, probe.procs, _launch_on_record(probe), probe.login)
+        for probe, address in zip(probes, network.choose(probes), strict=True)
     )
+    ENGINES[master.settings.engine].validate_gang(probes, members)
     attempt = max(probe.view.attempt for probe in probes) + 1
     return Launch(launch_id, launch_id, owner, attempt, members, master.port, master.link_port)
+
+
+def _launch_on_record(probe: Probe) -> str:
+    return probe.view.record.launch.id if probe.view.record else ""
 
 
 def _with_contrast(host: str, problem: Cause, probes: Sequence[Probe]) -> Refusal:

@@ -57,6 +57,11 @@ class Remote:
         if self.login:
             self._watch_connection()
 
+    @property
+    def ssh_port(self) -> int:
+        """0 where the connection is not by ssh."""
+        return int(self._connection.get_option("port") or 22) if "ssh" in self._connection.transport else 0
+
     def perform(self, operation: Operation[R]) -> R:
         """Request, secrets and code all go by standard input, so none is on a command line or a disk."""
         bootstrap = (_NODE_CODE / "_bootstrap.py").read_bytes()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from ..module_utils._job.model import Refusal
@@ -43,7 +42,7 @@ def start(step: Step, engine: str | None = None) -> dict[str, Any]:
         master = unseal(step.options["master"])
         if not (master and master.view and master.view.record and master.view.record.launch.id == launch.id):
             raise Refusal("the master has not been started", "Start it first, and pass its result as master.")
-        launch = replace(launch, first_attempt=master.view.record.launch.first_attempt)
+        launch = master.view.record.launch
     secrets = {name: value for name, value in read_secrets(step.variables).items() if name in settings.secret_env}
     key, force = scratch.link_key(launch.id), step.variables.force
     operation = Start(settings, step.host, launch, key, secrets, plan.doubted, plan.replace, force, checked.probe.image)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Mapping
 
 from .._job.folder import JobFolder
-from .._job.model import Refusal
+from .._job.model import Cause, Launch, Login, Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
 from .._runtimes.base import Runtime, Starter
@@ -49,6 +49,14 @@ class Engine(ABC):
         self.rank_limits()
         return facts
 
+    def login(self, inventory_port: int) -> Login:
+        """How the master's starter would reach this node. The port is 0 where Ansible does not use ssh."""
+        return Login()
+
+    def equip(self) -> Launch:
+        """Lay out what the node needs until `release`. What the master adds to the launch reaches the workers."""
+        return self.plan.launch
+
     @property
     def local_ranks(self) -> int:
         return self.plan.member.procs
@@ -74,6 +82,14 @@ class Engine(ABC):
                 raise Refusal(f"{self.plan.binder} was not found", "Run the prepare playbook, or correct binder_path.")
             argv = (self.plan.binder, *argv)
         return RankCommand(argv, signal_group=not is_python)
+
+    def is_tidying(self) -> bool:
+        """Whether a process here that another node's starter brought up has yet to end by itself."""
+        return False
+
+    def explain(self, cause: Cause, output: str) -> Cause:
+        """Why a starter ended, where the engine reads its output better than the general rules do."""
+        return cause
 
     def results(self) -> dict[str, Any]:
         """The engine's own result keys, once an attempt has ended."""

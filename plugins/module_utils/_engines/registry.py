@@ -15,6 +15,11 @@ LAUNCHERS: dict[str, type[Engine]] = {"torchrun": Torchrun, "direct": Direct, "n
 
 
 def _engine_class(settings: Settings) -> type[Engine]:
+    # Imported only for the jobs that use them, since a node compiles what each operation imports.
+    if settings.engine == "mpirun":
+        from .mpirun import Mpirun  # noqa: PLC0415
+
+        return Mpirun
     return LAUNCHERS[settings.launcher]
 
 

@@ -114,6 +114,11 @@ class JobFolder:
         return f"{self.root}/ranks.sock"
 
     @property
+    def mpi(self) -> str:
+        """The key and the scripts of an mpirun job, while it runs."""
+        return f"{self.root}/mpi"
+
+    @property
     def keeper_log(self) -> str:
         """Empty, unless the keeper itself has failed."""
         return f"{self.root}/keeper.log"

@@ -59,6 +59,17 @@ class Refusal(Exception):  # noqa: N818 - an answer to the user, not a fault of 
 
 
 @dataclass(frozen=True)
+class Login:
+    """How a launcher on the master reaches a node by ssh. Empty for engines that have no such launcher."""
+
+    user: str = ""
+    port: int = 0
+    host_keys: Tuple[str, ...] = ()
+    folder: str = ""
+    """Where the node keeps the scripts that the launcher runs."""
+
+
+@dataclass(frozen=True)
 class Member:
     host: str
     address: str
@@ -66,6 +77,7 @@ class Member:
     procs: int
     follows: str = ""
     """The launch that this host had on record when it was checked. Its claim fails if that has changed."""
+    login: Login = field(default_factory=Login)
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,8 @@ class Launch:
     heals: int = 0
     passed_over: Dict[str, str] = field(default_factory=dict)
     """Hosts that a heal has replaced, and why."""
+    public_key: str = ""
+    """Of the key with which the master logs in to the workers, if it does."""
 
     @property
     def master(self) -> Member:

@@ -60,7 +60,7 @@ class Attempt:
         with contextlib.suppress(OSError):  # the logs wait in memory until there is room
             make_private(folder.log_dir(plan.attempt))
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()))
-        self.witness = Witness(plan.site.host, self.logs)
+        self.witness = Witness(plan.site.host, self.logs, self.engine.explain)
         self.suspect: Cause | None = None
         self.invocation = Invocation(workdir=plan.workdir)
         self._listener: socket.socket | None = None
@@ -157,7 +157,8 @@ class Attempt:
     @property
     def _swept(self) -> bool:
         launchers_left = any(launcher.process.poll() is None for launcher in self._launchers)
-        return all(rank.closed for rank in self._ranks) and not (self.engine.ends_by_itself and launchers_left)
+        closed = all(rank.closed for rank in self._ranks)
+        return closed and not (self.engine.ends_by_itself and (launchers_left or self.engine.is_tidying()))
 
     @contextlib.contextmanager
     def _starting(self) -> Iterator[None]:

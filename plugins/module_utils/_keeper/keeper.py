@@ -226,6 +226,8 @@ class Keeper:
         record = self._ended(order.outcome, self._link.nodes)
         self._journal.put(record)
         self._outputs.remove_marker()
+        with contextlib.suppress(OSError):  # the guardian does this too, if it is still there
+            self._attempt.engine.release(self._boot.settings, self._boot.folder)
         timeout = self._boot.settings.on_event_timeout
         self._tell_guardian(uptime() + SLACK + timeout + _LAST_RECORD_SECONDS)
         # Where the master has gone without a word, the first worker speaks for the job.

@@ -17,8 +17,8 @@ _AWAIT_OUTPUT = 5.0
 
 
 class Witness:
-    def __init__(self, host: str, logs: Logs) -> None:
-        self._host, self._logs = host, logs
+    def __init__(self, host: str, logs: Logs, explain: Callable[[Cause, str], Cause]) -> None:
+        self._host, self._logs, self._explain = host, logs, explain
         self._pending: list[tuple[int, float, Callable[[], None]]] = []
         self._oom_counts = [oom_kills()] * 2
         self._next_count = 0.0
@@ -41,7 +41,7 @@ class Witness:
             cause, weight = diagnose(name, code, output.tail, oom_killed=self._oom_killed())
             if not started and code >= 0:
                 cause = replace(cause, kind=Kind.START, remedy=f"It started no rank. See the node's log for {name}.")
-            self.note(cause, weight, now)
+            self.note(self._explain(cause, output.tail), weight, now)
 
         self._pending.append((self._logs.catch_up(), now, judge))
 

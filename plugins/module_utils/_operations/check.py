@@ -9,7 +9,7 @@ from typing import Any, Dict, Optional, Tuple
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder
 from .._job.image import Image
-from .._job.model import Cause, Launch, Member, Refusal
+from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.plan import plan_node
 from .._job.record import NodeView
 from .._job.settings import Settings
@@ -33,6 +33,7 @@ class Probe:
     procs: int = 1
     port: int = 0
     link_port: int = 0
+    login: Login = field(default_factory=Login)
     notes: Tuple[str, ...] = ()
     facts: Dict[str, Any] = field(default_factory=dict)
     """What the engine and the runtime want the controller to know."""
@@ -47,6 +48,8 @@ class Check(Operation[Probe]):
     force: bool
     check_mode: bool
     archive: Archive
+    ssh_port: int = 0
+    """The inventory's, or 0 where Ansible reaches the node in another way."""
 
     def perform(self) -> Probe:
         settings = self.settings
@@ -89,6 +92,7 @@ class Check(Operation[Probe]):
             procs=settings.procs_per_node or len(devices) or 1,
             port=port,
             link_port=settings.link_port or network.free_port([port]),
+            login=engine.login(self.ssh_port),
             notes=(*_logout_notes(), *_image_notes(image)),
             facts=facts,
             image=image,

@@ -48,7 +48,7 @@ class Start(Operation[NodeView]):
         settings = self.settings
         folder = JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
         self._revoke(folder)
-        with folder.locked(), contextlib.ExitStack() as held:
+        with folder.locked(), contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
             earlier = self._claimable(folder)
             clear_remains(folder)
             launch = self._numbered(folder)
@@ -62,8 +62,12 @@ class Start(Operation[NodeView]):
                 storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
             devices = self._idle_gpus(plan, had_job=earlier is not None)
             listener = self._open_link(plan, held)
+            engine = engine_for(plan, folder)
+            undo.callback(engine.release, settings, folder)
+            launch = engine.equip()
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
             spawn_keeper(replace(boot, versions=_versions(plan, folder)))
+            undo.pop_all()
         return view_of(folder, self.host)
 
     def _claimable(self, folder: JobFolder) -> Record | None:

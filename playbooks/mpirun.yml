@@ -1,0 +1,9 @@
+---
+- name: Launch an MPI job
+  hosts: "{{ query('muster.train.hosts', 'master', 'workers') }}"
+  gather_facts: false
+  tasks:
+    - name: Launch
+      ansible.builtin.import_role:
+        name: muster.train.mpirun
+        rolespec_validate: false  # The role's first step checks more, and costs no task of its own.

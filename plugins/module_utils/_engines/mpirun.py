@@ -1,0 +1,187 @@
+"""The master's mpirun starts a daemon on each worker, and the daemons start the shims.
+
+mpirun has one command line for all nodes, whose paths, users and interfaces may differ. So each node writes its own
+scripts, `daemon` and `rank`, and the master's `agent` runs a worker's `daemon` where mpirun would call ssh.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Mapping
+
+from .._job.folder import JobFolder
+from .._job.model import Cause, Launch, Login, Member, Refusal
+from .._job.settings import Settings
+from .._node import processes
+from .._node.ssh_access import AUTHORIZED_KEYS, Access, find_login
+from .._runtimes.base import Starter
+from . import open_mpi
+from .base import Engine
+
+_AGENT = "muster-agent"
+_RANK_SCRIPT = "_MUSTER_RANK"
+_NO_LOGIN = "muster: no login on "
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
+_FOR_THE_DAEMON = (*_SEARCH_PATHS, "HOME", "USER", "LOGNAME", "TMPDIR")
+_OF_OPEN_MPI = ("OMPI_", "OPAL_", "PRTE_", "PMIX_", "HWLOC_")
+
+# The arguments are an address and shell text: the master's paths, which are dropped, the daemon's name, its options.
+_AGENT_SCRIPT = """\
+#!/bin/sh
+address=$1
+case $address in
+{cases}esac
+while [ $# -gt 1 ]; do
+    case $1 in *orted | *prted) break ;; esac
+    shift
+done
+shift
+while [ $# -gt 0 ]; do
+    case "$1 ${{2-}}" in
+        *'mca oob_tcp_if_include' | *'mca prte_if_include') shift 2 ;;
+        '--daemonize '* | ') '*) ;;
+        *) command="$command $1" ;;
+    esac
+    shift
+done
+{client} -n "$address" "$command"
+code=$?
+[ $code != 255 ] || echo "{no_login}$host" >&2
+exit $code
+"""
+
+
+class Mpirun(Engine):
+    starts_early = False
+    ends_by_itself = True
+
+    def check(self, *, check_mode: bool) -> dict[str, Any]:
+        if ":" in self._access.folder:
+            raise Refusal(f"mpirun cannot use {self.folder.root}, which has a colon", "Choose another job_state_dir.")
+        return {**super().check(check_mode=check_mode), "open_mpi": self._mpi.version}
+
+    def login(self, inventory_port: int) -> Login:
+        return find_login(self._access.folder, self.plan.settings.options.get("mpi_ssh_port", 0), inventory_port)
+
+    def equip(self) -> Launch:
+        plan, access, launch = self.plan, self._access, self.plan.launch
+        access.remove()
+        access.write("rank", self._rank_script())
+        workers = self._daemon_hosts[1:]
+        if plan.node_rank == 0:
+            access.write(_AGENT, self._agent_script(workers))
+            if workers:
+                access.introduce(launch.master, workers)
+                return replace(launch, public_key=access.make_key())
+        elif plan.member in workers:
+            access.write("daemon", self._daemon_script())
+            keys_file = plan.settings.options.get("mpi_ssh_authorized_keys", AUTHORIZED_KEYS)
+            access.admit(launch.public_key, launch.master, keys_file)
+        return launch
+
+    def starters(self) -> list[Starter]:
+        plan = self.plan
+        if plan.node_rank:
+            return []
+        given = plan.settings.options.get("mpirun_args", ())
+        named = {word.partition("=")[0].lstrip("-") for word in given}
+        # One core for each rank, Open MPI's default, would starve its threads and leave the binder no choice.
+        defaults = {"map-by": "slot", "bind-to": "none"}
+        slots = (f"{first.address}:{sum(each.procs for each in self._at(first))}" for first in self._daemon_hosts)
+        argv = (
+            *(self._mpi.mpirun, "--host", ",".join(slots), "-np", str(plan.world_size), "--wdir", "/"),
+            *(word for name, value in defaults.items() if name not in named for word in (f"--{name}", value)),
+            *given,
+            *("/bin/sh", "-c", f'. "${_RANK_SCRIPT}"'),
+        )
+        env = {
+            **self._mpi.launch_settings(_AGENT, len(self._daemon_hosts)),
+            **self._daemon_settings(),
+            # By the PATH, since Open MPI splits its agent's name at spaces.
+            "PATH": f"{plan.environ.get('PATH', os.defpath)}:{self._access.folder}",
+        }
+        return [Starter("mpirun", argv, env)]
+
+    def identify(self, inherited: Mapping[str, str]) -> tuple[int, int]:
+        return int(inherited["OMPI_COMM_WORLD_RANK"]), self.plan.node_rank
+
+    def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        plan = self.plan
+        # Open MPI puts its own folders on the search paths, and hands on the master's interface.
+        theirs = {name: value for name, value in inherited.items() if name not in (*_SEARCH_PATHS, _RANK_SCRIPT)}
+        environ = {**plan.environ, **theirs, **plan.env}
+        for name in ("OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"):
+            environ.update({name: plan.member.interface} if name in environ else {})
+        has_rdma = bool(open_mpi.rdma_devices())
+        return {**environ, **open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)}
+
+    def is_tidying(self) -> bool:
+        pid = self._access.read("daemon.pid").strip()
+        return bool(pid) and any(str(process.id.pid) == pid for process in processes.tagged(self.folder.root))
+
+    def explain(self, cause: Cause, output: str) -> Cause:
+        lines = [line.strip() for line in output.splitlines() if line.strip(" -")]
+        for before, line in zip(["", *lines], lines):
+            if line.startswith(_NO_LOGIN):
+                summary = f"mpirun's ssh to {line[len(_NO_LOGIN) :]} failed: {before}"
+                remedy = "Check that sshd there is reached over job_network; see mpi_ssh_port, mpi_ssh_authorized_keys."
+                return replace(cause, summary=summary, remedy=remedy)
+        if (cause.exit_code or 0) > 0 and lines:  # Open MPI puts its point first, and ends with a rule
+            summary = f"mpirun exited with {cause.exit_code}: {' '.join(lines[:2])[:300]}"
+            return replace(cause, summary=summary, detail="\n".join(lines[:20]))
+        return cause
+
+    @classmethod
+    def release(cls, settings: Settings, folder: JobFolder) -> None:
+        Access(folder.mpi).remove()
+
+    @property
+    def _access(self) -> Access:
+        return Access(self.folder.mpi)
+
+    @cached_property
+    def _mpi(self) -> open_mpi.OpenMpi:
+        return open_mpi.OpenMpi.find(self.plan.environ)
+
+    @property
+    def _daemon_hosts(self) -> list[Member]:
+        """Hosts of the inventory that are one machine share the daemon of the first."""
+        first: dict[str, Member] = {}
+        for member in self.plan.launch.members:
+            first.setdefault(member.address, member)
+        return list(first.values())
+
+    def _at(self, host: Member) -> list[Member]:
+        return [member for member in self.plan.launch.members if member.address == host.address]
+
+    def _daemon_settings(self) -> dict[str, str]:
+        network = self._mpi.control_network(self.plan.member.interface)
+        return {**network, **open_mpi.as_root(), _RANK_SCRIPT: f"{self._access.folder}/rank"}
+
+    def _agent_script(self, workers: list[Member]) -> str:
+        cases = ""
+        for worker in workers:
+            command = shlex.join(["exec", "/bin/sh", f"{worker.login.folder}/daemon"])
+            where = f"{worker.host} ({worker.login.user}@{worker.address} port {worker.login.port})"
+            cases += f"    {worker.address}) host={shlex.quote(where)} command={shlex.quote(command)} ;;\n"
+        return _AGENT_SCRIPT.format(cases=cases, client=shlex.quote(self._access.client), no_login=_NO_LOGIN)
+
+    def _daemon_script(self) -> str:
+        """Only what Open MPI needs is written down: the rest of the environment may hold credentials."""
+        environ = self.plan.environ
+        kept = {name: environ[name] for name in environ if name in _FOR_THE_DAEMON or name.startswith(_OF_OPEN_MPI)}
+        variables = {**kept, **self._daemon_settings(), processes.TREE_VARIABLE: self.folder.root}
+        words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), self._mpi.daemon]
+        return f'echo $$ >{shlex.quote(self._access.folder)}/daemon.pid\nexec {shlex.join(words)} "$@"\n'
+
+    def _rank_script(self) -> str:
+        neighbours = self._at(self.plan.member)
+        place = neighbours.index(self.plan.member) + 1
+        script = ""
+        for following in neighbours[place : place + 1]:
+            ours, theirs = sum(each.procs for each in neighbours[:place]), f"{following.login.folder}/rank"
+            script += f'[ "$OMPI_COMM_WORLD_LOCAL_RANK" -lt {ours} ] || . {shlex.quote(theirs)}\n'
+        return f"{script}exec {shlex.join(self.runtime.shim(self.plan, self.folder))}\n"

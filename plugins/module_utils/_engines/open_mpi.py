@@ -1,0 +1,98 @@
+"""A node's Open MPI, and the settings whose names differ between its releases."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from typing import Mapping
+
+from .._job.model import Refusal
+
+_REMEDY = "Install Open MPI 4 or 5 there, or bring it onto the PATH with job_venv or job_setup."
+_VERSION_SECONDS = 30
+_RDMA_DEVICES = "/sys/class/infiniband"
+_WITHOUT_RDMA = {"tcp", "sm", "shm", "mm", "posix", "sysv", "cma", "knem", "xpmem", "self"}
+_OF_A_GPU = ("cuda", "gdr", "rocm")
+
+
+@dataclass(frozen=True)
+class OpenMpi:
+    mpirun: str
+    daemon: str
+    version: str
+
+    @classmethod
+    def find(cls, environ: Mapping[str, str]) -> OpenMpi:
+        path = environ.get("PATH", os.defpath)
+        mpirun = shutil.which("mpirun", path=path)
+        if mpirun is None:
+            raise Refusal("mpirun was not found", _REMEDY)
+        said = _ask_version(mpirun, environ)
+        version = re.search(r"\((?:Open MPI|OpenRTE)\) ([45]\.\S+)", said)
+        if version is None:
+            raise Refusal(f"{mpirun} is not Open MPI 4 or 5: it says {said.strip()[:100]!r}", _REMEDY)
+        name = "orted" if version[1].startswith("4") else "prted"
+        beside = [os.path.dirname(mpirun), os.path.dirname(os.path.realpath(mpirun))]
+        prrte = os.path.dirname(environ.get("OMPI_PRTERUN", "")) or f"{environ.get('PRTE_PREFIX', '/usr')}/bin"
+        daemon = shutil.which(name, path=":".join([*beside, prrte, path]))
+        if daemon is None:
+            raise Refusal(f"{name}, the daemon of {mpirun}, was not found", "Add its folder to the PATH in job_setup.")
+        return cls(mpirun, daemon, version[1])
+
+    def launch_settings(self, agent: str, daemons: int) -> dict[str, str]:
+        """As variables, so that `mpirun_args` can override them without naming a setting twice."""
+        plm, prefix = ("rsh", "OMPI_MCA_") if self._is_4 else ("ssh", "PRTE_MCA_")
+        settings = {
+            "plm": plm,
+            f"plm_{plm}_agent": agent,
+            f"plm_{plm}_no_tree_spawn": "1",  # workers hold no key
+            f"plm_{plm}_pass_environ_mca_params": "0",  # each daemon gets its own node's
+            # An attached daemon's errors reach the log, and its login session stays open.
+            f"{'orte' if self._is_4 else 'prte'}_leave_session_attached": "1",
+            f"plm_{plm}_num_concurrent": str(daemons + 1),
+        }
+        return {prefix + name: value for name, value in settings.items()}
+
+    def control_network(self, interface: str) -> dict[str, str]:
+        return {"OMPI_MCA_oob_tcp_if_include" if self._is_4 else "PRTE_MCA_prte_if_include": interface}
+
+    @property
+    def _is_4(self) -> bool:
+        return self.version.startswith("4")
+
+
+def _ask_version(mpirun: str, environ: Mapping[str, str]) -> str:
+    try:
+        return subprocess.run(
+            [mpirun, "--version"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**environ, **as_root()},
+            timeout=_VERSION_SECONDS,
+            check=False,
+        ).stdout.decode(errors="replace")
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"{mpirun} --version gave no answer in {_VERSION_SECONDS} s", _REMEDY) from None
+
+
+def as_root() -> dict[str, str]:
+    return {} if os.getuid() else {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def data_network(interface: str, environ: Mapping[str, str], *, has_rdma: bool) -> dict[str, str]:
+    """Keeps TCP to the job's interface, unless the user has chosen. Naming it to UCX would turn RDMA devices off."""
+    chosen = {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"} & environ.keys()
+    variables = {} if chosen else {"OMPI_MCA_btl_tcp_if_include": interface}
+    transports = environ.get("UCX_TLS", "all").split(",")
+    tcp_only = all(name in _WITHOUT_RDMA or name.startswith(_OF_A_GPU) for name in transports)
+    if "UCX_NET_DEVICES" not in environ and (tcp_only or not has_rdma):
+        variables["UCX_NET_DEVICES"] = interface
+    return variables
+
+
+def rdma_devices() -> list[str]:
+    return sorted(os.listdir(_RDMA_DEVICES)) if os.path.isdir(_RDMA_DEVICES) else []
