@@ -12,6 +12,7 @@ from ..module_utils._job.record import NodeView, PastAttempt
 from ..module_utils._job.result import Job
 from ..module_utils._operations.start import Rehearsal
 from . import _convert as convert
+from ._comparison import describe_comparison
 from ._text import duration, indent, span, table
 from ._variables import COLLECTION, Variables
 
@@ -40,6 +41,8 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
         parts.append(
             table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), map(_attempt, job.history[-_ATTEMPTS_SHOWN:]))
         )
+    if "comparison" in record.extra:
+        parts.append(describe_comparison(record.extra))
     if job.cause:
         parts.append(f"Cause: {describe_cause(job.cause)}")
     return "\n".join(parts)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from ._kinds import EngineKind
 from ._mpirun import MPIRUN
+from ._shuffle import SHUFFLE_BENCH
 from ._torchrun import TORCHRUN
 
 ENGINES: dict[str, EngineKind] = {
     "torchrun": TORCHRUN,
     "mpirun": MPIRUN,
+    "shuffle_bench": SHUFFLE_BENCH,
 }

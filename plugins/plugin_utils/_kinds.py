@@ -9,6 +9,7 @@ from ..module_utils._job.model import Member
 from ..module_utils._job.settings import Settings
 from ..module_utils._operations.check import Probe
 from ._convert import Converter
+from ._variables import Variables
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class EngineKind:
     example_command: tuple[str, ...]
     variables: Mapping[str, Converter] = field(default_factory=dict)
     """Its own variables, which become `Settings.options`."""
+    complete: Callable[[Settings, Variables], Settings] = lambda settings, _variables: settings
+    """Fills in what the engine works out from its own variables."""
     validate: Callable[[Settings], None] = lambda _settings: None
     validate_gang: Callable[[Sequence[Probe], Sequence[Member]], None] = lambda _probes, _members: None
     runs_again: bool = False

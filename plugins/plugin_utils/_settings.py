@@ -105,11 +105,12 @@ def read_settings(variables: Variables, name: str, engine: str) -> tuple[Setting
         options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
         **fields,
     )
+    settings = kind.complete(settings, variables)
     _require_sound(settings, secrets)
     if isinstance(variables.get("job_command", lambda value: value), str):
         _require_no_shell(variables.get("job_command", convert.verbatim), settings.command)
     kind.validate(settings)
-    return settings, source
+    return settings, source if settings.source else None
 
 
 def variables_read(engine: str) -> set[str]:

@@ -20,6 +20,10 @@ def _engine_class(settings: Settings) -> type[Engine]:
         from .mpirun import Mpirun  # noqa: PLC0415
 
         return Mpirun
+    if settings.engine == "shuffle_bench":
+        from .shuffle import Shuffle  # noqa: PLC0415
+
+        return Shuffle
     return LAUNCHERS[settings.launcher]
 
 

@@ -1,0 +1,2 @@
+---
+mpi_ssh_state: ""

@@ -1,0 +1,33 @@
+---
+- name: Choose the runs
+  muster.train.shuffle_plan:
+  run_once: true
+  register: _shuffle_plan
+  failed_when: false
+
+- name: Refuse
+  ansible.builtin.include_role:
+    name: muster.train.job
+    tasks_from: _conclude
+    rolespec_validate: false
+  vars:
+    _job_steps: [_shuffle_plan]
+    _job_expect: succeeded
+  when: "'transports' not in _shuffle_plan"
+
+- name: Deploy the binder
+  ansible.builtin.import_role:
+    name: muster.train.binder
+    rolespec_validate: false
+  when: _shuffle_plan.binder
+
+- name: Make sure of the peer-memory module
+  ansible.builtin.import_role:
+    name: muster.train.efa_nv_peermem
+    rolespec_validate: false
+
+- name: Run each transport
+  ansible.builtin.include_tasks: _run.yml
+  loop: "{{ _shuffle_plan.transports }}"
+  loop_control:
+    loop_var: _shuffle_transport
