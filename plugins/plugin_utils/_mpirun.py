@@ -28,8 +28,26 @@ _OUR_SETTINGS = {
     **dict.fromkeys(("oob_tcp_if_include", "oob_tcp_if_exclude", "prte_if_include", "prte_if_exclude"), "job_network"),
 }
 
+_ISOLATING = (
+    "--cleanenv", "-e", "--contain", "-c", "--containall", "-C", "--compat", "--pid", "-p", "--ipc", "-i",
+    "--net", "-n",
+)  # fmt: skip
+
+
+def _require_reachable_ranks(settings: Settings) -> None:
+    if settings.runtime == "docker":
+        raise Refusal(
+            "mpirun cannot run ranks in Docker: its engine starts them, so they lack the link to Open MPI's daemon",
+            "Set job_runtime=apptainer, with job_image as a SIF or as docker://NAME:TAG.",
+        )
+    for word in settings.runtime_args:
+        if word in _ISOLATING:
+            summary = f"job_runtime_args has {word}, which cuts the ranks off from Open MPI's daemon and each other"
+            raise Refusal(summary, "Leave it out.")
+
 
 def _validate(settings: Settings) -> None:
+    _require_reachable_ranks(settings)
     if settings.launcher != "torchrun":
         raise Refusal(f"job_launcher is {settings.launcher}, but mpirun starts these ranks", "Unset job_launcher.")
     for word in settings.options.get("mpirun_args", ()):

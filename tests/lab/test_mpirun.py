@@ -129,6 +129,19 @@ def test_hosts_that_are_one_machine_need_no_key(make_job):
     assert [node["ranks"] for node in result["nodes"]] == [[0, 1], [2, 3]]
 
 
+def test_ranks_run_in_an_apptainer_image_and_a_stop_leaves_nothing(make_job, apptainer):
+    job = make_job(2, host_vars={"node2": {"job_procs_per_node": 2}}, job_args=AWKWARD, **apptainer.settings)
+    launch(job, "idle", env={"TEXT": "$(id) 'a'"}).succeeds()
+    job.await_log("[rank 0] is up", job.nodes[0])
+    for rank in (1, 2):
+        job.await_log(f"[rank {rank}] is up", job.nodes[1])
+    seen = [(report["in_image"], report["argv"], report["env"]["TEXT"]) for report in job.reports()]
+    assert seen == [(True, AWKWARD, "$(id) 'a'")] * 3
+    job.play("stop").succeeds()
+    assert job.nodes[0].run('cd "$1"; echo saved-*', job.output_dir) == "saved-0 saved-1 saved-2\n"
+    assert leftovers(job) == []
+
+
 def test_a_key_that_sshd_does_not_take_is_reported_with_the_worker(make_job):
     job = make_job(2, mpi_ssh_authorized_keys="~/.ssh/unread")
     launch(job).fails("mpirun's ssh to node2", "Permission denied", "mpi_ssh_authorized_keys")

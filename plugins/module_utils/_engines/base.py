@@ -41,6 +41,10 @@ class Engine(ABC):
     def starters(self) -> list[Starter]:
         """The processes that bring up this node's ranks. Raises Refusal if a program is missing."""
 
+    def processes(self) -> list[Starter]:
+        """What the keeper runs: the starters, inside the runtime."""
+        return self.runtime.wrap(self.starters(), self.plan, self.folder)
+
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         """Raise Refusal for whatever would keep the ranks from starting. Returns facts for the controller."""
         facts = self.runtime.check(self.plan, self.folder, check_mode=check_mode)

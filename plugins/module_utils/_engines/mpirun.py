@@ -27,6 +27,9 @@ _NO_LOGIN = "muster: no login on "
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 _FOR_THE_DAEMON = (*_SEARCH_PATHS, "HOME", "USER", "LOGNAME", "TMPDIR")
 _OF_OPEN_MPI = ("OMPI_", "OPAL_", "PRTE_", "PMIX_", "HWLOC_")
+_OF_APPTAINER = ("APPTAINER_", "SINGULARITY_")
+# Each rank has a container of its own, whose /proc/PID/fd the others may not open.
+_IN_AN_IMAGE = {"UCX_POSIX_USE_PROC_LINK": "n"}
 
 # The arguments are an address and shell text: the master's paths, which are dropped, the daemon's name, its options.
 _AGENT_SCRIPT = """\
@@ -98,21 +101,26 @@ class Mpirun(Engine):
             *("/bin/sh", "-c", f'. "${_RANK_SCRIPT}"'),
         )
         env = {
+            **self._mpi_variables,
             **self._mpi.launch_settings(_AGENT, len(self._daemon_hosts)),
             **self._daemon_settings(),
             # By the PATH, since Open MPI splits its agent's name at spaces.
-            "PATH": f"{plan.environ.get('PATH', os.defpath)}:{self._access.folder}",
+            "PATH": f"{self._host_environ.get('PATH', os.defpath)}:{self._access.folder}",
         }
         return [Starter("mpirun", argv, env)]
+
+    def processes(self) -> list[Starter]:
+        """mpirun and its daemons stay on the host, and each rank enters the runtime."""
+        return self.starters()
 
     def identify(self, inherited: Mapping[str, str]) -> tuple[int, int]:
         return int(inherited["OMPI_COMM_WORLD_RANK"]), self.plan.node_rank
 
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         plan = self.plan
-        # Open MPI puts its own folders on the search paths, and hands on the master's interface.
-        theirs = {name: value for name, value in inherited.items() if name not in (*_SEARCH_PATHS, _RANK_SCRIPT)}
-        environ = {**plan.environ, **theirs, **plan.env}
+        environ = {**self._base_environ(inherited), **self.runtime.environ(plan)}
+        environ.pop(_RANK_SCRIPT, None)
+        # Open MPI hands on the master's interface.
         for name in ("OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"):
             environ.update({name: plan.member.interface} if name in environ else {})
         has_rdma = bool(open_mpi.rdma_devices())
@@ -144,7 +152,24 @@ class Mpirun(Engine):
 
     @cached_property
     def _mpi(self) -> open_mpi.OpenMpi:
-        return open_mpi.OpenMpi.find(self.plan.environ)
+        return open_mpi.OpenMpi.find(self._host_environ)
+
+    @property
+    def _mpi_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self.plan.env.items() if name.startswith(_OF_OPEN_MPI)}
+
+    @property
+    def _host_environ(self) -> dict[str, str]:
+        return {**self.runtime.start_environ(self.plan), **self._mpi_variables}
+
+    def _base_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The same on the master, whose shims inherit all that mpirun has, as on the workers, whose do not."""
+        if self.plan.image:
+            host = self._host_environ
+            kept = {name: value for name, value in inherited.items() if host.get(name) != value or _for_daemon(name)}
+            return {**_IN_AN_IMAGE, **kept}
+        # Open MPI has put its own folders on the search paths.
+        return {**self.plan.environ, **{name: inherited[name] for name in inherited if name not in _SEARCH_PATHS}}
 
     @property
     def _daemon_hosts(self) -> list[Member]:
@@ -170,9 +195,7 @@ class Mpirun(Engine):
         return _AGENT_SCRIPT.format(cases=cases, client=shlex.quote(self._access.client), no_login=_NO_LOGIN)
 
     def _daemon_script(self) -> str:
-        """Only what Open MPI needs is written down: the rest of the environment may hold credentials."""
-        environ = self.plan.environ
-        kept = {name: environ[name] for name in environ if name in _FOR_THE_DAEMON or name.startswith(_OF_OPEN_MPI)}
+        kept = {name: value for name, value in self._host_environ.items() if _for_daemon(name)}
         variables = {**kept, **self._daemon_settings(), processes.TREE_VARIABLE: self.folder.root}
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), self._mpi.daemon]
         return f'echo $$ >{shlex.quote(self._access.folder)}/daemon.pid\nexec {shlex.join(words)} "$@"\n'
@@ -184,4 +207,11 @@ class Mpirun(Engine):
         for following in neighbours[place : place + 1]:
             ours, theirs = sum(each.procs for each in neighbours[:place]), f"{following.login.folder}/rank"
             script += f'[ "$OMPI_COMM_WORLD_LOCAL_RANK" -lt {ours} ] || . {shlex.quote(theirs)}\n'
-        return f"{script}exec {shlex.join(self.runtime.shim(self.plan, self.folder))}\n"
+        shim = (*self.runtime.enter(self.plan, self.folder), *self.runtime.shim(self.plan, self.folder))
+        return f"{script}exec {shlex.join(shim)}\n"
+
+
+def _for_daemon(name: str) -> bool:
+    """Only what it takes to start a shim is written down: the rest of the environment may hold credentials."""
+    of_apptainer = name.startswith(_OF_APPTAINER) and "PASS" not in name
+    return name in _FOR_THE_DAEMON or name.startswith(_OF_OPEN_MPI) or of_apptainer

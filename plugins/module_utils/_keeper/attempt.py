@@ -187,7 +187,7 @@ class Attempt:
             return
         self._launched = True
         runtime = self.engine.runtime
-        for starter in runtime.wrap(self.engine.starters(), self.plan, self._folder):
+        for starter in self.engine.processes():
             if starter.argv not in self.invocation.launchers:
                 self.invocation = replace(self.invocation, launchers=(*self.invocation.launchers, starter.argv))
             reader, writer = os.pipe()

@@ -184,7 +184,7 @@ class Rehearse(Operation[Rehearsal]):
         site = replace(prepare_site(self.settings, self.host, source), image=self.image)
         plan = plan_node(self.settings, self.launch, site, self.launch.first_attempt)
         engine = engine_for(plan, folder)
-        starters = engine.runtime.wrap(engine.starters(), plan, folder)
+        starters = engine.processes()
         shown = {*plan.env, *(self.image.environ if self.image else ())}  # job_setup's exports may be credentials
         return Rehearsal(
             launchers=tuple(

@@ -24,7 +24,6 @@ class Apptainer(Container):
     name = "apptainer"
 
     def enter(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
-        """The words before a shim that a launcher on the host starts, and whose variables it needs."""
         return self._exec(plan, self._image(plan), self._mounts(plan, folder))
 
     def environ(self, plan: NodePlan) -> dict[str, str]:

@@ -61,6 +61,10 @@ class Runtime:
         """The command that stands in for a rank and asks the keeper what to run."""
         return (sys.executable, "-IS", "-Xutf8", folder.shim)
 
+    def enter(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
+        """The words before a shim that a launcher on the host starts, and whose variables it needs."""
+        return ()
+
     def start_dir(self, plan: NodePlan) -> str:
         """Where on the host the starters run."""
         return plan.workdir
