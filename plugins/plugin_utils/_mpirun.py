@@ -50,6 +50,9 @@ def _validate(settings: Settings) -> None:
     _require_reachable_ranks(settings)
     if settings.launcher != "torchrun":
         raise Refusal(f"job_launcher is {settings.launcher}, but mpirun starts these ranks", "Unset job_launcher.")
+    if settings.command[0].rpartition("/")[2] in ("mpirun", "mpiexec"):
+        summary = f"job_command starts with {settings.command[0]}, but it is what each rank runs"
+        raise Refusal(summary, "Start it with the program, and put mpirun's options in mpirun_args.")
     for word in settings.options.get("mpirun_args", ()):
         if word == ":":
             raise Refusal("mpirun_args has a colon, which would start a second program", "Branch on the rank instead.")

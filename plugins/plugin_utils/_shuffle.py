@@ -54,6 +54,8 @@ def _complete(settings: Settings, variables: Variables) -> Settings:
     transport = Transport(variables.get("_shuffle_transport", _transport, Transport.AUTO))
     for profile in {"ucx_tcp", "ucx_tcp_tuned"} & {*settings.env_profiles}:
         raise Refusal(f"job_env_profiles has {profile}, which would reach every run", "Use shuffle_transports.")
+    if "UCX_TLS" in settings.env:
+        raise Refusal("job_env has UCX_TLS, which would reach every run", "Set it in shuffle_transport_env.")
     has_command = bool(variables.get("job_command", convert.words))
     conda_env, arguments = options.get("shuffle_conda_env"), options.get("shuffle_args")
     env = {"RAPIDSMPF_UCXX_PROGRESS_MODE": options.get("shuffle_progress_mode", "thread-polling")}

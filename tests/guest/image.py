@@ -14,7 +14,7 @@ from tools.lab.lab import Lab
 RECIPE = Path(__file__).with_name("customize.sh")
 PACKAGES = (
     "linux-image-cloud-amd64 tiny-initramfs systemd systemd-sysv udev dbus dbus-user-session libpam-systemd "
-    "openssh-server sudo polkitd kmod procps iproute2 numactl python3"
+    "openssh-server sudo polkitd kmod procps iproute2 numactl python3 openmpi-bin"
 )
 
 

@@ -15,8 +15,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tests.guest import image
 from tools.lab.lab import ROOT
@@ -27,6 +29,12 @@ INVENTORY = RUN / "inventory.json"
 USERS = ("root", "admin", "plain")
 # A PCI device on each NUMA node, for tests to pass off as a GPU or an adapter.
 PCI_DEVICES = ("0000:1b:00.0", "0000:9d:00.0")
+_AS_A_USER: dict[str, Any] = {
+    "cwd": ROOT,
+    "stdin": subprocess.DEVNULL,
+    # Molecule's own settings would follow the tests into the playbook.
+    "env": {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
+}
 
 
 class Guest:
@@ -111,16 +119,26 @@ class Guest:
         self, playbook: str | Path, *flags: str, user: str = "admin", fails: bool = False, **variables: object
     ) -> str:
         """Run one of the collection's playbooks, by name, or any other, by path, and return its output."""
-        path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
-        argv = [str(Path(sys.executable).with_name("ansible-playbook")), str(path), *flags]
-        argv += ["-i", str(INVENTORY), "-e", json.dumps({"ansible_user": user, **variables})]
-        # Molecule's own settings would follow the tests into the playbook.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
-        done = subprocess.run(
-            argv, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300, check=False
-        )
+        argv = _playbook_command(playbook, flags, {"ansible_user": user, **variables})
+        done = subprocess.run(argv, **_AS_A_USER, capture_output=True, text=True, timeout=300, check=False)
         assert (done.returncode != 0) == fails, done.stdout + done.stderr
         return done.stdout + done.stderr
+
+    @contextmanager
+    def playing(self, playbook: str, **variables: object) -> Iterator[None]:
+        """Start a playbook, and kill it when the block ends, as a cancel in AWX does."""
+        argv = _playbook_command(playbook, (), variables)
+        with subprocess.Popen(argv, **_AS_A_USER, start_new_session=True) as play:
+            try:
+                yield
+            finally:
+                os.killpg(play.pid, signal.SIGKILL)
+
+
+def _playbook_command(playbook: str | Path, flags: Sequence[str], variables: Mapping[str, object]) -> list[str]:
+    path = playbook if isinstance(playbook, Path) else f"playbooks/{playbook}.yml"
+    program = Path(sys.executable).with_name("ansible-playbook")
+    return [str(program), str(path), *flags, "-i", str(INVENTORY), "-e", json.dumps(variables)]
 
 
 def _qemu(built: Path, port: int) -> list[str]:
