@@ -51,7 +51,7 @@ def read_transports(variables: Variables) -> tuple[Transport, ...]:
 
 def _complete(settings: Settings, variables: Variables) -> Settings:
     options = settings.options
-    transport = Transport(variables.get("_shuffle_transport", _transport, Transport.AUTO))
+    transport = Transport(variables.get("_shuffle_bench_transport", _transport, Transport.AUTO))
     for profile in {"ucx_tcp", "ucx_tcp_tuned"} & {*settings.env_profiles}:
         raise Refusal(f"job_env_profiles has {profile}, which would reach every run", "Use shuffle_transports.")
     if "UCX_TLS" in settings.env:

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tools.cached import venv
 from tools.lab.engine import docker
 from tools.lab.lab import ROOT, Lab
 
@@ -18,14 +19,9 @@ def ensure_open_mpi_5(lab: Lab) -> str:
     cached, node = lab.cache / _NAME, lab.nodes()[0]
     if not cached.exists():
         with tempfile.TemporaryDirectory(dir=lab.cache) as scratch:
-            installer, draft = Path(scratch, "installer"), Path(scratch, "prefix")
-            steps: list[list[str | Path]] = [
-                ["python3", "-m", "venv", installer],
-                [installer / "bin/pip", "install", "--quiet", "py-rattler==0.28.*"],
-                [installer / "bin/python", ROOT / "tools/conda_prefix.py", f"--used-at={_PREFIX}", draft, *_SPECS],
-            ]
-            for argv in steps:
-                subprocess.run(argv, check=True, umask=0o022)
+            draft = Path(scratch, "prefix")
+            installer = [venv("py-rattler==0.28.*") / "python", ROOT / "tools/conda_prefix.py"]
+            subprocess.run([*installer, f"--used-at={_PREFIX}", draft, *_SPECS], check=True, umask=0o022)
             draft.rename(cached)
     if not node.exists(f"{_PREFIX}/.ready"):
         docker("cp", f"{cached}/.", f"{node.container}:{_PREFIX}")

@@ -2,7 +2,7 @@
 - name: Choose the runs
   muster.train.shuffle_plan:
   run_once: true
-  register: _shuffle_plan
+  register: _shuffle_bench_runs
   failed_when: false
 
 - name: Refuse
@@ -11,15 +11,15 @@
     tasks_from: _conclude
     rolespec_validate: false
   vars:
-    _job_steps: [_shuffle_plan]
+    _job_steps: [_shuffle_bench_runs]
     _job_expect: succeeded
-  when: "'transports' not in _shuffle_plan"
+  when: "'transports' not in _shuffle_bench_runs"
 
 - name: Deploy the binder
   ansible.builtin.import_role:
     name: muster.train.binder
     rolespec_validate: false
-  when: _shuffle_plan.binder
+  when: _shuffle_bench_runs.binder
 
 - name: Make sure of the peer-memory module
   ansible.builtin.import_role:
@@ -28,6 +28,7 @@
 
 - name: Run each transport
   ansible.builtin.include_tasks: _run.yml
-  loop: "{{ _shuffle_plan.transports }}"
+  loop: "{{ _shuffle_bench_runs.transports }}"
   loop_control:
-    loop_var: _shuffle_transport
+    loop_var: _shuffle_bench_transport
+    extended: true
