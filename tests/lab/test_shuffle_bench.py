@@ -26,7 +26,7 @@ def test_the_bundled_shuffle_is_compared_over_three_transports(make_job, lab):
     job = make_job(2)
     env = {"OMPI_MCA_mpi_yield_when_idle": "1", "UCX_LOG_LEVEL": "info"}
     given = {"job_venv": ensure_open_mpi_5(lab), "job_env": env, "shuffle_args": "-n 4096 -w 1 -r 2"}
-    play = job.play("shuffle_bench", job_output_dir=job.output_dir, **given)
+    play = job.start("shuffle_bench", job_output_dir=job.output_dir, **given).wait(3 * 180)
     play.succeeds("with the bundled mpi4py shuffle", "* tcp_tuned: the limits were not raised on node1, node2.")
 
     rows = play.result["comparison"]

@@ -54,7 +54,7 @@ class Engine(ABC):
         return facts
 
     def login(self, inventory_port: int) -> Login:
-        """How the master's starter would reach this node. The port is 0 where Ansible does not use ssh."""
+        """How the master's starter would reach this node. The port is 0 on the master, and without ssh."""
         return Login()
 
     def equip(self) -> Launch:

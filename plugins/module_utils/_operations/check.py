@@ -92,7 +92,7 @@ class Check(Operation[Probe]):
             procs=settings.procs_per_node or len(devices) or 1,
             port=port,
             link_port=settings.link_port or network.free_port([port]),
-            login=engine.login(self.ssh_port),
+            login=engine.login(0 if self.is_master else self.ssh_port),
             notes=(*_logout_notes(), *_image_notes(image)),
             facts=facts,
             image=image,
