@@ -82,7 +82,7 @@ class Lab:
     def nodes(self) -> list[Node]:
         if not self.inventory_file.exists() or not docker_succeeds("network", "inspect", self._id):
             raise LabError(f"No lab is up in {self.folder}. Run `make lab-up`.")
-        return self._nodes_in(self._subnet())
+        return self._nodes_in(self.subnet())
 
     def inventory(self, groups: Mapping[str, Sequence[Node]], host_vars: Mapping[str, Mapping[str, Any]]) -> str:
         def variables(node: Node) -> dict[str, Any]:
@@ -125,7 +125,7 @@ class Lab:
 
         # Docker finds a free subnet, but keeps addresses across a restart only in one that was asked for.
         docker("network", "create", "--internal", self._id)
-        subnet = self._subnet()
+        subnet = self.subnet()
         docker("network", "rm", self._id)
         docker("network", "create", "--internal", f"--subnet={subnet}", f"--gateway={subnet[1]}", self._id)
 
@@ -165,7 +165,7 @@ class Lab:
     def _containers(self) -> list[str]:
         return docker("ps", "--all", "--quiet", f"--filter=label=muster.lab={self._id}").split()
 
-    def _subnet(self) -> ipaddress.IPv4Network:
+    def subnet(self) -> ipaddress.IPv4Network:
         subnet = docker("network", "inspect", "--format={{(index .IPAM.Config 0).Subnet}}", self._id)
         return ipaddress.IPv4Network(subnet.strip())
 
