@@ -132,11 +132,13 @@ class JobFolder:
                 with open(path, "wb", opener=open_private) as file:
                     file.write(os.urandom(_RESERVE_PART_SIZE))  # zeros would take no room where files are compressed
 
-    def draw_on_reserve(self) -> None:
+    def draw_on_reserve(self) -> bool:
+        """Whether any of it was left."""
         for part in range(_RESERVE_PARTS):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(f"{self.root}/reserve-{part}")
-                return
+                return True
+        return False
 
     @property
     def claim_path(self) -> str:

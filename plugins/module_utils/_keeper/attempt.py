@@ -25,6 +25,7 @@ from .loop import Loop
 from .masking import mask
 from .protocol import Phase, Weight
 from .rank import Rank
+from .salvage import Salvage
 from .witness import Witness
 
 _KILL_SECONDS = 30
@@ -53,13 +54,19 @@ class Attempt:
     """Each of `prepare`, `run`, `examine`, `halt` and `sweep` may be asked for any number of times."""
 
     def __init__(
-        self, loop: Loop, plan: NodePlan, folder: JobFolder, secrets: Mapping[str, str], spared: Callable[[], list[int]]
+        self,
+        loop: Loop,
+        plan: NodePlan,
+        folder: JobFolder,
+        secrets: Mapping[str, str],
+        spared: Callable[[], list[int]],
+        salvage: Salvage | None = None,
     ) -> None:
         self._loop, self._folder, self._secrets, self._spared = loop, folder, secrets, spared
         self.plan, self.engine = plan, engine_for(plan, folder)
         with contextlib.suppress(OSError):  # the logs wait in memory until there is room
             make_private(folder.log_dir(plan.attempt))
-        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()))
+        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), salvage)
         self.witness = Witness(plan.site.host, self.logs, self.engine.explain)
         self.suspect: Cause | None = None
         self.invocation = Invocation(workdir=plan.workdir)

@@ -21,10 +21,14 @@ from .._node import processes
 from .alerts import Alerts
 from .boot import READY, Boot
 from .keeper import Keeper
+from .logs import Logs
+from .loop import Loop
 from .protocol import FENCE
+from .salvage import Salvage
 
 _LEASE_END = struct.Struct("d")
 _KILL_SECONDS = 60
+_LOG_SECONDS = 10
 
 
 def main() -> None:
@@ -34,10 +38,11 @@ def main() -> None:
     os.setsid()
     processes.adopt_orphans()
     reader, writer = os.pipe()
+    salvage = Salvage()
     keeper = os.fork()
     if not keeper:
         os.close(reader)
-        _keep(boot, writer)
+        _keep(boot, writer, salvage)
     os.close(writer)
     if boot.listener is not None:
         os.close(boot.listener)
@@ -52,11 +57,12 @@ def main() -> None:
         processes.kill_all(
             lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
         )
+    _save_unread_output(boot, salvage)
     _alert_if_nobody_else_can(boot)
     os._exit(0)
 
 
-def _keep(boot: Boot, pipe: int) -> None:
+def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
     told = 0.0
 
     def tell(lease_end: float) -> bool:
@@ -74,7 +80,7 @@ def _keep(boot: Boot, pipe: int) -> None:
     os.set_blocking(pipe, False)
     try:
         processes.adopt_orphans()
-        keeper = Keeper(boot, tell)
+        keeper = Keeper(boot, tell, salvage)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone
             os.write(1, READY)
         _detach(boot.folder.keeper_log)
@@ -103,6 +109,16 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
             (lease_end,) = _LEASE_END.unpack(data[len(data) - _LEASE_END.size :])
         elif left <= 0:
             return
+
+
+def _save_unread_output(boot: Boot, salvage: Salvage) -> None:
+    pipes = salvage.take()
+    if pipes:
+        logs = Logs(Loop(), boot.settings, pipes[0][1].node_log, list(boot.secrets.values()))
+        for pipe, destination in pipes:
+            logs.add(pipe, destination.label, path=destination.own_log)
+        logs.close()
+        logs.closed.wait(_LOG_SECONDS)
 
 
 def _alert_if_nobody_else_can(boot: Boot) -> None:

@@ -28,6 +28,7 @@ from .leader import Leader
 from .loop import Loop
 from .outputs import Outputs
 from .protocol import BEAT, SHORT_GRACE, SLACK, Order, Phase, Report, Step, Weight
+from .salvage import Salvage
 
 _GPU_SECONDS = 120
 _TIDY_SECONDS = 15
@@ -35,8 +36,8 @@ _LAST_RECORD_SECONDS = 60
 
 
 class Keeper:
-    def __init__(self, boot: Boot, tell_guardian: Callable[[float], bool]) -> None:
-        self._boot, self._tell_guardian = boot, tell_guardian
+    def __init__(self, boot: Boot, tell_guardian: Callable[[float], bool], salvage: Salvage) -> None:
+        self._boot, self._tell_guardian, self._salvage = boot, tell_guardian, salvage
         self._loop = Loop()
         self._alerts = Alerts(boot.folder, boot.secrets)
         self._alerting: list[threading.Event] = []
@@ -85,7 +86,7 @@ class Keeper:
     def _begin(self, number: int) -> None:
         boot = self._boot
         plan = plan_node(boot.settings, boot.launch, boot.site, number)
-        self._attempt = attempt = Attempt(self._loop, plan, boot.folder, boot.secrets, self._alerts.pids)
+        self._attempt = attempt = Attempt(self._loop, plan, boot.folder, boot.secrets, self._alerts.pids, self._salvage)
         self._outputs.begin_attempt(plan)
         self._done_file: bool | None = None
         is_restart = number > boot.launch.first_attempt
@@ -237,6 +238,9 @@ class Keeper:
         self._link.close()
         self._wait(lambda: all(alert.is_set() for alert in self._alerting), timeout + 1)
         self._wait(lambda: self._journal.written, _LAST_RECORD_SECONDS)
+        # With the verdict on record, what is left of the reserve can go to the job's last words.
+        while not self._salvage.all_written and self._boot.folder.draw_on_reserve():
+            self._wait(lambda: self._salvage.all_written, BEAT)
 
     def _alert(self, event: str, record: Record) -> None:
         plan = self._attempt.plan

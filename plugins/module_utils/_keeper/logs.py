@@ -15,6 +15,7 @@ from .._job.folder import open_private
 from .._job.settings import Settings
 from .loop import Loop
 from .masking import Masker
+from .salvage import Destination, Salvage
 
 _TAIL = 16 << 10
 _LONGEST_LINE = 64 << 10
@@ -47,12 +48,15 @@ class LogFile:
             while self._backlog:
                 del self._backlog[: os.write(self._fd, self._backlog)]
 
-    def close(self) -> None:
+    def close(self) -> bool:
+        """Whether all is written. If not, it may be closed again."""
         self.write()
         self.write()  # for the note about dropped bytes
-        if self._fd is not None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
             with contextlib.suppress(OSError):
-                os.close(self._fd)
+                os.close(fd)
+        return not self._backlog
 
 
 class Stream:
@@ -70,8 +74,11 @@ class Stream:
 class Logs:
     """Each rank's output goes verbatim to its own file, and line by line, with a prefix, to the node's."""
 
-    def __init__(self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str]) -> None:
-        self._loop, self._secrets = loop, secrets
+    def __init__(
+        self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str], salvage: Salvage | None = None
+    ) -> None:
+        self._loop, self._secrets, self._node_path = loop, secrets, node_log
+        self._salvage = salvage or Salvage()
         self._node_log = LogFile(node_log)
         self._fatal_patterns = [re.compile(pattern) for pattern in settings.fatal_patterns]
         self._progress_pattern = re.compile(settings.progress_pattern) if settings.progress_pattern else None
@@ -90,6 +97,7 @@ class Logs:
         os.set_blocking(fd, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_SIZE)
+        self._salvage.hold(fd, Destination(label, path, self._node_path))
         stream = Stream(fd, label, LogFile(path) if path else None, rank, Masker(self._secrets))
         self._arrivals.put(stream)
         self._ring()
@@ -136,8 +144,13 @@ class Logs:
                 break
             if 0 < most < _LONGEST_LINE // 2:
                 time.sleep(_BATCH_SECONDS)  # so a chatty rank costs a write for each batch, not for each line
-        self._node_log.close()
-        os.close(self._alarm)
+        self._finish(self._node_log)
+        for fd in (self._alarm, *(pipe for pipe, _destination in self._salvage.take())):
+            os.close(fd)
+
+    def _finish(self, file: LogFile) -> None:
+        if not file.close():
+            self._salvage.retry(file.close)
 
     def _read(self, stream: Stream, closing: bool) -> int:
         try:
@@ -154,7 +167,7 @@ class Logs:
         if ended:
             os.close(self._streams.pop(stream.fd).fd)
             if stream.file:
-                stream.file.close()
+                self._finish(stream.file)
         return len(raw)
 
     def _pass_on(self, stream: Stream, data: bytes, ended: bool) -> None:

@@ -1,0 +1,59 @@
+"""Output that would else be lost: in the ranks' pipes when the keeper dies, or in memory while the disk is full."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import json
+import socket
+import threading
+import time
+from dataclasses import astuple, dataclass
+from typing import Callable
+
+_RETRY_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Destination:
+    label: str
+    own_log: str
+    node_log: str
+
+
+class Salvage:
+    """Made before the guardian forks, so that keeper and guardian both have it."""
+
+    def __init__(self) -> None:
+        # A descriptor that waits in a socket's queue stays open, so the guardian need do nothing until it is wanted.
+        self._inlet, self._outlet = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+        self._retries: list[threading.Thread] = []
+
+    def hold(self, pipe: int, destination: Destination) -> None:
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [pipe]))
+        with contextlib.suppress(OSError):
+            self._inlet.sendmsg([json.dumps(astuple(destination)).encode()], [rights])
+
+    def take(self) -> list[tuple[int, Destination]]:
+        """Every pipe that is held. The caller closes them."""
+        pipes = []
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                data, extras, *_rest = self._outlet.recvmsg(1 << 14, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+                pipes += [(array.array("i", extra[2][:4])[0], Destination(*json.loads(data))) for extra in extras]
+        return pipes
+
+    def retry(self, write: Callable[[], bool]) -> None:
+        """Go on trying, also through later attempts, until the disk has room."""
+
+        def insist() -> None:
+            while not write():
+                time.sleep(_RETRY_SECONDS)
+
+        thread = threading.Thread(target=insist, daemon=True)
+        thread.start()
+        self._retries = [*filter(threading.Thread.is_alive, self._retries), thread]
+
+    @property
+    def all_written(self) -> bool:
+        return not any(thread.is_alive() for thread in self._retries)
