@@ -63,13 +63,15 @@ def main() -> None:
 
 
 def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
-    told = 0.0
+    told, guardian = 0.0, processes.identify(os.getppid())
 
     def tell(lease_end: float) -> bool:
         nonlocal told
         try:
             if lease_end != told:
                 os.write(pipe, _LEASE_END.pack(lease_end))
+                # A frozen guardian would guard nothing, and would never end.
+                processes.send([guardian], signal.SIGCONT)
         except BlockingIOError:
             return True
         except BrokenPipeError:
