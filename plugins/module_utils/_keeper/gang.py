@@ -99,6 +99,7 @@ class Gang:
             return self.order
         for member in self._members.values():
             if not member.lost and self._silence(member, now) > self._settings.lease + SLACK:
+                self._loss = self._loss or self._own_isolation(now)
                 self.lose(member.host, f"the node was silent for longer than job_lease ({self._settings.lease:g} s)")
         if self._loss:
             self.order = replace(self.order, hurry=True)
@@ -114,6 +115,14 @@ class Gang:
             if self.order.step is step:
                 act(now)
         return self.order
+
+    def _own_isolation(self, now: float) -> Cause | None:
+        """When several workers all fall silent, the fault is likelier the master's than each of theirs."""
+        master, *workers = self._members.values()
+        if len(workers) < 2 or any(self._silence(worker, now) <= SLACK for worker in workers):
+            return None
+        summary = f"the node heard from no other for longer than job_lease ({self._settings.lease:g} s)"
+        return Cause(Kind.LOST, summary, host=master.host, remedy=HEAL_REMEDY)
 
     def _enter(self, step: Step, now: float, finding: Cause | None = None) -> None:
         self.order, self._since, self._finding = replace(self.order, step=step), now, finding or self._finding

@@ -286,3 +286,13 @@ def test_a_process_that_outlasts_sigkill_prevents_a_restart():
     script.tell("n0 n1", Phase.CLEAR)
     outcome = script.tell("n2", Phase.STUCK).outcome
     assert (outcome.state, outcome.unconfirmed) == (State.LOST, ("n2",))
+
+
+@pytest.mark.parametrize(("still_heard", "blamed"), [("n0", "n0"), ("n0 n1", "n2")])
+def test_a_master_that_hears_from_no_worker_blames_itself(still_heard, blamed):
+    script = Script()
+    script.start()
+    script.now += LEASE + SLACK + TICK
+    script.tell(still_heard, Phase.RUNNING)
+    outcome = script.tell(still_heard, Phase.CLEAR).outcome
+    assert (outcome.state, outcome.cause.host) == (State.LOST, blamed)
