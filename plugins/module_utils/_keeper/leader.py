@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import socket
 from typing import Any
 
@@ -17,6 +18,13 @@ from .protocol import BEAT, SLACK, Order, Report
 
 _INTRODUCTION_SECONDS = 10
 _SPARE_CONNECTIONS = 128
+_OTHER_FILES = 256
+
+
+def _allow_files(wanted: int) -> None:
+    """No further than needed, since the ranks inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
 
 
 class Leader:
@@ -24,7 +32,8 @@ class Leader:
         self._loop, self._key, self._listener = loop, key, listener
         self._host, self._workers = launch.master.host, frozenset(launch.hosts[1:])
         self._gang = Gang(settings, launch, uptime())
-        self._strangers: dict[Connection, None] = {}
+        self._strangers: dict[Connection, str] = {}
+        """Connections that no member has taken up yet, each with the host that it has named, if any."""
         self._hosts: dict[Connection, str] = {}
         self._connections: dict[str, Connection] = {}
         self._hung_up: dict[str, float] = {}
@@ -35,6 +44,7 @@ class Leader:
         self.nodes: tuple[NodeStatus, ...] = self._gang.nodes
         self.output_shared: bool | None = None
         if listener:
+            _allow_files(2 * len(self._workers) + _SPARE_CONNECTIONS + _OTHER_FILES)
             loop.watch(listener, lambda: self._accept(listener))
 
     def exchange(self, report: Report, progress: int, now: float) -> Order:
@@ -71,13 +81,14 @@ class Leader:
             self._loop.close(self._listener)
 
     def _accept(self, listener: socket.socket) -> None:
-        try:
-            sock = listener.accept()[0]
-        except OSError:
-            return
-        self._strangers[Connection(self._loop, sock, Channel(self._key, is_master=True), self._hear, uptime())] = None
-        if len(self._strangers) > len(self._workers) + _SPARE_CONNECTIONS:
-            self._turn_away(next(iter(self._strangers)))
+        for _waiting in range(_SPARE_CONNECTIONS):
+            try:
+                sock = listener.accept()[0]
+            except OSError:
+                return
+            self._strangers[Connection(self._loop, sock, Channel(self._key, is_master=True), self._hear, uptime())] = ""
+            if len(self._strangers) > len(self._workers) + _SPARE_CONNECTIONS:
+                self._turn_away(next(iter(self._strangers)))
 
     def _turn_away(self, stranger: Connection) -> None:
         del self._strangers[stranger]
@@ -85,8 +96,10 @@ class Leader:
 
     def _hear(self, connection: Connection, message: dict[str, Any]) -> None:
         now = uptime()
-        if connection in self._strangers:
-            self._admit(connection, message["host"])
+        if self._strangers.get(connection):
+            self._admit(connection, self._strangers.pop(connection))
+        elif connection in self._strangers:
+            self._greet(connection, message["host"])
         host = self._hosts.get(connection)
         if host and "clock" in message:
             self._gang.beat(host, message["attempt"], message["progress"], now)
@@ -95,10 +108,14 @@ class Leader:
                 self._next_decision = now
             connection.send({"clock": message["clock"], "lease": self.lease_end - now})
 
-    def _admit(self, connection: Connection, host: str) -> None:
+    def _greet(self, connection: Connection, host: str) -> None:
+        """A worker may have several dials open. It alone picks one, or each side could close the other's choice."""
         if host not in self._workers:
             raise FormatError("not a member")
-        del self._strangers[connection]
+        self._strangers[connection] = host
+        connection.send({"order": encode(self._order)})
+
+    def _admit(self, connection: Connection, host: str) -> None:
         earlier = self._connections.get(host)
         if earlier:
             del self._hosts[earlier]
