@@ -10,7 +10,7 @@ DEMO := $(CURDIR)/.venv-demo
 SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))
 WITH_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: help demo test quick lint lint-python sanity unit molecule bench lab-up lab-down system-packages
+.PHONY: help demo test quick lint lint-python sanity unit molecule chaos bench lab-up lab-down system-packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,9 @@ molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENAR
 		$(WITH_VENV) molecule test --scenario-name "$$scenario" </dev/null 2>&1 | tee "build/molecule-$$scenario.log"; \
 		if grep 'no tests found' "build/molecule-$$scenario.log"; then exit 1; fi; \
 	done
+
+chaos: lab-up ## Inject 200 faults into jobs in the lab, or those of the seeds in SEEDS
+	"$(BIN)/python" -m tools.chaos $(SEEDS)
 
 bench: lab-up ## Measure in the lab: everything, or the groups in MEASURES, REPEATS times each
 	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)

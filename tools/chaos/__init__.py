@@ -1,0 +1,1 @@
+"""Seeded faults in real running jobs, and a checker that knows nothing of the product's code."""

@@ -1,0 +1,58 @@
+"""Inject seeded faults into real jobs in the lab, and count what went wrong."""
+
+import argparse
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tools.chaos.seeds import FAULTS_A_SEED, case_of
+from tools.chaos.summary import passes, summarise
+from tools.chaos.trial import Trial, run_case
+from tools.lab.engine import LabError
+from tools.lab.lab import ROOT, Lab
+from tools.lab.rack import MOST_RACKS
+
+_ALL = range(1, 200 // FAULTS_A_SEED + 1)
+
+
+def seed_range(text: str) -> range:
+    first, _dash, last = text.partition("-")
+    seeds = range(int(first), int(last or first) + 1)
+    if not seeds or seeds[0] < 1:
+        raise ValueError(text)
+    return seeds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.chaos", description=__doc__)
+    parser.add_argument("seeds", nargs="*", type=seed_range, default=[_ALL], help="such as 7 or 1-5 (default: 1-50)")
+    parser.add_argument("--at-once", type=int, default=5, choices=range(1, MOST_RACKS + 1), metavar="JOBS")
+    options = parser.parse_args()
+    lab = Lab.from_environment()
+    free: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in range(1, options.at_once + 1):
+        free.put(number)
+
+    def run(seed: int) -> Trial:
+        number, folder = free.get(), ROOT / f"build/chaos/seed-{seed}"
+        try:
+            trial = run_case(lab, number, case_of(seed), folder)
+        finally:
+            free.put(number)
+        lines = [f"seed {seed}: {', '.join(trial.injected)}", *(f"  {f.count}: {f.text}" for f in trial.findings)]
+        if trial.findings:
+            lines.append(f"  See {folder / 'diary.txt'}. To replay: make chaos SEEDS={seed}")
+        print("\n".join(lines), file=sys.stderr, flush=True)
+        return trial
+
+    with lab.reserved(), ThreadPoolExecutor(options.at_once) as pool:
+        trials = list(pool.map(run, dict.fromkeys(seed for seeds in options.seeds for seed in seeds)))
+    print(summarise(trials))
+    sys.exit(0 if passes(trials) else 1)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except LabError as error:
+        sys.exit(str(error))

@@ -1,0 +1,179 @@
+"""Each kind of fault, done to a job that runs."""
+
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+
+from tools.chaos.checker import Census, Strike
+from tools.chaos.seeds import Fault, Kind
+from tools.chaos.subject import StuckError, Subject
+from tools.lab.rack import HOME
+
+_BLIP_SECONDS = 2
+_STEPS_TO_SURVIVE = 15
+_TASKS = {"fsdp": 5, "heal": 7, "stop": 1}
+"""How many tasks of a playbook run before its verdict."""
+
+
+class Blow:
+    """One fault, with its victim chosen among the ranks that run now."""
+
+    def __init__(self, subject: Subject, fault: Fault) -> None:
+        self._subject, self._kind, self._dice = subject, fault.kind, random.Random(fault.seed)
+        self._gang = subject.running()
+        self._rank = self._dice.choice(self._gang)
+        self._blade = subject.blades[self._rank.host]
+        self._peers = [subject.blades[life.host] for life in self._gang if life.host != self._rank.host]
+        parents = {process.pid: process.parent for process in self._blade.processes()}
+        line = [self._rank.pid]
+        while parents.get(line[-1]) in parents:
+            line.append(parents[line[-1]])
+        roles = ("rank", "shim", *(["agent"] if subject.case.launcher == "torchrun" else []), "keeper", "guardian")
+        if len(line) != len(roles):
+            raise StuckError(f"attempt {self._rank.attempt} ended before its fault")
+        self._pids = dict(zip(roles, line, strict=True))
+        self._what = f"{fault.kind} on {self._rank.host}"
+
+    def strike(self) -> None:
+        blade = self._blade
+        actions: dict[Kind, Callable[[], None]] = {
+            Kind.KILL_RANK: partial(self._hurt, self._dice.choice(["KILL", "SEGV", "BUS"]), "rank"),
+            Kind.FREEZE_RANK: partial(self._hurt, "STOP", "rank"),
+            Kind.KILL_SHIM: partial(self._hurt, "KILL", "shim"),
+            Kind.FREEZE_SHIM: self._freeze_shim,
+            Kind.KILL_AGENT: partial(self._hurt, "KILL", "agent"),
+            Kind.FREEZE_AGENT: partial(self._survive, partial(self._signal, "STOP", "agent")),
+            Kind.KILL_KEEPER: partial(self._lose, partial(self._signal, "KILL", "keeper")),
+            Kind.FREEZE_KEEPER: partial(self._lose, partial(self._signal, "STOP", "keeper")),
+            Kind.KILL_GUARDIAN: partial(self._lose, partial(self._signal, "KILL", "guardian")),
+            Kind.FREEZE_GUARDIAN: partial(self._survive, partial(self._signal, "STOP", "guardian")),
+            Kind.KILL_BOTH: partial(self._die, partial(self._signal, "KILL", "guardian", "keeper")),
+            Kind.STOP_NODE: partial(self._die, blade.stop),
+            Kind.CUT_POWER: partial(self._die, blade.cut_power),
+            Kind.SPLIT: self._split,
+            Kind.BLIP: partial(self._survive, partial(blade.cut_off, self._peers, _BLIP_SECONDS)),
+            Kind.FILL_DISK: self._fill_disk,
+            Kind.TRUNCATE_RECORD: self._truncate_record,
+            Kind.KILL_CONTROLLER: self._kill_controller,
+            Kind.RACE: self._race,
+        }
+        self._subject.note(f"FAULT: {self._what}, attempt {self._rank.attempt}")
+        time.sleep(self._dice.random())
+        actions[self._kind]()
+
+    def _signal(self, name: str, *roles: str) -> None:
+        self._blade.run(f"kill -s {name} {' '.join(str(self._pids[role]) for role in roles)}")
+
+    def _doom(self, *, may_be_late: bool = True) -> None:
+        """One time in four, the fault comes when all other ranks have finished: success is then very near."""
+        subject, rank = self._subject, self._rank
+        if self._dice.random() < 0.25 and may_be_late:
+            subject.note("the other ranks finish first")
+            subject.finish(rank.gang, but_for=rank.rank)
+            subject.until(
+                "the other ranks to finish",
+                lambda: all(life.finished or life.rank == rank.rank for life in subject.members(rank.gang)),
+            )
+        subject.doomed.add(rank.gang)
+        subject.evidence.strikes.append(Strike(self._what, rank.attempt, rank.host))
+
+    def _hurt(self, signal: str, role: str) -> None:
+        self._doom()
+        self._signal(signal, role)
+
+    def _survive(self, fault: Callable[[], object]) -> None:
+        fault()
+        survived = self._subject.goes_on(self._rank.gang, _STEPS_TO_SURVIVE)
+        self._subject.evidence.strikes.append(Strike(self._what, self._rank.attempt, None, survived))
+
+    def _freeze_shim(self) -> None:
+        """Nothing shows until the rank under it ends."""
+        self._signal("STOP", "shim")
+        self._doom(may_be_late=False)
+        self._subject.finish(self._rank.gang)
+
+    def _lose(self, fault: Callable[[], None]) -> None:
+        """Half of the time a heal comes as soon as the other nodes have given up, whatever the victim still runs."""
+        subject = self._subject
+        self._doom()
+        fault()
+        subject.await_no_process(f"on the other nodes after {self._what}", self._peers)
+        if self._dice.random() < 0.5:
+            subject.play("heal")
+            subject.until("the old attempt to leave the victim", self._has_left_victim)
+        else:
+            subject.await_no_process(f"after {self._what}")
+        self._blade.restore()
+
+    def _has_left_victim(self) -> bool:
+        pids = {process.pid for process in self._blade.processes() if "muster_node" in process.command}
+        return not pids & set(self._pids.values())
+
+    def _die(self, fault: Callable[[], None]) -> None:
+        self._subject.evidence.deaths.append((self._rank.host, self._rank.gang))
+        self._lose(fault)
+
+    def _split(self) -> None:
+        others = [blade for blade in self._subject.rack.blades if blade is not self._blade]
+        from_controller_too = self._dice.random() < 0.5
+        self._lose(partial(self._blade.cut_off, () if from_controller_too else others))
+
+    def _fill_disk(self) -> None:
+        """Half of the time a rank there dies too, so that its attempt ends on the full disk."""
+        self._survive(partial(self._blade.run, f"! cat /dev/zero >{HOME}/filling 2>&-"))
+        if self._dice.random() < 0.5:
+            self._what += ", then kill a rank there"
+            self._hurt("KILL", "rank")
+            self._subject.running()
+        self._blade.run(f"rm {HOME}/filling")
+
+    def _truncate_record(self) -> None:
+        """A record of a job that runs, or of one that is lost and has yet to be healed."""
+        subject = self._subject
+        path = f"{subject.folder(self._rank.host)}/attempt-{self._rank.attempt}/record.json"
+        truncate = partial(subject.rack.run, f"truncate --size={self._dice.choice([0, 1, 300, 1500])} {path}")
+        if self._dice.random() < 0.5:
+            self._survive(truncate)
+            subject.play("status")
+        else:
+            self._lose_quietly()
+            truncate()
+
+    def _lose_quietly(self) -> None:
+        """So that there is something to heal."""
+        self._subject.doomed.add(self._rank.gang)
+        self._signal("KILL", "keeper")
+        self._subject.await_no_process("after a keeper was killed")
+
+    def _kill_controller(self) -> None:
+        subject, playbook = self._subject, self._dice.choice(["fsdp", "fsdp", "heal", "stop"])
+        tasks, delay = self._dice.randint(1, _TASKS[playbook]), self._dice.random()
+        if playbook == "heal":
+            self._lose_quietly()
+        run = subject.start(playbook, job_replace=True)
+        subject.until("a task", lambda: run.play.output.count("TASK [") >= tasks or run.play.rc is not None, 0.05)
+        time.sleep(delay)
+        run.play.kill()
+        subject.conclude(run)
+        subject.until("the operations in flight to end", lambda: "sys.stdin" not in "".join(subject.processes()))
+        if playbook == "stop":
+            subject.end_with("stop")
+
+    def _race(self) -> None:
+        subject = self._subject
+        fields = (["fsdp", "stop", "heal"], ["fsdp", "stop", "heal"], ["stop", "heal"], ["fsdp", "fsdp", "heal"])
+        playbooks = self._dice.choice(fields)
+        self._dice.shuffle(playbooks)
+        if self._dice.random() < 0.7:
+            self._lose_quietly()
+        runs = []
+        for playbook in playbooks:
+            runs.append(subject.start(playbook, job_replace=True))
+            time.sleep(3 * self._dice.random() ** 2)
+        claims = []
+        while runs:
+            subject.until("a playbook to return", lambda: any(run.play.rc is not None for run in runs), 0.05)
+            claims.append(subject.conclude(runs.pop(next(n for n, run in enumerate(runs) if run.play.rc is not None))))
+        if "fsdp" not in playbooks and any(claim.playbook == "stop" and claim.green for claim in claims):
+            subject.evidence.censuses.append(Census("after stop and heal at once", subject.processes()))

@@ -1,0 +1,69 @@
+"""From a seed to a case: one job, and the faults that it meets in turn."""
+
+import random
+from dataclasses import dataclass
+from enum import StrEnum
+
+NODES = 3
+FAULTS_A_SEED = 4
+SEEDS_A_DECK = 5
+"""Seeds 1 to 5 have every kind between them, as have 6 to 10, and so on."""
+
+
+class Kind(StrEnum):
+    KILL_RANK = "kill a rank"
+    FREEZE_RANK = "freeze a rank"
+    KILL_SHIM = "kill a shim"
+    FREEZE_SHIM = "freeze a shim"
+    KILL_AGENT = "kill torchrun"
+    FREEZE_AGENT = "freeze torchrun"
+    KILL_KEEPER = "kill a keeper"
+    FREEZE_KEEPER = "freeze a keeper"
+    KILL_GUARDIAN = "kill a guardian"
+    FREEZE_GUARDIAN = "freeze a guardian"
+    KILL_BOTH = "kill keeper and guardian"
+    STOP_NODE = "stop a node"
+    CUT_POWER = "cut a node's power"
+    SPLIT = "split the network"
+    BLIP = "split it for less than the lease"
+    FILL_DISK = "fill a disk"
+    TRUNCATE_RECORD = "truncate a record"
+    KILL_CONTROLLER = "kill the controller"
+    RACE = "launch, stop and heal at once"
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    seed: int
+    """Settles its victim, its moment and its variant."""
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    launcher: str
+    ranks_a_node: int
+    on_term: str
+    """What the ranks do about SIGTERM."""
+    faults: tuple[Fault, ...]
+    ending: str
+
+
+def case_of(seed: int) -> Case:
+    deck, hand = divmod(seed - 1, SEEDS_A_DECK)
+    dealer, dice = random.Random(f"deck {deck}"), random.Random(f"case {seed}")
+    agents = [Kind.KILL_AGENT, Kind.FREEZE_AGENT]
+    kinds = [kind for kind in Kind if kind not in agents] + [dealer.choice([Kind.KILL_CONTROLLER, Kind.RACE])]
+    dealer.shuffle(kinds)
+    # Only the first hand has torchrun, whose every start costs seconds.
+    dealt = (agents + kinds)[hand * FAULTS_A_SEED :][:FAULTS_A_SEED]
+    dice.shuffle(dealt)
+    return Case(
+        seed,
+        launcher="direct" if hand else "torchrun",
+        ranks_a_node=dice.choice([1, 1, 2]),
+        on_term=dice.choice(["die", "exit", "ignore"]),
+        faults=tuple(Fault(kind, dice.getrandbits(32)) for kind in dealt),
+        ending=dice.choice(["wait", "wait", "stop"]),
+    )

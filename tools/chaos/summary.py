@@ -1,0 +1,30 @@
+"""The counts of a whole run, and whether they pass."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tools.bench.table import Table
+from tools.chaos.checker import Count
+from tools.chaos.seeds import Kind
+from tools.chaos.trial import Trial
+
+RIGHT_HOST = 0.95
+
+
+def _counts(trials: Sequence[Trial]) -> Counter[Count]:
+    return Counter(finding.count for trial in trials for finding in trial.findings)
+
+
+def passes(trials: Sequence[Trial]) -> bool:
+    counts, judged = _counts(trials), sum(trial.judged for trial in trials)
+    return judged - counts.pop(Count.WRONG_CAUSE, 0) >= RIGHT_HOST * judged and not counts
+
+
+def summarise(trials: Sequence[Trial]) -> str:
+    counts, kinds = _counts(trials), Counter(kind for trial in trials for kind in trial.injected)
+    title = (
+        f"{kinds.total()} faults in {len(trials)} jobs: {sum(trial.attempts for trial in trials)} attempts, "
+        f"{sum(trial.lines for trial in trials)} log lines and {sum(trial.judged for trial in trials)} causes checked"
+    )
+    injected = Table("Faults", ("Kind", "Injected"), [(kind, kinds[kind]) for kind in Kind])
+    return f"{injected}\n\n{Table(title, ('Count', 'Found'), [(count, counts[count]) for count in Count])}"
