@@ -19,6 +19,7 @@ from .loop import Loop
 from .protocol import BEAT, SLACK, Order, Phase, Report, Step
 
 _DIALS_AT_ONCE = 8
+_WENT_DOWN = "the keeper or its node went down"
 
 
 class Follower:
@@ -48,7 +49,9 @@ class Follower:
         return self._order
 
     def abandon(self, summary: str) -> None:
-        self._end(Cause(Kind.LOST, summary, host=self._host, remedy=HEAL_REMEDY))
+        """A heal may get here before we have given up a master that hung up. That loss still came first."""
+        host, summary = (self._launch.master.host, _WENT_DOWN) if self._hung_up else (self._host, summary)
+        self._end(Cause(Kind.LOST, summary, host=host, remedy=HEAL_REMEDY))
 
     def close(self) -> None:
         for connection in filter(None, (self._connection, *self._dials)):
@@ -95,7 +98,7 @@ class Follower:
     def _judge_master(self, report: Report, now: float) -> None:
         leaving = (report.stop or report.abort) and report.phase >= Phase.DONE
         if self._hung_up and now - self._hung_up > SLACK:
-            summary = "the keeper or its node went down"
+            summary = _WENT_DOWN
         elif (leaving or now > self.lease_end) and now - self._heard > SLACK:
             summary = f"{self._host} heard nothing from it for longer than job_lease ({self._settings.lease:g} s)"
         else:

@@ -58,3 +58,17 @@ def test_the_master_may_open_a_connection_for_every_member(listener):
         assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 2048
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.mark.parametrize(("master_is_gone", "blamed"), [(False, "n1"), (True, "n0")])
+def test_a_worker_that_is_revoked_just_after_its_master_died_blames_the_master(listener, master_is_gone, blamed):
+    launch, loop = launch_of(2, listener), Loop()
+    if master_is_gone:
+        listener.close()
+    with closing(Follower(loop, SETTINGS, launch, "key", "n1")) as follower:
+        now = uptime()
+        follower.exchange(ready(1), 0, now)
+        loop.wait(0.1)
+        assert follower.exchange(ready(1), 0, now).outcome is None
+        follower.abandon("the keeper was told to terminate")
+        assert follower.exchange(ready(1), 0, now).outcome.cause.host == blamed
