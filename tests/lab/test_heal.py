@@ -67,7 +67,7 @@ def test_a_host_that_keeps_failing_is_passed_over_and_heals_are_capped(make_job)
     job.launch(["sh", "-c", '[ "$RANK" = 0 ] && exec sleep infinity; kill -9 $$'], job_wait=True).fails()
 
     assert hosts(job.play("heal", job_wait=True, heal_max=1).fails().result) == ["node1", "node3"]
-    job.play("status").succeeds("node2", "passed over")
+    job.play("status").succeeds("Passed over: node2")
     assert not job.play("heal", heal_max=1).fails("heal_max").changed
 
 

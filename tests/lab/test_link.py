@@ -15,7 +15,7 @@ def test_a_stranger_with_silence_rubbish_or_a_wrong_secret_changes_nothing_and_b
     master.run('setsid -f python3 "$1.py" "${@:2}" >"$1" 2>&1 </dev/null', notes, master.address, PORT, code)
 
     job.launch(["puppet.py", "2/* exit 0"]).succeeds()
-    assert master.run('ss -Hltn "sport = $1"', PORT).split()[3::5] == [f"{master.address}:{PORT}"]
+    assert master.run('ss -Hltn "sport = :$1"', PORT).split()[3::5] == [f"{master.address}:{PORT}"]
     until(lambda: master.read(notes).count("\n") > 15)
     assert set(master.read(notes).splitlines()) == {"turned away"}
     puppets.tell(job, "1/1 exit 3")

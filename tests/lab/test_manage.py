@@ -80,8 +80,8 @@ def test_logs_shows_tails_by_host_rank_and_attempt_or_fetches_them_whole(make_jo
 def test_wait_gives_up_without_harm_and_clean_takes_only_an_ended_jobs_own_files(make_job):
     job = make_job(2, job_launcher="direct")
     job.launch(["puppet.py", "*/0 write checkpoint"]).succeeds()
-    job.play("clean").fails("running", "stop")
-    assert job.play("wait", wait_timeout=1).fails("wait_timeout").result["state"] == "running"
+    job.play("clean").fails("running", "Stop")
+    assert job.play("wait", wait_timeout=1).fails("still running").result["state"] == "running"
 
     wait = job.start("wait")
     puppets.tell(job, "*/0 chatter still training")

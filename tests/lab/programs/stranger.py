@@ -11,7 +11,7 @@ address, port, code = sys.argv[1:]
 
 def call():
     """The connection, and the master's first line."""
-    connection = socket.create_connection((address, int(port)), 5)
+    connection = socket.create_connection((address, int(port)), 30)
     return connection, connection.recv(4096)
 
 
