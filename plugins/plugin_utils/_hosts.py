@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import json
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ansible.inventory.manager import InventoryManager, split_host_pattern
@@ -17,6 +20,7 @@ GROUPS = ("master", "workers", "spares", "slurm_login")
 def job_hosts(
     loader: Any, variables: Variables, groups: Mapping[str, Sequence[str]], wanted: Sequence[str], *, always: bool
 ) -> list[str]:
+    _require_no_byte_order_mark(variables.get("ansible_inventory_sources", list, []))
     inventory = InventoryManager(loader, parse=False)
     for group, hosts in groups.items():
         inventory.add_group(group)
@@ -40,6 +44,17 @@ def job_hosts(
             "Give an inventory with -i, such as inventories/cluster, or set job_hosts.",
         )
     return names
+
+
+def _require_no_byte_order_mark(sources: Sequence[str]) -> None:
+    """Ansible only warns and skips such an INI file, or takes the mark for part of a host's name."""
+    for source in map(Path, sources):
+        for path in sorted(source.iterdir()) if os.path.isdir(source) else [source]:
+            if path.suffix in ("", ".ini") and os.path.isfile(path) and os.access(path, os.R_OK):
+                with path.open("rb") as file:
+                    if file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                        summary = f"the inventory {path} starts with a byte-order mark, which Ansible cannot read"
+                        raise Refusal(summary, "Save it as UTF-8 without one.")
 
 
 def _patterns(value: Any) -> list[str]:
