@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tools.lab.apptainer import ensure_apptainer
+from tools.lab.dockerd import engines
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
 
@@ -34,6 +35,13 @@ def make_job(lab):
 def apptainer(lab):
     """Apptainer and an image on every node. `make_job(**apptainer.settings)` runs a job in it."""
     return ensure_apptainer(lab)
+
+
+@pytest.fixture
+def docker(lab):
+    """An engine with an image on the first two nodes. `make_job(**docker.settings)` runs a job in it."""
+    with engines(lab.nodes()[:2]) as docker:
+        yield docker
 
 
 @pytest.fixture

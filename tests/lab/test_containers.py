@@ -1,15 +1,17 @@
 """What holds for a job in an image, whichever runtime has it."""
 
 import json
+import re
 
 import pytest
 
-from tools.lab.images import MOUNTS
+from tools.lab.dockerd import Docker
+from tools.lab.images import MARKER, MOUNTS
 
 AWKWARD = """a b 'c' "d" $HOME $(id) `id` \\ , é"""
 
 
-@pytest.fixture(params=["apptainer"])
+@pytest.fixture(params=["docker", "apptainer"])
 def runtime(request):
     return request.getfixturevalue(request.param)
 
@@ -38,3 +40,23 @@ def test_arguments_variables_secrets_and_mounts_arrive_whole(make_job, runtime):
     assert "sesame" not in json.dumps(job.record(job.nodes[1]))
     assert job.nodes[1].run('stat -c %U "$1/made"', job.reports()[1]["cwd"]) == "trainer\n"
     assert not job.processes()
+
+
+def test_the_example_trains_on_two_nodes_restarts_after_a_killed_rank_and_stops_with_nothing_left(make_job, runtime):
+    job = make_job(2, job_max_restarts=1, **runtime.settings)
+    first, second = job.nodes
+    job.launch(None, job_args="--steps 100000 --checkpoint-every 3 --pace 0.1").succeeds()
+
+    job.await_log("checkpoint at step", first, seconds=120)
+    (rank,) = job.ranks(second, "train.py")
+    assert second.exists(f"/proc/{rank}/root{MARKER}")
+    second.signal("KILL", rank)
+    job.await_log("checkpoint at step", first, attempt=2, seconds=120)
+    result = job.play("stop").succeeds().result
+
+    assert re.search(r"resumed from step [1-9]", job.log(first, 2))
+    cause = result["history"][0]["cause"]
+    assert (result["state"], cause["kind"], cause["host"], cause["rank"]) == ("stopped", "signal", "node2", 1)
+    assert [node["exit_code"] for node in result["nodes"]] == [143, 143], "the program itself got the signal"
+    assert not job.processes()
+    assert not (isinstance(runtime, Docker) and runtime.containers(*job.nodes))

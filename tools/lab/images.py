@@ -12,9 +12,9 @@ MARKER = "/etc/lab-image"
 
 _ROOT = f"""
 mkdir -p "$1" && cd "$1"
-mkdir -p usr .{VENV} etc/alternatives proc sys dev home shared work root tmp var/tmp
+mkdir -p sbin usr .{VENV} etc/alternatives proc sys dev home shared work root tmp var/tmp
 chmod 1777 tmp var/tmp && chmod 700 root
-ln -s usr/bin usr/sbin usr/lib usr/lib64 .
+ln -s usr/bin usr/lib usr/lib64 .
 grep ^root: /etc/passwd >etc/passwd && grep ^root: /etc/group >etc/group
 cp /etc/ld.so.cache etc/
 echo lab >.{MARKER}

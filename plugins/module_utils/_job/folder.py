@@ -110,6 +110,14 @@ class JobFolder:
         return f"{self.code}/muster_node/_runtimes/entry.py"
 
     @property
+    def container_home(self) -> str:
+        return f"{self.root}/home"
+
+    @property
+    def container_client(self) -> str:
+        return f"{self.root}/docker.json"
+
+    @property
     def socket(self) -> str:
         return f"{self.root}/ranks.sock"
 

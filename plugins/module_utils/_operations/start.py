@@ -21,6 +21,7 @@ from .._keeper.protocol import FENCE, SLACK
 from .._node import gpus, network, processes, snapshot, software, storage
 from .._node.shell import prepare_site
 from .._runtimes.base import Runtime
+from .._runtimes.registry import runtime_for
 from .base import Operation
 from .look import is_here, latest, view_of
 from .source import Archive
@@ -60,6 +61,7 @@ class Start(Operation[NodeView]):
             os.makedirs(plan.output_dir, exist_ok=True)
             if "PYTHONPYCACHEPREFIX" in plan.env and settings.options.get("pycache_enabled"):
                 storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
+            runtime_for(settings).equip(plan, folder)
             devices = self._idle_gpus(plan, had_job=earlier is not None)
             listener = self._open_link(plan, held)
             engine = engine_for(plan, folder)

@@ -78,6 +78,9 @@ class Runtime:
             raise Refusal(f"the working directory {plan.workdir} was not found", "Create it, or correct job_workdir.")
         return {}
 
+    def equip(self, plan: NodePlan, folder: JobFolder) -> None:
+        """Lay out what `wrap` and `release` rely on. Check mode does without."""
+
     def wrap(self, starters: list[Starter], plan: NodePlan, folder: JobFolder) -> list[Starter]:
         return starters
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Any, Iterable, Mapping, Sequence
 
 from .._job.folder import JobFolder
-from .._job.image import Image, Lookup, Mount
+from .._job.image import Image, Lookup, Mount, on_host
 from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._node import gpus
@@ -44,6 +44,8 @@ def call(argv: Sequence[str], environ: Mapping[str, str], seconds: float) -> sub
     except subprocess.TimeoutExpired:
         summary = f"{os.path.basename(argv[0])} {argv[1]} gave no answer in {seconds:g} s"
         raise Refusal(summary, "See whether it works there by hand, or raise job_start_timeout.") from None
+    except OSError as error:
+        raise Refusal(f"{argv[0]} cannot be run: {error.strerror}", "Install it anew.") from None
 
 
 def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
@@ -78,8 +80,9 @@ class Container(Runtime, ABC):
 
     def find_image(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> Image:
         for mount in plan.mounts:
-            if not os.path.exists(mount.source):
-                raise Refusal(f"{mount.source}, to be mounted, was not found", "Create it, or correct job_mounts.")
+            if not os.path.exists(mount.source) and mount.source != os.path.normpath(plan.output_dir):
+                summary = f"{mount.source}, to be mounted at {mount.target}, was not found"
+                raise Refusal(summary, "Create it there, or correct its path.")
         image = replace(self._obtain(plan, folder, check_mode=check_mode), has_gpus=bool(gpus.of_job(plan.environ)))
         if not image.present:
             return image
@@ -88,7 +91,8 @@ class Container(Runtime, ABC):
         venv, program = plan.site.venv, plan.command[0]
         likely = ["python3", "python", "bash", f"{venv}/bin/torchrun" if venv else "torchrun", plan.binder]
         found = self._survey(plan, image, [*filter(None, likely), program, os.path.join(".", program)])
-        if not found.has_workdir and plan.workdir not in (plan.output_dir, image.workdir):
+        is_made_later = os.path.normpath(plan.output_dir) == os.path.normpath(on_host(plan.workdir, plan.mounts))
+        if not found.has_workdir and not is_made_later and plan.workdir != image.workdir:
             summary = f"the working directory {plan.workdir} was not found in {plan.image}"
             raise Refusal(summary, "Add it to job_mounts, or correct job_workdir.")
         if venv and not found.has_venv:

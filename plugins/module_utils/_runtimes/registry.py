@@ -11,4 +11,8 @@ def runtime_for(settings: Settings) -> Runtime:
         from .apptainer import Apptainer  # noqa: PLC0415
 
         return Apptainer()
+    if settings.runtime == "docker":
+        from .docker import Docker  # noqa: PLC0415
+
+        return Docker()
     return Runtime()
