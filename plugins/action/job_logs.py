@@ -42,7 +42,9 @@ def _logs(step: Step) -> dict[str, Any]:
 
 
 def _fetch(step: Step, file: LogFile, folder: Path) -> str:
-    path = folder / f"attempt-{file.attempt}" / Path(file.path).name
+    path = folder / f"attempt-{file.attempt}" / (file.name or Path(file.path).name)
+    if ".." in Path(file.name).parts or not path.is_relative_to(folder):
+        raise Refusal(f"the node names a log {file.name!r}, which is outside logs_dest", "Check that node.")
     try:
         if not step.check_mode:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ options:
   engine:
     description: How ranks start. By default V(torchrun).
     type: str
-    choices: [torchrun, mpirun, shuffle_bench]
+    choices: [torchrun, mpirun, shuffle_bench, trials]
   heal:
     description: The result of M(muster.train.job_heal), whose settings then replace the variables.
     type: dict

@@ -14,6 +14,7 @@ from ..module_utils._operations.start import Rehearsal
 from . import _convert as convert
 from ._comparison import describe_comparison
 from ._text import duration, indent, span, table
+from ._trials import describe_series
 from ._variables import COLLECTION, Variables
 
 _ATTEMPTS_SHOWN = 10
@@ -37,6 +38,8 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
         *(f"{view.host}: {view.damage}" for view in views if view.damage),
     ]
+    if job.node_results:
+        parts.append(describe_series(job.node_results))
     if history and len(job.history) > 1:
         parts.append(
             table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), map(_attempt, job.history[-_ATTEMPTS_SHOWN:]))

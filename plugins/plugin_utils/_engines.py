@@ -6,9 +6,11 @@ from ._kinds import EngineKind
 from ._mpirun import MPIRUN
 from ._shuffle import SHUFFLE_BENCH
 from ._torchrun import TORCHRUN
+from ._trials import TRIALS
 
 ENGINES: dict[str, EngineKind] = {
     "torchrun": TORCHRUN,
     "mpirun": MPIRUN,
     "shuffle_bench": SHUFFLE_BENCH,
+    "trials": TRIALS,
 }

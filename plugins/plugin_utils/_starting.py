@@ -32,9 +32,9 @@ def start(step: Step, engine: str | None = None) -> dict[str, Any]:
         raise Refusal(f"the plan is for {settings.engine}, not for {engine}", "Give job_check that engine.")
     if not plan.starts:
         return {"started": False}
-    launch = plan.launch
+    launch, learnt = plan.launch, (checked.probe.image, checked.probe.engine_env)
     if step.check_mode:
-        rehearsal = Rehearse(settings, step.host, launch, Archive(), checked.probe.image)
+        rehearsal = Rehearse(settings, step.host, launch, Archive(), *learnt)
         shown = step.remote.perform_with_source(_source(step, settings, is_heal=bool(launch.heals)), rehearsal)
         step.tell(text=describe_rehearsal(step.host, shown, settings.secret_env))
         return {"changed": True, "started": True}
@@ -45,7 +45,7 @@ def start(step: Step, engine: str | None = None) -> dict[str, Any]:
         launch = master.view.record.launch
     secrets = {name: value for name, value in read_secrets(step.variables).items() if name in settings.secret_env}
     key, force = scratch.link_key(launch.id), step.variables.force
-    operation = Start(settings, step.host, launch, key, secrets, plan.doubted, plan.replace, force, checked.probe.image)
+    operation = Start(settings, step.host, launch, key, secrets, plan.doubted, plan.replace, force, *learnt)
     step.tell(view=step.remote.perform(operation))
     return {"changed": True, "started": True}
 

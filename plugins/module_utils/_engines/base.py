@@ -45,6 +45,10 @@ class Engine(ABC):
         """What the keeper runs: the starters, inside the runtime."""
         return self.runtime.wrap(self.starters(), self.plan, self.folder)
 
+    def configure(self) -> dict[str, str]:
+        """Variables that the engine works out on the node. It is asked once, in the check; they beat `job_env`."""
+        return {}
+
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         """Raise Refusal for whatever would keep the ranks from starting. Returns facts for the controller."""
         facts = self.runtime.check(self.plan, self.folder, check_mode=check_mode)
@@ -64,6 +68,11 @@ class Engine(ABC):
     @property
     def local_ranks(self) -> int:
         return self.plan.member.procs
+
+    @property
+    def default_procs(self) -> int | None:
+        """None stands for one for each GPU."""
+        return None
 
     def identify(self, inherited: Mapping[str, str]) -> tuple[int, int]:
         """A shim's rank and node rank, from the variables that it was started with."""

@@ -24,6 +24,10 @@ def _engine_class(settings: Settings) -> type[Engine]:
         from .shuffle import Shuffle  # noqa: PLC0415
 
         return Shuffle
+    if settings.engine == "trials":
+        from .trials import Trials  # noqa: PLC0415
+
+        return Trials
     return LAUNCHERS[settings.launcher]
 
 

@@ -15,7 +15,7 @@ class Torchrun(Engine):
         plan = self.plan
         # Underscores, because every release of torch takes them.
         argv = [
-            self._program(),
+            self.program(),
             f"--nnodes={len(plan.launch.members)}",
             f"--nproc_per_node={plan.member.procs}",
             f"--rdzv_endpoint={endpoint(plan.launch.master.address, plan.launch.port)}",
@@ -33,14 +33,14 @@ class Torchrun(Engine):
 
     def python(self) -> str:
         """The interpreter that torchrun itself would use."""
-        program = self._program()
+        program = self.program()
         first_line = self.runtime.first_line(program, self.plan)
         named = first_line[2:] if first_line.startswith("#!/") else ""
         if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan):
             return named
         return self.runtime.program(f"{os.path.dirname(program)}/python3", self.plan) or super().python()
 
-    def _program(self) -> str:
+    def program(self) -> str:
         wanted = f"{self.plan.site.venv}/bin/torchrun" if self.plan.site.venv else "torchrun"
         found = self.runtime.program(wanted, self.plan)
         if found is None:

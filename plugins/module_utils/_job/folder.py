@@ -164,6 +164,10 @@ class JobFolder:
     def record_path(self, attempt: int) -> str:
         return f"{self.attempt_dir(attempt)}/record.json"
 
+    def results(self, attempt: int) -> str:
+        """The engine's own result keys while the attempt runs, if it has any so early."""
+        return f"{self.attempt_dir(attempt)}/results.json"
+
     def log_dir(self, attempt: int) -> str:
         return f"{self.log_root}/attempt-{attempt}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
 
 from .folder import JobFolder
@@ -30,6 +30,7 @@ class Site:
     exported: Tuple[str, ...] = ()
     """The variables that `job_setup` has set or changed."""
     image: Optional[Image] = None
+    engine_env: Dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class NodePlan:
     @property
     def folder(self) -> JobFolder:
         return JobFolder.locate(self.settings.name, self.site.host, self.settings.state_dir, self.settings.log_dir)
+
+    def installed(self, text: str) -> str:
+        """The check has a new snapshot in a place of its own, and what it learns must hold for the final place."""
+        return text.replace(self.site.source_dir, self.folder.source) if self.site.source_dir else text
 
     @property
     def node_rank(self) -> int:
@@ -104,7 +109,8 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     own.update(MUSTER_OUTPUT=output_dir, MUSTER_ATTEMPT=str(attempt))
     values.update(own)
     given = {name: expand(text, values, f"job_env {name}") for name, text in settings.env.items()}
-    env = {**_defaults(settings, launch.members[node_rank], site), **profile_variables(settings), **given, **own}
+    env = {**_defaults(settings, launch.members[node_rank], site), **profile_variables(settings), **given}
+    env.update(site.engine_env, **own)
     if settings.options.get("pycache_enabled"):
         folder = settings.options.get("pycache_dir", PYCACHE_DIR.format(uid=site.uid))
         env["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Sequence
 
 from .codec import encode
@@ -23,16 +23,23 @@ class Job:
     unconfirmed: tuple[str, ...]
     """Members that may still have processes."""
     stopped: bool
+    node_results: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The engine's keys by host, where the nodes are no gang."""
 
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
         nodes = [
-            {**encode(node), "address": member.address, "interface": member.interface}
+            {
+                **self.node_results.get(node.host, {}),
+                **encode(node),
+                "address": member.address,
+                "interface": member.interface,
+            }
             for node, member in zip(self.nodes, launch.members)
         ]
         shown = ("attempt", "state", "cause", "started_at", "ended_at")
         return {
-            **record.extra,
+            **self.node_results.get(launch.master.host, record.extra),
             "name": record.settings.name,
             "engine": record.settings.engine,
             "state": self.state.value,
@@ -80,7 +87,13 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     doubted = set(record.outcome.unconfirmed if record.outcome and record.outcome.final else launch.hosts)
     unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
-    return Job(record, state, cause, nodes, (*_history(views, record.attempt), current), unconfirmed, stopped)
+    history = (*_history(views, record.attempt), current)
+    results = {} if record.settings.is_gang else {host: _series(own.get(host)) for host in launch.hosts}
+    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results)
+
+
+def _series(record: Record | None) -> dict[str, Any]:
+    return (record and record.extra) or {"trials": [], "score": None, "score_reason": "the host has reported no trial"}
 
 
 def _judge(

@@ -55,6 +55,11 @@ class Settings:
     options: Dict[str, Any] = field(default_factory=dict)
     """The variables of engines and roles that the user set, by their full names."""
 
+    @property
+    def is_gang(self) -> bool:
+        """False where each node does its own work once started, and has its own results."""
+        return self.engine != "trials"
+
     def variables(self) -> dict[str, Any]:
         """The settings under the names that the user knows."""
         own = {f"job_{item.name}": getattr(self, item.name) for item in fields(self) if item.name != "options"}

@@ -97,6 +97,9 @@ class Follower:
 
     def _judge_master(self, report: Report, now: float) -> None:
         leaving = (report.stop or report.abort) and report.phase >= Phase.DONE
+        if not self._settings.is_gang and report.phase is Phase.RUNNING and self._order.step is Step.RUN:
+            self.lease_end = now + self._settings.lease  # its own work does not need the master
+            return
         if self._hung_up and now - self._hung_up > SLACK:
             summary = _WENT_DOWN
         elif (leaving or now > self.lease_end) and now - self._heard > SLACK:

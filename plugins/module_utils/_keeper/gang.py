@@ -79,7 +79,12 @@ class Gang:
     def lease_end(self) -> float:
         """Until when ranks may run: the least of the members' leases, so that no part of a split gang outlasts it."""
         heard = (member.heard for member in self._members.values() if member.heard is not None)
-        return min(heard, default=math.inf) + self._settings.lease + SLACK
+        return (max if self._apart else min)(heard, default=math.inf) + self._settings.lease + SLACK
+
+    @property
+    def _apart(self) -> bool:
+        """The members have all begun work of their own, which another's fate does not end."""
+        return not self._settings.is_gang and self.order.settled and not self._members[self._launch.master.host].lost
 
     @property
     def nodes(self) -> tuple[NodeStatus, ...]:
@@ -101,9 +106,10 @@ class Gang:
             if not member.lost and self._silence(member, now) > self._settings.lease + SLACK:
                 self._loss = self._loss or self._own_isolation(now)
                 self.lose(member.host, f"the node was silent for longer than job_lease ({self._settings.lease:g} s)")
-        if self._loss:
+        broken = self._loss and not self._apart
+        if broken:
             self.order = replace(self.order, hurry=True)
-        if (self._stop or self._abort or self._loss) and self.order.step < Step.HALT:
+        if (self._stop or self._abort or broken) and self.order.step < Step.HALT:
             self._enter(Step.HALT, now)
         for step, act in (
             (Step.GATHER, self._gather),
@@ -143,7 +149,7 @@ class Gang:
         if any(self._silence(member, now) > SLACK for member in self._members.values()):
             self._quiet_since = now  # an outage is for the lease to judge
         first = self._first_failure()
-        if first:
+        if first and (self._settings.is_gang or first.cause.kind in (Kind.START, Kind.FATAL)):
             if first.weight > Weight.COLLATERAL or now - first.at >= AWAIT_CULPRIT:
                 self._enter(Step.HALT, now)
         elif not self.order.settled and self._behind(Phase.RUNNING):
@@ -152,7 +158,7 @@ class Gang:
         else:
             if not self.order.settled:
                 self.order, self._ever_settled, self._quiet_since = replace(self.order, settled=True), True, now
-            if not self._behind(Phase.DONE):
+            if all(self._members[host].lost for host in self._behind(Phase.DONE)):
                 self._enter(Step.HALT, now)
             elif self._settings.stall_timeout:
                 self._watch_progress(now)

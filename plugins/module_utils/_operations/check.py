@@ -38,6 +38,7 @@ class Probe:
     facts: Dict[str, Any] = field(default_factory=dict)
     """What the engine and the runtime want the controller to know."""
     image: Optional[Image] = None
+    engine_env: Dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Check(Operation[Probe]):
         alone = Launch("", "", "", 1, (Member(self.host, "127.0.0.1", "lo", 1),), 1, 1)
         plan = plan_node(settings, alone, site, probe.view.attempt + 1)
         storage.require_room(plan.output_dir, "job_output_dir")
+        site = replace(site, engine_env=engine_for(plan, folder).configure())
+        plan = plan_node(settings, alone, site, plan.attempt)
         image = runtime_for(settings).find_image(plan, folder, check_mode=self.check_mode)
         plan = plan_node(settings, alone, replace(site, image=image), plan.attempt)
         engine = engine_for(plan, folder)
@@ -89,13 +92,14 @@ class Check(Operation[Probe]):
             probe,
             addresses=network.addresses(),
             network_id=f"{processes.this_machine().boot}/{network.namespace()}",
-            procs=settings.procs_per_node or len(devices) or 1,
+            procs=settings.procs_per_node or engine.default_procs or len(devices) or 1,
             port=port,
             link_port=settings.link_port or network.free_port([port]),
             login=engine.login(0 if self.is_master else self.ssh_port),
             notes=(*_logout_notes(), *_image_notes(image)),
             facts=facts,
             image=image,
+            engine_env=site.engine_env,
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from dataclasses import dataclass, replace
 from typing import Dict
@@ -52,6 +53,9 @@ def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     attempts = folder.attempts()
     if record is None:
         return NodeView(host, attempt=max(attempts, default=0), damage=damage)
+    if not record.outcome:
+        with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
+            record = replace(record, extra=json.load(file))
     confirmed = record.outcome is not None and host not in record.outcome.unconfirmed
     past = []
     for attempt in attempts[-HISTORY:] if history else ():

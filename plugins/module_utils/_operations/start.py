@@ -44,6 +44,7 @@ class Start(Operation[NodeView]):
     replace: bool
     force: bool
     image: Optional[Image] = None
+    engine_env: Dict[str, str] = field(default_factory=dict)
 
     def perform(self) -> NodeView:
         settings = self.settings
@@ -54,7 +55,7 @@ class Start(Operation[NodeView]):
             clear_remains(folder)
             launch = self._numbered(folder)
             site = prepare_site(settings, self.host, snapshot.install(folder, settings.source))
-            site = replace(site, image=self.image)
+            site = replace(site, image=self.image, engine_env=self.engine_env)
             plan = plan_node(settings, launch, site, launch.first_attempt)
             folder.lay_up_reserve()
             make_private(folder.log_dir(plan.attempt))
@@ -170,6 +171,7 @@ class Rehearse(Operation[Rehearsal]):
     launch: Launch
     archive: Archive
     image: Optional[Image] = None
+    engine_env: Dict[str, str] = field(default_factory=dict)
 
     def perform(self) -> Rehearsal:
         folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
@@ -183,7 +185,7 @@ class Rehearse(Operation[Rehearsal]):
         def placed(text: str) -> str:
             return text.replace(source, folder.source) if source else text
 
-        site = replace(prepare_site(self.settings, self.host, source), image=self.image)
+        site = replace(prepare_site(self.settings, self.host, source), image=self.image, engine_env=self.engine_env)
         plan = plan_node(self.settings, self.launch, site, self.launch.first_attempt)
         engine = engine_for(plan, folder)
         starters = engine.processes()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass
 from typing import Optional, Tuple
 
 from .._job.codec import FormatError
-from .._job.folder import JobFolder
+from .._job.folder import JobFolder, host_folder_name
 from .._job.record import NodeView
 from .base import Operation, Target
 from .look import view_of
@@ -45,6 +46,8 @@ def logs_of(folder: JobFolder, attempt: int) -> JobFolder:
 class LogFile:
     attempt: int
     path: str
+    name: str = ""
+    """Its path among the attempt's fetched logs, if that is not its own name."""
 
 
 @dataclass(frozen=True)
@@ -82,4 +85,17 @@ class ReadLogs(Operation[Tail]):
         directory = folder.log_dir(attempt)
         names = sorted(os.listdir(directory)) if os.path.isdir(directory) else []
         paths = [f"{directory}/{name}" for name in names if name.endswith((".log", ".txt"))]
-        return [LogFile(attempt, path) for path in paths if self.rank is None or path == self._path(folder, attempt)]
+        files = [LogFile(attempt, path) for path in paths if self.rank is None or path == self._path(folder, attempt)]
+        return files + (_trial_logs(folder, attempt) if self.rank is None else [])
+
+
+def _trial_logs(folder: JobFolder, attempt: int) -> list[LogFile]:
+    """Laid out as `mlperf-logging` reads a submission."""
+    try:
+        with open(folder.results(attempt), "rb") as file:
+            series = json.load(file)
+        place = f"results/{host_folder_name(series['system'])}/{host_folder_name(series['benchmark'])}"
+        logs = [trial["log"] or "" for trial in series["trials"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    return [LogFile(attempt, log, f"{place}/result_{n}.txt") for n, log in enumerate(logs, 1) if os.path.isfile(log)]

@@ -153,7 +153,7 @@ class Container(Runtime, ABC):
         return self._found
 
     def _look_up(self, name: str, plan: NodePlan) -> Lookup:
-        image, name = self._image(plan), _installed(name, plan)
+        image, name = self._image(plan), plan.installed(name)
         if not image.present:
             return Lookup(name, is_file=True)
         if name not in image.lookups:
@@ -164,12 +164,12 @@ class Container(Runtime, ABC):
         """With the job's own options, so that whatever the runtime dislikes about them shows before the launch."""
         source = [Mount(plan.site.source_dir, plan.site.source_dir)] if plan.site.source_dir else []
         mounts = [
-            replace(mount, target=_installed(mount.target, plan))
+            replace(mount, target=plan.installed(mount.target))
             for mount in _distinct([*source, *_implied_mounts(plan), *plan.mounts])
             if os.path.exists(mount.source)
         ]
         words = survey.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
-        argv = (*self._run(plan, plan.folder, image, mounts), *(_installed(word, plan) for word in words))
+        argv = (*self._run(plan, plan.folder, image, mounts), *(plan.installed(word) for word in words))
         done = call(argv, plan.site.environ, plan.settings.start_timeout)
         found = survey.parse(done.stdout)
         if found is None:
@@ -177,11 +177,6 @@ class Container(Runtime, ABC):
             summary = f"{self.name} cannot run {plan.image}: {said}"
             raise Refusal(summary, self._remedy(detail), detail=detail if "\n" in detail else "")
         return found
-
-
-def _installed(text: str, plan: NodePlan) -> str:
-    """The check has a new snapshot in a place of its own, and what it learns must hold for the final place."""
-    return text.replace(plan.site.source_dir, plan.folder.source) if plan.site.source_dir else text
 
 
 def _implied_mounts(plan: NodePlan) -> list[Mount]:

@@ -1,0 +1,16 @@
+"""Starts a host's series of trials."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils._starting import OPTIONS, start
+from ..plugin_utils._step import run_step
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        return run_step(self, task_vars, lambda step: start(step, "trials"), **OPTIONS)
