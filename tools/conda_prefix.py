@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 
 from rattler import VirtualPackage, install, solve
 
@@ -18,3 +19,4 @@ if __name__ == "__main__":
     parser.add_argument("--used-at", help="the path that the prefix will be moved to")
     arguments = parser.parse_args()
     asyncio.run(create(arguments.dest, arguments.specs, arguments.used_at))
+    os._exit(0)  # On a busy machine, rattler's threads can crash an interpreter that is shutting down.

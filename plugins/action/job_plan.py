@@ -27,7 +27,8 @@ def _plan(step: Step) -> dict[str, Any]:
     for host in hosts:
         if host not in probes:
             cause = next((answer.problem for answer in answers if answer.host == host and answer.problem), None)
-            summary, remedy = (cause.summary, cause.remedy) if cause else ("it was not checked", "Run job_check on it.")
+            unchecked = "it was not checked", "See whether an earlier task failed there; else run job_check on it."
+            summary, remedy = (cause.summary, cause.remedy) if cause else unchecked
             raise Refusal(summary, remedy, host=host)
     ordered, launch_id, variables = [probes[host] for host in hosts], uuid.uuid4().hex[:12], step.variables
     if heal:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
+from ..module_utils._job.means import BENCHMARK
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.settings import Settings
 from . import _convert as convert
 from ._mpirun import MPIRUN
 from ._variables import Variables
 
-BENCHMARK = "libcudf_streaming_bench_shuffle"
 BUNDLED = "mpi_shuffle.py"
 
 

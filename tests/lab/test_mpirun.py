@@ -120,8 +120,8 @@ def test_the_example_runs_with_users_and_folders_that_differ_by_host(make_job):
     launch(job, **given).succeeds("rank 0 of 2 on node1: all blocks are right")
 
 
-def test_hosts_that_are_one_machine_need_no_key(make_job):
-    job = make_job(2, job_procs_per_node=2)
+def test_hosts_that_are_one_machine_need_no_key(make_job, venv):
+    job = make_job(2, job_procs_per_node=2, job_venv=venv)
     inventory = json.loads(job.controller.inventory.read_text())
     inventory["workers"]["hosts"]["node2"]["ansible_host"] = job.nodes[0].address
     job.controller.inventory.write_text(json.dumps(inventory))

@@ -47,6 +47,13 @@ def test_the_bundled_shuffle_is_compared_over_three_transports(make_job, lab):
     assert job.processes() == []
 
 
+def test_the_bundled_shuffle_also_runs_over_ucx_with_the_systems_open_mpi(make_job):
+    job = make_job(2)
+    env = {"OMPI_MCA_mpi_yield_when_idle": "1", "UCX_LOG_LEVEL": "info"}
+    job.play("shuffle_bench", job_venv="", job_env=env, shuffle_transports="tcp", shuffle_args="-n 64").succeeds()
+    assert f"tcp/{job.nodes[1].interface}" in job.log(job.nodes[1])
+
+
 def test_the_real_benchmark_gets_its_default_arguments_and_every_ranks_figures_count(conda_job):
     job = conda_job
     own = {"tcp_tuned": {"UCX_TCP_SNDBUF": "8M"}}

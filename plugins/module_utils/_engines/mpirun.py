@@ -183,7 +183,8 @@ class Mpirun(Engine):
         return [member for member in self.plan.launch.members if member.address == host.address]
 
     def _daemon_settings(self) -> dict[str, str]:
-        network = self._mpi.control_network(self.plan.member.interface)
+        # One machine has no control traffic, and its job's interface is loopback, which Open MPI 5 refuses for that.
+        network = self._mpi.control_network(self.plan.member.interface) if self._daemon_hosts[1:] else {}
         return {**network, **open_mpi.as_root(), _RANK_SCRIPT: f"{self._access.folder}/rank"}
 
     def _agent_script(self, workers: list[Member]) -> str:

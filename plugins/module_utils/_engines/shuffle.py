@@ -8,7 +8,8 @@ from typing import Any, Mapping
 
 from .._job.codec import encode
 from .._job.folder import JobFolder
-from .._job.means import Means, Measured, last_means
+from .._job.means import BENCHMARK, Means, Measured, last_means
+from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._runtimes.base import Runtime
 from .base import RankCommand
@@ -23,8 +24,11 @@ class Shuffle(Mpirun):
 
     def rank_command(self) -> RankCommand:
         """The play deploys the binder itself, so in check mode it need not be there yet."""
-        bare = Mpirun(replace(self.plan, binder=""), self.folder, self.runtime).rank_command()
-        return replace(bare, argv=(self.plan.binder, *bare.argv)) if self.plan.binder else bare
+        plan = self.plan
+        if plan.command[0] == BENCHMARK and not self.runtime.program(BENCHMARK, plan):
+            raise Refusal(f"{BENCHMARK} was not found", "Install it in that environment, or correct shuffle_conda_env.")
+        bare = Mpirun(replace(plan, binder=""), self.folder, self.runtime).rank_command()
+        return replace(bare, argv=(plan.binder, *bare.argv)) if plan.binder else bare
 
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = super().rank_environ(inherited)

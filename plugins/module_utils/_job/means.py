@@ -10,6 +10,8 @@ import re
 from dataclasses import dataclass
 from typing import Dict, Iterable
 
+BENCHMARK = "libcudf_streaming_bench_shuffle"
+
 _SECONDS = {"ns": 1e-9, "µs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "d": 86400}
 BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", "ZiB", "YiB")
 

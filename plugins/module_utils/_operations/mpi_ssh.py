@@ -59,7 +59,10 @@ class Grant(Operation[bool]):
     check_mode: bool
 
     def perform(self) -> bool:
-        access, (master, *workers) = _access(self.target), self.members
+        access, master = _access(self.target), self.members[0]
+        workers = [member for member in self.members if member.address != master.address]
+        if self.target.host not in (master.host, *(worker.host for worker in workers)):
+            return False  # it is the master's own machine
         terms = repr((self.members, self.public_key, self.keys_file, self.lifetime))
         # Renewed only once half of it has passed, so that a second run changes nothing.
         expiry = float(access.read("expiry") or 0)
