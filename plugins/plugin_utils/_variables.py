@@ -18,7 +18,7 @@ COLLECTION = Path(__file__).resolve().parents[2]
 
 _PREFIXES = (
     "job_", "torchrun_", "mpirun_", "shuffle_", "trials_", "docker_trials_", "sbatch_", "folds_", "stage_", "binder_",
-    "pycache_", "mpi_ssh_", "infiniband_",
+    "pycache_", "mpi_ssh_", "infiniband_", "preflight_",
 )  # fmt: skip
 _NEAR = 0.8
 

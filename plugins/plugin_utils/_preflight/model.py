@@ -1,0 +1,118 @@
+"""What preflight's steps hand to each other, and what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ...module_utils._job.codec import decode
+from ...module_utils._job.model import Cause, Member
+from ...module_utils._operations.all_reduce import Running, Timings
+from ...module_utils._operations.reach import Peer, Reached
+from ...module_utils._operations.survey import Surveyed
+from .._answers import Answer
+
+
+class Check(StrEnum):
+    """The rows of the table, in its order."""
+
+    SSH = "ssh"
+    SETUP = "setup"
+    PYTHON = "python"
+    TORCH = "torch"
+    CUDA = "cuda"
+    DRIVER = "driver"
+    NCCL = "nccl"
+    MPI = "mpi"
+    GPUS = "gpus"
+    GPUS_IN_USE = "gpus_in_use"
+    RDMA = "rdma"
+    PEER_MEMORY = "peer_memory"
+    LOCKED_MEMORY = "locked_memory"
+    OPEN_FILES = "open_files"
+    SHARED_MEMORY = "shared_memory"
+    DISK = "disk"
+    CLOCK = "clock"
+    NETWORK = "network"
+    CONNECTIONS = "connections"
+    ALL_REDUCE = "all_reduce"
+
+    @property
+    def label(self) -> str:
+        return self.value.upper() if self in _INITIALS else _LABELS.get(self, self.value.replace("_", " "))
+
+
+_INITIALS = (Check.SSH, Check.CUDA, Check.NCCL, Check.MPI, Check.RDMA)
+_LABELS = {
+    Check.PYTHON: "Python",
+    Check.GPUS: "GPUs",
+    Check.GPUS_IN_USE: "GPUs in use",
+    Check.SHARED_MEMORY: "shared memory free",
+    Check.DISK: "disk free",
+    Check.CLOCK: "clock skew",
+    Check.ALL_REDUCE: "all-reduce",
+}
+
+
+class Severity(StrEnum):
+    PROBLEM = "problem"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Finding:
+    hosts: tuple[str, ...]
+    check: Check
+    summary: str
+    remedy: str
+    severity: Severity = Severity.PROBLEM
+
+
+@dataclass(frozen=True)
+class Group:
+    """Nodes that run an all-reduce together. The first holds the store."""
+
+    round: int
+    hosts: tuple[str, ...]
+    port: int = 0
+
+
+@dataclass(frozen=True)
+class Drill:
+    """The all-reduce, for all nodes."""
+
+    backend: str
+    megabytes: int
+    round_seconds: float
+    groups: tuple[Group, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The job's network, and who takes part in which test."""
+
+    members: dict[str, Member] = field(default_factory=dict)
+    peers: tuple[Peer, ...] = ()
+    problems: tuple[Cause, ...] = ()
+    drill: Drill | None = None
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A step fills in its own field, and a host's notes are those of all its steps."""
+
+    surveyed: Surveyed | None = None
+    layout: Layout | None = None
+    reached: Reached | None = None
+    listened: bool | None = None
+    """Whether the beacon lasted until it was dismissed."""
+    running: Running | None = None
+    timings: Timings | None = None
+
+
+def notes_by_host(answers: Iterable[Answer]) -> dict[str, Notes]:
+    merged: dict[str, dict[str, object]] = {}
+    for answer in answers:
+        merged.setdefault(answer.host, {}).update({key: item for key, item in answer.notes.items() if item is not None})
+    return {host: decode(Notes, notes) for host, notes in merged.items()}
