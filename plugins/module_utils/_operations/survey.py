@@ -120,7 +120,7 @@ def _of_the_machine() -> NodeInfo:
 def _of_the_job(info: NodeInfo, plan: NodePlan, problems: dict[str, Cause]) -> NodeInfo:
     settings, environ = plan.settings, plan.environ
     with ThreadPoolExecutor() as pool:
-        python = pool.submit(software.of_python, software.find_python(environ), environ)
+        python = pool.submit(software.of_python, None if settings.image else software.find_python(environ), environ)
         mpi = pool.submit(software.of_mpi, environ)
         with _noting(problems, "gpus"):
             info = _with_gpus(info, environ)

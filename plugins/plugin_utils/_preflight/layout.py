@@ -39,6 +39,8 @@ def lay_out(nodes: Mapping[str, Surveyed], wishes: Wishes) -> Layout:
 
 def why_left_out(node: Surveyed, wishes: Wishes) -> str:
     """Of the all-reduce, which must not take memory from another's job."""
+    if node.settings.image:
+        return "it cannot run in job_image"
     if "torch" not in node.info.versions:
         return "it has no torch"
     if Check.GPUS in node.problems:

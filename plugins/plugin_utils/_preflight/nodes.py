@@ -51,6 +51,8 @@ def cells(node: Surveyed) -> dict[Check, str]:
     if Check.SETUP in node.problems:
         return {**shown, Check.SETUP: "failed"}
     shown |= {check: info.versions.get(check, "none") for check in VERSIONS}
+    if node.settings.image:
+        shown |= dict.fromkeys((Check.PYTHON, Check.TORCH, Check.CUDA, Check.NCCL), "the image's")
     shown[Check.DISK] = size(info.disk_free, "unknown")
     if Check.GPUS not in node.problems:
         shown[Check.GPUS] = _counted([model.removeprefix("NVIDIA ") for model in info.gpus]) or "none"

@@ -97,7 +97,9 @@ def _add_all_reduce(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], w
         if each.surveyed and (why := why_left_out(each.surveyed, wishes)):
             sheet.cells[host][Check.ALL_REDUCE] = "left out"
             summary = f"left out of the all-reduce, since {why}"
-            sheet.findings.append(Finding((host,), Check.ALL_REDUCE, summary, "Put that right first."))
+            sheet.findings.append(
+                Finding((host,), Check.ALL_REDUCE, summary, "Mend that, or unset preflight_all_reduce.")
+            )
     drill = layout.drill
     if drill is None:
         return
