@@ -109,9 +109,9 @@ def describe_comparison(keys: Mapping[str, Any]) -> str:
             row.attempt,
             row.state.value,
             *(seconds and f"{seconds:.4g} s" for seconds in (row.seconds, row.slowest_seconds)),
-            *(rate and f"{_size(rate)}/s" for rate in (row.local_throughput, row.global_throughput)),
+            *(rate and f"{size(rate)}/s" for rate in (row.local_throughput, row.global_throughput)),
             first and row.global_throughput and f"{row.global_throughput / first:.2f}",
-            *(_limit(row, key) for key in _LIMITS),
+            *(limit_in_force(row.limits, key) for key in _LIMITS),
         )
         for row in rows
     ]
@@ -122,12 +122,12 @@ def describe_comparison(keys: Mapping[str, Any]) -> str:
     return "\n".join([*lines, *saved])
 
 
-def _limit(row: Row, key: str) -> str:
+def limit_in_force(by_host: Mapping[str, Mapping[str, str | None]], key: str) -> str:
     """Each different value, smallest first."""
-    values = {limits.get(key) or "unknown" for limits in row.limits.values()}
+    values = {limits.get(key) or "unknown" for limits in by_host.values()}
     return ",".join(sorted(values, key=lambda value: (len(value), value)))
 
 
-def _size(count: float) -> str:
+def size(count: float) -> str:
     power = max((power for power in range(len(BYTE_UNITS)) if count >= 1024**power), default=0)
     return f"{count / 1024**power:.2f} {BYTE_UNITS[power]}"

@@ -6,6 +6,7 @@ import pytest
 
 from tools.lab.job import STATE
 from tools.lab.open_mpi import ensure_open_mpi_5
+from tools.lab.report import sections
 
 # The lab has fewer cores than ranks, and a rank that waits would otherwise spin.
 POLITE = {"OMPI_MCA_mpi_yield_when_idle": "1"}
@@ -64,6 +65,8 @@ def test_the_rank_that_fails_is_named_and_the_gang_restarts(make_job, venv, how)
     result = launch(job, f"{how} 2", job_wait=True).succeeds().result
     cause = result["history"][0]["cause"]
     assert (result["attempt"], cause["host"], cause["rank"], cause["exit_code"]) == (2, "node3", 2, 7)
+    if how == "exit":
+        assert "Attempt 1: node3: rank 2" in sections(job)["cause"]
     assert leftovers(job) == []
 
 

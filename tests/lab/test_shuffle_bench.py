@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tools.lab import report
 from tools.lab.job import PROGRAMS
 from tools.lab.open_mpi import ensure_open_mpi_5
 
@@ -62,6 +63,9 @@ def test_the_real_benchmark_gets_its_default_arguments_and_every_ranks_figures_c
     assert (row["seconds"], row["slowest_seconds"], row["global_throughput"]) == (1, 1.5, 4 << 30)
     arguments = "-C ucxx -w 3 -r 10 -g -s -x -n 268435456 -p 20 -o 8"
     assert f"arguments: {arguments}; thread-polling; {TCP}; 8M" in job.log(job.nodes[1])
+    shown = report.sections(job)
+    assert "tcp_tuned succeeded 4.00 GiB/s 1.00" in shown["comparison"]
+    assert all(words in shown["setup"] for words in ("MPI Open MPI", arguments, "mpirun"))
 
 
 def test_a_run_without_figures_fails_and_ends_the_series(conda_job):

@@ -6,6 +6,7 @@ import re
 import pytest
 from mlperf_logging.result_summarizer.result_summarizer import _compute_strong_score_standalone
 
+from tools.lab import report
 from tools.lab.job import Job
 from tools.lab.waiting import until
 
@@ -56,6 +57,9 @@ def test_one_failed_trial_counts_as_the_slowest_and_two_leave_no_score_as_in_mlp
     assert (first["state"], second["state"], result["cause"]["host"]) == ("succeeded", "failed", "node2")
     assert job.nodes[0].read(f"/tmp/{job.name}.sudo").count("-n /sbin/sysctl vm.drop_caches=3") == 5
     assert not docker.containers(*job.nodes)
+    shown = report.sections(job)
+    assert all(words in shown["trials"] for words in ("node1 4 succeeded 20.250 s", "Score of node1: 30.083 s"))
+    assert "Trial 4 failed node2:" in shown["logs"]
 
     for node in result["nodes"]:
         folder = tmp_path / job.name / node["host"] / "attempt-1/results" / node["host"] / "ssd"

@@ -82,6 +82,38 @@ argument_specs:
         type: raw
         description: >-
           A folder on the controller to fetch the whole logs into.
+  report:
+    short_description: Write a job's report as one HTML file
+    description:
+      - Acts on a job of any engine, and sets the fact C(job_result).
+      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job.
+      job_state_dir:
+        type: raw
+        description: >-
+          As at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      report_file:
+        type: raw
+        description: >-
+          A file or folder on the controller. Default: C(NAME-report.html) in the current folder.
+      report_to_node:
+        type: raw
+        description: >-
+          Put the report in the job's output folder on its master, and on the controller only if C(report_file) is
+          set. Default: V(false).
+      report_pattern:
+        type: raw
+        description: >-
+          A regular expression with a group around the number to draw, and optionally one named C(step).
+          Default: the training loss.
   wait:
     short_description: Follow a job to its end, and fail unless it succeeded
     description:

@@ -1,0 +1,34 @@
+"""Has a node sum up its records and logs of a job."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._job.codec import encode
+from ..module_utils._node.curve import LOSS, value_group
+from ..module_utils._operations.digest import Digest
+from ..plugin_utils import _convert as convert
+from ..plugin_utils._step import NAME, Step, run_step
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        return run_step(self, task_vars, _digest, name=NAME)
+
+
+def _digest(step: Step) -> dict[str, Any]:
+    pattern = step.variables.get("report_pattern", _pattern, LOSS)
+    reply = step.remote.perform(Digest(step.target, pattern))
+    step.tell(view=reply.view, notes={"digest": encode(reply.digested), "pattern": pattern})
+    return {"attempts": sorted({stint.past.attempt for stint in reply.digested.stints})}
+
+
+def _pattern(value: Any) -> str:
+    pattern = convert.pattern(value)
+    if not value_group(re.compile(pattern)):
+        raise ValueError("a pattern with a group around the number, such as acc=(?P<accuracy>[0-9.]+)")
+    return pattern

@@ -1,0 +1,63 @@
+"""Writes a job's report from the digests of all hosts."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._job.codec import decode
+from ..module_utils._job.folder import write_durably
+from ..module_utils._job.model import Refusal
+from ..module_utils._job.result import merge
+from ..module_utils._operations.digest import Digested
+from ..plugin_utils import _convert as convert
+from ..plugin_utils import _scratch as scratch
+from ..plugin_utils._report.page import render
+from ..plugin_utils._settings import read_secrets
+from ..plugin_utils._step import REGISTERED, Step, run_step
+from ..plugin_utils._verdict import views_of
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        return run_step(self, task_vars, _report, registered=REGISTERED)
+
+
+def _report(step: Step) -> dict[str, Any]:
+    answers = step.registered()
+    views, notes = views_of(answers), {answer.host: answer.notes for answer in answers if answer.notes}
+    job = merge(views)
+    if job is None or not notes:
+        return {}
+    digests = {host: decode(Digested, each["digest"]) for host, each in notes.items()}
+    page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(step.variables).values())
+    name, given = f"{job.record.settings.name}-report.html", step.variables.get("report_file", convert.text)
+    to_node = step.variables.get("report_to_node", convert.flag, default=False)
+    path = _write(page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=step.check_mode)
+    places, copy = [str(path)] if given or not to_node else [], {}
+    if to_node:
+        # The master, or else another node that has the folder.
+        knowing = [view for view in views if view.record and view.record.launch.id == job.record.launch.id]
+        view = min(knowing, key=lambda each: each.host != job.record.launch.master.host)
+        copy = {"host": view.host, "host_path": f"{(view.record or job.record).output_dir}/{name}"}
+        places.append(f"{copy['host']}:{copy['host_path']}")
+    step.tell(text=f"{'The report would go to' if step.check_mode else 'Report:'} {' and '.join(places)}")
+    return {"changed": True, "path": str(path), **copy}
+
+
+def _write(page: bytes, where: str, name: str, *, check_mode: bool) -> Path:
+    path = Path(where).expanduser().resolve()
+    try:
+        if where.endswith("/") or path.is_dir():
+            path /= name
+        if path.exists() and not path.is_file():
+            raise Refusal(f"{path} on the controller is not a plain file", "Correct report_file.")
+        if not check_mode:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_durably(str(path), page)
+    except OSError as error:
+        raise Refusal(f"cannot write {path} on the controller: {error.strerror}", "Correct report_file.") from None
+    return path

@@ -1,0 +1,179 @@
+"""What a node adds to a job's report. The logs stay where they are, and the reply has a bounded size."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from dataclasses import dataclass, replace
+from typing import Iterator, Optional, Sequence, Tuple
+
+from .._job.codec import FormatError
+from .._job.folder import JobFolder
+from .._job.model import NodeStatus, State
+from .._job.record import NodeView, PastAttempt, Record
+from .._node import curve
+from .base import Operation, Target
+from .look import view_of
+from .tail import last_lines
+
+MOST_ATTEMPTS = 200
+MOST_ENDINGS = 10
+_MOST_NODES = 32
+_POINTS = 800
+_LINES, _LONGEST_LINE = 40, 400
+_LONGEST_SCRIPT = 16 << 10
+_RANK_LOG = re.compile(r"rank-([0-9]+)\.log")
+
+
+@dataclass(frozen=True)
+class Ending:
+    host: str
+    path: str
+    lines: Tuple[str, ...]
+    trial: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Stint:
+    """One attempt on one node."""
+
+    past: PastAttempt
+    node: NodeStatus
+    fold: str
+    launch: str
+    created_at: float
+    last_seen: float
+    """Its end, or else the last sign of life."""
+    rank: Optional[int] = None
+    """Whose log the points come from."""
+    points: Tuple[curve.Point, ...] = ()
+    ending: Optional[Ending] = None
+
+
+@dataclass(frozen=True)
+class Digested:
+    stints: Tuple[Stint, ...] = ()
+    left_out: bool = False
+    """There were more attempts."""
+    failed_trials: Tuple[Ending, ...] = ()
+    batch_script: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    view: NodeView
+    digested: Digested
+
+
+@dataclass(frozen=True)
+class Digest(Operation[Reply]):
+    target: Target
+    pattern: str
+
+    def perform(self) -> Reply:
+        view = view_of(self.target.folder, self.target.host)
+        keys = view.record.extra if view.record else {}
+        parts = {row["fold"]: replace(self.target, name=row["name"]).folder for row in keys.get("folds", ())}
+        parts = parts or {"": self.target.folder}
+        most = max(MOST_ATTEMPTS // len(parts), 1)
+        attempts: list[list[Stint]] = []
+        for fold, folder in parts.items():
+            attempts += _attempts(folder, view_of(folder, view.host, history=False) if fold else view, fold, most)
+        attempts.sort(key=lambda stints: stints[0].past.attempt)
+        left_out = any(len(folder.attempts()) > most for folder in parts.values())
+        trials = [(number, trial["log"]) for number, trial in enumerate(keys.get("trials", ()), 1) if _failed(trial)]
+        endings = tuple(replace(_ending(view.host, log), trial=number) for number, log in trials[:MOST_ENDINGS])
+        return Reply(view, Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {}))))
+
+    def _read(self, attempts: Sequence[list[Stint]]) -> tuple[Stint, ...]:
+        """The points are shared out by the logs' sizes, and the endings go to the latest failures."""
+        sizes = [_size(stints[0].node.log) for stints in attempts]
+        failures = [stints for stints in attempts if stints[0].past.cause or stints[0].past.state is State.LOST]
+        for stints, size in zip(attempts, sizes):
+            for index, stint in enumerate(stints):
+                stints[index] = self._with_points(stint, 8 + _POINTS * size // max(sum(sizes), 1))
+                if stints[index].points:
+                    break
+        for stints in (*failures[-MOST_ENDINGS:], *attempts[-1:]):
+            cause = stints[0].past.cause
+            index = next((at for at, each in enumerate(stints) if cause and each.node.host == cause.host), 0)
+            stints[index] = _with_ending(stints[index])
+        return tuple(stint for stints in attempts for stint in stints)
+
+    def _with_points(self, stint: Stint, most: int) -> Stint:
+        """From the lowest rank that prints any: the lines of several ranks would make one zigzag."""
+        for rank, path in (_rank_logs(stint.node) or {None: stint.node.log or ""}).items():
+            with contextlib.suppress(FileNotFoundError), open(path, "rb") as log:
+                points = curve.trace(log, _size(path), self.pattern, most)
+                if points:
+                    return replace(stint, rank=rank, points=points)
+        return stint
+
+
+def _attempts(folder: JobFolder, view: NodeView, fold: str, most: int) -> Iterator[list[Stint]]:
+    for attempt in folder.attempts()[-most:]:
+        with contextlib.suppress(FormatError, OSError):
+            record = view.record if view.record and attempt == view.attempt else folder.load(attempt)
+            alive = view.alive and attempt == view.attempt
+            yield [_stint(record, node, fold, alive=alive) for node in _nodes(record)]
+
+
+def _nodes(record: Record) -> list[NodeStatus]:
+    """Under Slurm one record speaks for all nodes. The last is among those kept, since some programs log there."""
+    if "slurm" not in record.extra or not record.nodes:
+        return [record.node]
+    cause = record.outcome and record.outcome.cause
+    kept = {record.nodes[-1].host, cause.host if cause else None}
+    return [node for index, node in enumerate(record.nodes) if index < _MOST_NODES or node.host in kept]
+
+
+def _stint(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Stint:
+    past = PastAttempt.of(record)
+    if record.outcome is None and alive:
+        past = replace(past, state=record.state)
+    elif node.state.active:
+        node = replace(node, state=State.STOPPED if past.state is State.STOPPED else State.LOST)
+    last_seen = record.ended_at or (time.time() if alive else record.started_at or record.created_at)
+    if record.ended_at is None:
+        with contextlib.suppress(OSError):
+            last_seen = max(last_seen, os.path.getmtime(node.log or ""))
+    return Stint(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen)
+
+
+def _with_ending(stint: Stint) -> Stint:
+    cause, node = stint.past.cause, stint.node
+    own = _rank_logs(node).get(cause.rank) if cause and cause.host == node.host else None
+    path = own if _size(own) else node.log
+    return replace(stint, ending=_ending(node.host, path)) if path else stint
+
+
+def _ending(host: str, path: str) -> Ending:
+    half = _LONGEST_LINE // 2
+    lines = last_lines(path, _LINES)[0]
+    return Ending(host, path, tuple(f"{x[:half]} ... {x[-half:]}" if len(x) > _LONGEST_LINE else x for x in lines))
+
+
+def _failed(trial: dict[str, object]) -> bool:
+    return trial["state"] == State.FAILED.value and bool(trial["log"])
+
+
+def _script(slurm: dict[str, str]) -> str:
+    with contextlib.suppress(OSError), open(slurm.get("script", ""), encoding="utf-8", errors="replace") as file:
+        return file.read(_LONGEST_SCRIPT)
+    return ""
+
+
+def _rank_logs(node: NodeStatus) -> dict[int | None, str]:
+    directory = os.path.dirname(node.log or "")
+    matches = map(_RANK_LOG.fullmatch, os.listdir(directory) if os.path.isdir(directory) else ())
+    found = sorted((int(match.group(1)), f"{directory}/{match.group()}") for match in matches if match)
+    return dict(found)
+
+
+def _size(path: str | None) -> int:
+    try:
+        return os.path.getsize(path or "")
+    except OSError:
+        return 0

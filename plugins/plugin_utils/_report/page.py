@@ -1,0 +1,93 @@
+"""The report as one HTML page with no script, no outside reference and a bounded size."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ...module_utils._job.record import NodeView
+from ...module_utils._job.result import Job
+from ...module_utils._node.curve import value_group
+from ...module_utils._operations.digest import MOST_ENDINGS, Digested
+from .._text import duration, span
+from .._variables import COLLECTION
+from . import chart, scores, setup, story, timeline
+from .privacy import Censor
+
+LARGEST = 1_900_000
+_LONGEST_TEXT = 8000
+_MOST_ROWS = 256
+_MOST_LANES = 32
+
+
+def render(
+    job: Job, views: Sequence[NodeView], digests: Mapping[str, Digested], pattern: str, secrets: Iterable[str]
+) -> bytes:
+    chapters, members = story.tell(job, digests), job.record.launch.hosts
+    known = {view.host: view.record for view in views if view.record and view.record.launch.id == job.record.launch.id}
+    records = [known[host] for host in members if host in known] or [job.record]
+    traced = [
+        (each.traced, f"fold {each.fold}" if each.fold else each.title.lower()) for each in chapters if each.traced
+    ]
+    compiled = re.compile(pattern)
+    result = job.as_result()
+    facts = {
+        "job": job,
+        "result": result,
+        "chapters": chapters,
+        "left_out": any(each.left_out for each in digests.values()),
+        "failures": [chapter for chapter in chapters if chapter.failed],
+        "wall": story.wall_seconds(chapters),
+        "share": story.running_share(chapters),
+        "silent": [view.host for view in views if view.unreachable and view.host in members],
+        "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
+        "quantity": next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value"),
+        "ranks": sorted({stint.rank for stint, _name in traced if stint.rank is not None}),
+        "scores": scores.of(result),
+        "versions": setup.versions(records),
+        "commands": setup.commands(records),
+        "scripts": [each.batch_script for each in digests.values() if each.batch_script],
+        "failed_trials": [ending for each in digests.values() for ending in each.failed_trials],
+        "chart": chart.draw([(name, stint.points) for stint, name in traced]),
+        "variables": setup.variables(job.record.settings),
+        "most_endings": MOST_ENDINGS,
+        "now": time.time(),
+    }
+    censor = Censor(secrets, (record.settings for record in records))
+    # Escaping makes hostile text several times longer, so the only sure measure is the page itself.
+    for squeeze in (1, 2, 4, 16, 64):
+        lanes = timeline.draw(chapters, [node.host for node in job.nodes], _MOST_LANES // squeeze + 1)
+        template = _environment(censor, _LONGEST_TEXT // squeeze).get_template("report.html.j2")
+        page = template.render(**facts, timeline=lanes, rows=_MOST_ROWS // squeeze).encode()
+        if len(page) <= LARGEST:
+            break
+    return page
+
+
+def _environment(censor: Censor, longest: int) -> jinja2.Environment:
+    def finalize(value: Any) -> Any:
+        """Every value that the template prints passes here, and is escaped afterwards."""
+        if isinstance(value, Markup) or not isinstance(value, str):
+            return "\N{EN DASH}" if value is None else value
+        text = censor(value)
+        return text if len(text) <= longest else f"{text[:longest]} … ({len(text) - longest:,} more characters)"
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(COLLECTION / "roles/job/templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(duration=duration, span=span, moment=_moment)
+    return environment
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))

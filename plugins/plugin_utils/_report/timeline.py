@@ -1,0 +1,78 @@
+"""Attempts by node, as bars whose places are percentages of the wall time. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._job.model import State
+from .._text import duration
+from .story import Chapter, wall_seconds
+
+_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_Part = tuple[float, float, str, str]
+"""From, until, how it looks, and what it means."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    left: float
+    width: float
+    attempt: int
+    look: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    lanes: dict[str, list[Bar]]
+    ticks: list[tuple[float, str]]
+    hidden: int
+    """Nodes that there is no room for."""
+
+
+def draw(chapters: Sequence[Chapter], members: Sequence[str], most_lanes: int) -> Timeline:
+    start, wall = min((each.created_at for each in chapters), default=0), max(wall_seconds(chapters), 1e-3)
+    parts: dict[str, list[tuple[Chapter, _Part]]] = {host: [] for host in members}
+    blamed: Counter[str] = Counter()
+    for chapter in chapters:
+        culprit = chapter.cause.host if chapter.cause else None
+        blamed[f"fold {chapter.fold}" if chapter.fold else culprit or ""] += chapter.failed
+        for lane, part in _of_fold(chapter) if chapter.fold else _of_nodes(chapter, culprit):
+            parts.setdefault(lane, []).append((chapter, part))
+
+    def bar(chapter: Chapter, part: _Part) -> Bar:
+        begin, end, look, words = part
+        left, width = 100 * (begin - start) / wall, 100 * max(end - begin, 0) / wall
+        title = f"{chapter.title}: {words}, {duration(end - begin)}"
+        return Bar(round(left, 2), round(width, 2), chapter.attempt, look, title)
+
+    kept = set(sorted(parts, key=lambda lane: -blamed[lane])[:most_lanes])
+    lanes = {lane: [bar(*each) for each in own] for lane, own in parts.items() if lane in kept}
+    step = next((step for step in _STEPS if wall / step < 8), 86400 * int(wall / 86400 / 8 + 1))
+    ticks = [(round(100 * at / wall, 2), duration(at) if at else "0") for at in range(0, int(wall) + 1, step)]
+    return Timeline(lanes, ticks, len(parts) - len(lanes))
+
+
+def _of_fold(chapter: Chapter) -> Iterator[tuple[str, _Part]]:
+    look = "failed" if chapter.failed else chapter.state.value
+    for part in _split(chapter.created_at, chapter.started_at, chapter.ended_at, look, chapter.state.value):
+        yield f"fold {chapter.fold}", part
+
+
+def _of_nodes(chapter: Chapter, culprit: str | None) -> Iterator[tuple[str, _Part]]:
+    if culprit and culprit not in chapter.stints:
+        yield culprit, (chapter.created_at, chapter.ended_at, "failed", "at fault, and its record is missing")
+    for host, stint in chapter.stints.items():
+        state, code = stint.node.state, stint.node.exit_code
+        look = "failed" if host == culprit or state in (State.LOST, State.UNREACHABLE) else state.value
+        words = state.value + ("" if code is None else f" with exit code {code}")
+        for part in _split(stint.created_at, stint.past.started_at, stint.last_seen, look, words):
+            yield host, part
+
+
+def _split(created: float, started: float | None, ended: float, look: str, words: str) -> list[_Part]:
+    if started is None:
+        return [(created, ended, look if look == "failed" else "pending", "not started")]
+    return [(created, started, "pending", "waiting to start"), (started, ended, look, words)]

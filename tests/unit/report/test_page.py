@@ -1,0 +1,125 @@
+"""From records and logs on disk, through the nodes' digests, to the page."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import (
+    Cause,
+    Kind,
+    Launch,
+    Member,
+    NodeStatus,
+    Outcome,
+    State,
+)
+from ansible_collections.muster.train.plugins.module_utils._job.record import Invocation, Machine, Record
+from ansible_collections.muster.train.plugins.module_utils._job.result import merge
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._node.curve import LOSS
+from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
+from ansible_collections.muster.train.plugins.module_utils._operations.digest import Digest
+from ansible_collections.muster.train.plugins.plugin_utils._report import page, story
+from ansible_collections.muster.train.plugins.plugin_utils._report.privacy import Censor
+
+START = 1_700_000_000
+
+
+class Cluster:
+    def __init__(self, folder):
+        self._folder = str(folder)
+        self.hosts = ["a", "b"]
+
+    def attempt(self, number, times, cause=None, log="", launch=("one", "one"), **fields):
+        """`times` are those of its creation, its start and its end."""
+        created, started, ended = (START + time for time in times)
+        members = tuple(Member(host, "127.0.0.1", "lo", 1) for host in self.hosts)
+        state = State.FAILED if cause else State.SUCCEEDED
+        for rank, host in enumerate(self.hosts):
+            folder = Target("job", host, self._folder).folder
+            record = Record(
+                *(1, number, Launch(*launch, "ada", 1, members, 1, 2), Settings("job", "torchrun"), Machine("", "")),
+                *(NodeStatus(host, rank, state, log=folder.node_log(number)), created, state),
+                outcome=Outcome(state, cause),
+                started_at=started,
+                ended_at=ended,
+            )
+            Path(folder.attempt_dir(number)).mkdir(parents=True)
+            Path(folder.record_path(number)).write_text(replace(record, **fields).dumps())
+            for path in (folder.node_log(number), folder.rank_log(number, rank)):
+                Path(path).write_text(log)
+
+    def ask(self):
+        replies = {host: Digest(Target("job", host, self._folder), LOSS).perform() for host in self.hosts}
+        return [each.view for each in replies.values()], {host: each.digested for host, each in replies.items()}
+
+    def chapters(self):
+        views, digests = self.ask()
+        return story.tell(merge(views), digests)
+
+    def page(self):
+        views, digests = self.ask()
+        return page.render(merge(views), views, digests, LOSS, ()).decode()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    return Cluster(tmp_path)
+
+
+def crash(summary="rank 1 exited with 1"):
+    return Cause(Kind.EXIT, summary, "b", 1)
+
+
+def test_restarts_heals_and_launches_are_told_apart_and_the_pauses_count_against_the_share(cluster):
+    cluster.attempt(1, (0, 10, 40), crash())
+    cluster.attempt(2, (40, 45, 65), crash())
+    cluster.attempt(3, (100, 105, 155), crash(), launch=("two", "one"))
+    cluster.attempt(4, (160, 170, 200), launch=("three", "three"))
+    chapters = cluster.chapters()
+    assert [chapter.began_by for chapter in chapters] == ["launch", "restart", "heal", "launch"]
+    assert story.running_share(chapters) == (30 + 20 + 50 + 30) / 200
+
+
+def test_a_failure_comes_first_and_shows_the_log_of_the_rank_at_fault(cluster):
+    cluster.attempt(1, (0, 1, 2), crash(), log="last words\n")
+    html = cluster.page()
+    assert html.index("b: rank 1 exited with 1") < html.index('id="timeline"')
+    assert re.search(r"b:\S+/b/attempt-1/rank-1.log.*last words", html, re.DOTALL)
+
+
+def test_a_damaged_record_costs_only_its_own_bar(cluster, tmp_path):
+    cluster.attempt(1, (0, 1, 2), crash())
+    cluster.attempt(2, (2, 3, 4))
+    (tmp_path / "jobs/job/a/attempt-1/record.json").write_text("{")
+    assert [list(chapter.stints) for chapter in cluster.chapters()] == [["b"], ["a", "b"]]
+
+
+def test_many_attempts_with_the_longest_escapes_stay_under_two_megabytes(cluster):
+    noise, losses = '"' * 500, "".join(f"step {step} loss {step % 7}\n" for step in range(20))
+    for number in range(1, 251):
+        cluster.attempt(number, (number, number + 0.1, number + 1), crash(noise * 4), losses + f"{noise}\n" * 40)
+    words = Invocation(tuple((f"{number}{noise * 20}",) for number in range(50)), (noise * 2000,))
+    cluster.attempt(251, (251, 252, 253), invocation=words)
+    html = cluster.page()
+    assert len(html.encode()) < 2_000_000
+    assert "older ones left out" in html
+    assert html.count("<polyline") == 199
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Bearer given-again", "Bearer ********"),
+        ("logged in as in-job-env", "logged in as ********"),
+        ("export HF_TOKEN='a b'; x", "export HF_TOKEN=********; x"),
+        ("train.py --wandb-api-key abc --max-tokens 9", "train.py --wandb-api-key ******** --max-tokens 9"),
+        ("git clone https://ada:pw@localhost/x", "git clone https://ada:********@localhost/x"),
+        ("MAX_TOKENS=4096 token budget 5", "MAX_TOKENS=4096 token budget 5"),
+    ],
+)
+def test_what_looks_like_a_secret_is_masked_too(text, shown):
+    settings = Settings("job", "torchrun", env={"WANDB_API_KEY": "in-job-env", "MAX_TOKENS": "4096"})
+    assert Censor(["given-again"], [settings])(text) == shown
