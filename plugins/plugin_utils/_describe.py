@@ -38,7 +38,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
         *(f"{view.host}: {view.damage}" for view in views if view.damage),
     ]
-    if job.node_results:
+    if any(series["trials"] for series in job.node_results.values()):
         parts.append(describe_series(job.node_results))
     if history and len(job.history) > 1:
         parts.append(

@@ -153,6 +153,7 @@ def test_a_series_goes_on_when_the_first_hosts_keeper_dies(make_series):
 
     result = job.status()
     assert (result["state"], result["score"], result["nodes"][1]["score"]) == ("lost", None, 3)
+    assert states(result) == ["succeeded", "lost", "lost"]
 
 
 def test_a_broken_or_multi_node_config_and_no_right_to_drop_the_cache_are_refused(make_series):

@@ -88,12 +88,18 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
-    results = {} if record.settings.is_gang else {host: _series(own.get(host)) for host in launch.hosts}
+    results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
     return Job(record, state, cause, nodes, history, unconfirmed, stopped, results)
 
 
-def _series(record: Record | None) -> dict[str, Any]:
-    return (record and record.extra) or {"trials": [], "score": None, "score_reason": "the host has reported no trial"}
+def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
+    if not (record and record.extra):
+        return {"trials": [], "score": None, "score_reason": "the host has reported no trial"}
+    trials = record.extra["trials"]
+    if is_kept or not any(State(trial["state"]).active for trial in trials):
+        return record.extra
+    trials = [{**trial, "state": State.LOST.value} if State(trial["state"]).active else trial for trial in trials]
+    return {**record.extra, "trials": trials, "score_reason": "the series was lost"}
 
 
 def _judge(
