@@ -27,7 +27,7 @@ def versions(records: Sequence[Record]) -> dict[str, dict[str, str]]:
 
 
 def commands(records: Sequence[Record]) -> list[tuple[str, str, str]]:
-    """What, where, and the words. Those that several nodes share stand once."""
+    """What, where, and the words. Those that nodes share stand once, and need no place if all do."""
     hosts: dict[tuple[str, str], list[str]] = {}
     for record in records:
         hosts.setdefault(("Each rank", shlex.join(record.invocation.rank or record.command)), []).append(
@@ -38,7 +38,8 @@ def commands(records: Sequence[Record]) -> list[tuple[str, str, str]]:
     for record in records:
         for argv in record.invocation.launchers:
             hosts.setdefault(("Launcher", shlex.join(argv)), []).append(record.node.host)
-    return [(what, name_some(where, 3), words) for (what, words), where in hosts.items() if words]
+    some = {key: name_some(where, 3) if len(where) < len(records) else "" for key, where in hosts.items()}
+    return [(what, where, words) for (what, words), where in some.items() if words]
 
 
 def variables(settings: Settings) -> dict[str, str]:
