@@ -21,6 +21,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.settings import 
 from ansible_collections.muster.train.plugins.module_utils._node.curve import LOSS
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.digest import Digest
+from ansible_collections.muster.train.plugins.module_utils._trials.score import Series, Trial
 from ansible_collections.muster.train.plugins.plugin_utils._report import page, story
 from ansible_collections.muster.train.plugins.plugin_utils._report.privacy import Censor
 
@@ -123,3 +124,13 @@ def test_many_attempts_with_the_longest_escapes_stay_under_two_megabytes(cluster
 def test_what_looks_like_a_secret_is_masked_too(text, shown):
     settings = Settings("job", "torchrun", env={"WANDB_API_KEY": "in-job-env", "MAX_TOKENS": "4096"})
     assert Censor(["given-again"], [settings])(text) == shown
+
+
+def test_trials_show_their_times_their_score_and_the_log_of_one_that_failed(cluster, tmp_path):
+    (tmp_path / "trial.log").write_text("out of luck\n")
+    failed = Trial(State.FAILED, log=str(tmp_path / "trial.log"), reason="it exited with 3")
+    series = Series("ssd", "a", (Trial(State.SUCCEEDED, 10), failed, Trial(State.SUCCEEDED, 40)))
+    cluster.attempt(1, (0, 1, 60), settings=Settings("job", "trials"), extra=series.as_result())
+    html = cluster.page()
+    assert re.search(r'Score</dt><dd class="figure">40.000 s.*10.000 s.*width:25.0%.*exited with 3', html, re.DOTALL)
+    assert re.search(r"<details open>\s*<summary>Trial 2 .*out of luck", html, re.DOTALL)
