@@ -3,14 +3,14 @@
 - name: Check the nodes
   muster.train.job_check:
     engine: trials
-  register: _job_checked
+  register: _job_checked  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Plan the launch
   muster.train.job_plan:
     registered: [_job_checked]
   run_once: true
-  register: _job_plan
+  register: _job_plan  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Start the first host
@@ -19,7 +19,7 @@
     plan: "{{ _job_plan }}"
   run_once: true
   when: _job_plan.starts | default(false)
-  register: _job_master
+  register: _job_master  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Start the other hosts
@@ -28,7 +28,7 @@
     plan: "{{ _job_plan }}"
     master: "{{ _job_master }}"
   when: _job_master.started | default(false) and inventory_hostname != _job_plan.master
-  register: _job_workers
+  register: _job_workers  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: See the series through
