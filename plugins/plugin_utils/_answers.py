@@ -6,6 +6,7 @@ It travels as one opaque word. So its shape stays private, and no Ansible releas
 from __future__ import annotations
 
 import base64
+import functools
 import json
 import zlib
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from ..module_utils._job.settings import Settings
 from ..module_utils._operations.check import Probe
 
 KEY = "_answer"
+_LAUNCH = "\0launch"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ class Answer:
 
 
 def seal(answer: Answer) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(encode(answer)).encode(), 1)).decode()
+    """Every host's record lists every host. So a launch is a word within the word, which is opened once for all."""
+    return _packed(encode(answer, {Launch: lambda launch: {_LAUNCH: _packed(encode(launch))}}))
+
+
+def _packed(data: Any) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(data).encode(), 1)).decode()
 
 
 def unseal(registered: Any) -> Answer | None:
@@ -70,7 +77,15 @@ def unseal(registered: Any) -> Answer | None:
 
 
 def _opened(word: str) -> Answer:
-    return decode(Answer, json.loads(zlib.decompress(base64.b64decode(word))))
+    text = zlib.decompress(base64.b64decode(word))
+    return decode(
+        Answer, json.loads(text, object_hook=lambda data: _launch(data[_LAUNCH]) if _LAUNCH in data else data)
+    )
+
+
+@functools.cache
+def _launch(word: str) -> Launch:
+    return decode(Launch, json.loads(zlib.decompress(base64.b64decode(word))))
 
 
 def gather(task_vars: Mapping[str, Any], names: Sequence[str]) -> list[Answer]:

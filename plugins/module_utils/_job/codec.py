@@ -11,7 +11,7 @@ import functools
 import math
 import typing
 from enum import Enum
-from typing import Any, TypeVar, Union
+from typing import Any, Callable, Mapping, TypeVar, Union
 
 T = TypeVar("T")
 
@@ -20,15 +20,17 @@ class FormatError(ValueError):
     """The data does not have the shape of the class asked for."""
 
 
-def encode(value: Any) -> Any:
+def encode(value: Any, special: Mapping[type, Callable[[Any], Any]] | None = None) -> Any:
+    if special and type(value) in special:
+        return special[type(value)](value)
     if isinstance(value, Enum):
         return value.value
     if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: encode(getattr(value, field.name), special) for field in dataclasses.fields(value)}
     if isinstance(value, (list, tuple)):
-        return [encode(item) for item in value]
+        return [encode(item, special) for item in value]
     if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
+        return {key: encode(item, special) for key, item in value.items()}
     return value
 
 
@@ -53,7 +55,7 @@ def _decode(hint: Any, data: Any, where: str) -> Any:
     if origin is dict:
         return {key: _decode(arguments[1], item, where) for key, item in _expect(data, dict, where).items()}
     if dataclasses.is_dataclass(hint):
-        return _decode_fields(hint, _expect(data, dict, where), where)
+        return data if type(data) is hint else _decode_fields(hint, _expect(data, dict, where), where)
     return _decode_scalar(hint, data, where)
 
 
