@@ -33,3 +33,12 @@ def against_first(title: str, unit: str, figures: Mapping[str, Figure]) -> Table
     baseline = next(iter(figures.values())).median
     rows = [(name, figure, f"{figure.median / baseline:.2f}") for name, figure in figures.items()]
     return Table(title, ("What", unit, "Ratio to the first"), rows)
+
+
+def by_size(title: str, figures: Mapping[str, Figure]) -> Table:
+    """A column for each contender, and a row for each figure that its samples name."""
+    rows: dict[str, dict[str, Figure]] = {}
+    for label, figure in figures.items():
+        contender, _colon, name = label.partition(": ")
+        rows.setdefault(name, {})[contender] = figure
+    return Table(title, ("What", *next(iter(rows.values()))), [(name, *row.values()) for name, row in rows.items()])

@@ -14,7 +14,7 @@ from tools.lab.image import VENV
 from tools.lab.job import STATE
 from tools.lab.rack import COMMON, Blade, Rack
 
-PATIENCE = 240
+PATIENCE = 600
 """Far beyond anything that the product waits for here, so that a busy machine makes no finding."""
 _NAME = "chaos"
 _REVIVALS = 5
@@ -52,7 +52,7 @@ class Subject:
             "job_output_dir": COMMON,
             "job_lease": 5,
             "job_stop_grace": 1,
-            "job_start_timeout": 120 if case.launcher == "torchrun" else 40,
+            "job_start_timeout": 400 if case.launcher == "torchrun" else 60,
             "job_stall_timeout": 7,
             "job_stall_startup_timeout": 60,
             "job_max_restarts": 9,

@@ -7,18 +7,28 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from tools.lab.lab import ROOT
 
 
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    processor_seconds: float
+    megabytes: float
+    """The most that any one of the play's processes had resident."""
+
+
 class Play:
     """One run of ansible-playbook."""
 
     def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str], workdir: Path) -> None:
-        self._folder = folder
+        self._folder, self._began = folder, time.monotonic()
         with (folder / "output").open("w") as output:
             self._process = subprocess.Popen(
                 argv,
@@ -55,6 +65,12 @@ class Play:
             self.kill()
             raise TimeoutError(f"The play still ran after {seconds} s:\n{self.output}") from None
         return self
+
+    def usage(self) -> Usage:
+        """Wait for the play's end, and say what it cost the controller."""
+        _pid, status, usage = os.wait4(self._process.pid, 0)
+        self._process.returncode = os.waitstatus_to_exitcode(status)
+        return Usage(time.monotonic() - self._began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
     def kill(self) -> None:
         """End the play as a cancel in AWX does."""

@@ -7,10 +7,12 @@ All of it lives in namespaces that end with this process, so nothing is left to 
 import contextlib
 import ipaddress
 import json
+import os
 import shlex
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from tools.lab.engine import LabError
@@ -118,6 +120,11 @@ class Blade:
         """How many commands and transfers sshd has served."""
         return int(self.run(f"grep -c '^Starting session' {self.home}.sshd || true"))
 
+    def processor_seconds(self) -> float:
+        """Of all its processes so far, the ended ones too."""
+        fields = (line.rpartition(")")[2].split() for line in self.run("cat /proc/*/stat 2>&- || true").splitlines())
+        return sum(int(ticks) for each in fields for ticks in each[11:15]) / os.sysconf("SC_CLK_TCK")
+
     def stop(self) -> None:
         """End the blade at once. Its connections are closed, and its disk is kept."""
         if self._shell:
@@ -166,7 +173,8 @@ class Rack:
         for blade in self.blades:
             options = f"size={self._disk}m,mode=755,uid=$(id -u trainer)"
             self.run(f"mkdir {blade.home} && {_MOUNT} home {blade.home} tmpfs 0 {options}")
-            blade.start()
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(Blade.start, self.blades))
         return self
 
     def __exit__(self, *_error: object) -> None:

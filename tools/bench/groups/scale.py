@@ -1,0 +1,70 @@
+"""A light job on more and more nodes."""
+
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from tools.bench.bench import Bench, seconds
+from tools.bench.table import Table, by_size
+from tools.lab.controller import Controller
+from tools.lab.job import STATE
+from tools.lab.rack import COMMON, Rack
+from tools.lab.waiting import until
+
+SIZES = (4, 16, 64)
+_PROGRAM = f'echo $$ >{COMMON}/$MUSTER_ATTEMPT-$RANK; exec sleep "$0"'
+# The nodes queue for one machine's cores, which those of a cluster do not.
+_SETTINGS = {"job_launcher": "direct", "job_max_restarts": 1, "job_start_timeout": 900}
+
+
+def cost(rack: Rack, controller: Controller, playbook: str, **variables: Any) -> dict[str, float]:
+    controller.hang_up()
+    before = [blade.sessions() for blade in rack.blades]
+    worked = sum(blade.processor_seconds() for blade in rack.blades)
+    play = controller.start(playbook, (), {"job_name": "scale", **variables})
+    usage = play.usage()
+    play.succeeds()
+    worked = sum(blade.processor_seconds() for blade in rack.blades) - worked
+    trips = [blade.sessions() - earlier for blade, earlier in zip(rack.blades, before, strict=True)]
+    return {
+        "s": usage.seconds,
+        "controller's processor s": usage.processor_seconds,
+        "controller's MB": usage.megabytes,
+        "processor s a node": worked / len(rack.blades),
+        "round trips to the master": trips[0],
+        "round trips to a worker": max(trips[1:]),
+    }
+
+
+def await_ranks(rack: Rack, attempt: int) -> None:
+    until(lambda: int(rack.run(f"ls {COMMON} | grep -c ^{attempt}- || true")) == len(rack.blades), 600)
+
+
+def restart(rack: Rack) -> dict[str, float]:
+    await_ranks(rack, 1)
+    rack.blades[-1].run(f"kill -s KILL $(<{COMMON}/1-{len(rack.blades) - 1})")
+    figures = {"s": seconds(partial(await_ranks, rack, 2))}
+    for name, blade in (("master's", rack.blades[0]), ("a worker's", rack.blades[1])):
+        keeper = blade.run(f"grep -A1 '\"keeper\"' {blade.home}/{STATE}/jobs/scale/*/claim.json").split()[-1].strip(",")
+        figures[f"{name} keeper, MB"] = int(blade.run(f"grep VmHWM /proc/{keeper}/status").split()[1]) * 1024 / 1e6
+    return figures
+
+
+def sample(bench: Bench, size: int) -> dict[str, float]:
+    with Rack(bench.lab, 1, size) as rack:
+        inventory = rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]})
+        with closing(Controller(inventory)) as controller:
+            play = partial(cost, rack, controller)
+            steps = {
+                "`fsdp`": play("fsdp", job_command=["sh", "-c", _PROGRAM, "infinity"], **_SETTINGS),
+                "Restart": restart(rack),
+                "`status`": play("status"),
+                "`stop`": play("stop"),
+                "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **_SETTINGS),
+            }
+    return {f"{step}, {name}": value for step, figures in steps.items() for name, value in figures.items()}
+
+
+def measure(bench: Bench) -> Table:
+    figures = bench.compare({f"{size} nodes": partial(sample, bench, size) for size in SIZES})
+    return by_size("A light job on many nodes", figures)
