@@ -28,7 +28,7 @@ class ActionModule(ActionBase):
             _check,
             name=NAME,
             default_name=NAME,
-            engine={"type": "str", "choices": list(ENGINES)},
+            engine={"type": "str", "choices": [engine for engine in ENGINES if engine not in ("slurm", "folds")]},
             heal={"type": "dict"},
         )
 

@@ -45,4 +45,4 @@ def _conclude(step: Step) -> dict[str, Any]:
 def _first_log(verdict: Verdict) -> str:
     nodes = verdict.job.nodes if verdict.job else ()
     log = next((node.log for node in nodes if 0 in node.ranks and node.log), None)
-    return f"{os.path.dirname(log)}/rank-0.log" if log else nodes[0].log or ""
+    return f"{os.path.dirname(log)}/rank-0.log" if log else next((node.log or "" for node in nodes), "")

@@ -77,6 +77,13 @@ def seconds(least: float = 0) -> Converter:
     return convert
 
 
+def size(value: Any) -> int:
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([KMGT])I?)?B?", str(value).strip().upper())
+    if not match:
+        raise ValueError("a number of bytes, or like 500M or 50G")
+    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
+
+
 def choice(choices: Collection[str]) -> Converter:
     def convert(value: Any) -> str:
         if str(value).strip() not in choices:

@@ -13,6 +13,7 @@ from ..module_utils._job.result import Job
 from ..module_utils._operations.start import Rehearsal
 from . import _convert as convert
 from ._comparison import describe_comparison
+from ._describe_slurm import describe_slurm
 from ._text import duration, indent, span, table
 from ._trials import describe_series
 from ._variables import COLLECTION, Variables
@@ -28,13 +29,14 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     record, launch = job.record, job.record.launch
     rows = [
         (node.host, node.state.value, span(node.ranks), node.exit_code, f"{member.address} ({member.interface})")
-        for node, member in zip(job.nodes, launch.members, strict=True)
+        for node, member in zip(job.nodes, launch.members, strict=False)
     ]
     sharing = {True: ", shared by the nodes", False: ", not shared by the nodes", None: ""}
     parts = [
-        f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {launch.port}",
-        table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows),
+        *(describe_slurm(job) if record.scheduled else [_headline(job)]),
+        *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
         f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}",
+        *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
         *(f"{view.host}: {view.damage}" for view in views if view.damage),
     ]
@@ -49,6 +51,11 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     if job.cause:
         parts.append(f"Cause: {describe_cause(job.cause)}")
     return "\n".join(parts)
+
+
+def _headline(job: Job) -> str:
+    record = job.record
+    return f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}"
 
 
 def describe_jobs(jobs: Mapping[str, Job]) -> str:
@@ -87,6 +94,9 @@ def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, fi
     needed.update(variables.given({"job_owner": convert.text, "job_hosts": _host_pattern}))
     for name, value in needed.items():
         options += ["-e", f"{name}={shlex.quote(value)}"] if value else []
+    if job.record.scheduled:
+        names = ("status", "logs", "stop")
+        return "\n".join(f"  {shlex.join(['ansible-playbook', _playbook(name), *options])}" for name in names)
     host = next((node.host for node in job.nodes if 0 in node.ranks), job.nodes[0].host)
     login = next((view.login for view in views if view.host == host), ())
     tail = ["tail", "-F", first_log]

@@ -62,6 +62,8 @@ def decide(
 
 def _why_not(job: Job) -> str:
     cause, settings = job.cause, job.record.settings
+    if job.record.scheduled:
+        return "is a Slurm job, which requeues itself"
     if job.state.active:
         return f"is {job.state.value}"
     if job.stopped or job.state is State.STOPPED:

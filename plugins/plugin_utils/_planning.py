@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from ..module_utils._job.codec import encode
 from ..module_utils._job.model import Cause, Launch, Member, Refusal, State
 from ..module_utils._job.record import NodeView
 from ..module_utils._job.result import Job, merge
@@ -136,15 +133,5 @@ def _differences(job: Job, probes: Sequence[Probe]) -> list[str]:
     found = [f"hosts: {', '.join(launch.hosts)} -> {', '.join(hosts)}"] if hosts != launch.hosts else []
     for probe in probes:
         record = probe.view.record if probe.view.record and probe.view.record.launch.id == launch.id else job.record
-        old, new = _flat(record.settings.variables()), _flat(probe.settings.variables())
-        for name in sorted({*old, *new}):
-            if old.get(name) != new.get(name):
-                shown = " -> ".join(json.dumps(side.get(name), ensure_ascii=False)[:200] for side in (old, new))
-                found.append("job_source: its content has changed" if name == "job_source" else f"{name}: {shown}")
+        found += record.settings.differences(probe.settings)
     return list(dict.fromkeys(found))
-
-
-def _flat(variables: dict[str, Any]) -> dict[str, Any]:
-    env = {f"job_env {name}": value for name, value in variables.pop("job_env").items()}
-    flat: dict[str, Any] = encode({**variables, **env})
-    return flat

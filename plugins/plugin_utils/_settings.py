@@ -57,6 +57,9 @@ OPTIONS: dict[str, convert.Converter] = {
     "binder_enabled": convert.flag,
     "binder_path": convert.text,
     "binder_nic": convert.flag,
+    "stage_source": convert.text,
+    "stage_dir": convert.text,
+    "stage_keep_free": convert.size,
 }
 """Variables of roles, which go with any engine."""
 
@@ -79,6 +82,8 @@ _RESERVED = {
     "MUSTER_SOURCE": "job_source",
     "MUSTER_NODES": "job_hosts",
     "MUSTER_NODE_RANK": "job_hosts",
+    "MUSTER_DATA": "stage_source",
+    "MUSTER_FOLD": "folds_list",
     "MUSTER_ATTEMPT": "another name",
 }
 _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")

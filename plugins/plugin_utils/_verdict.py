@@ -93,7 +93,8 @@ def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
 def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) -> str:
     name, state = job.record.settings.name, job.state
     if expect in (Expect.STARTED, Expect.SUCCEEDED):
-        if state is State.SUCCEEDED or (expect is Expect.STARTED and state is State.RUNNING):
+        under_way = state is State.RUNNING or (state is State.PENDING and job.record.scheduled)
+        if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
             return ""
         words = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "failed"}
         return f"{name} {words.get(state, f'is still {state.value}')}. {job.cause or ''}".strip()

@@ -51,6 +51,10 @@ class Engine(ABC):
 
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         """Raise Refusal for whatever would keep the ranks from starting. Returns facts for the controller."""
+        if self.plan.stage_source:
+            from .._node.mirror import require_source  # noqa: PLC0415 - only a job that stages pays for compiling it
+
+            require_source(self.plan.stage_source)
         facts = self.runtime.check(self.plan, self.folder, check_mode=check_mode)
         self.starters()
         self.rank_command()

@@ -108,6 +108,23 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Staged:
+    """Where a node's ranks read the data set."""
+
+    path: str
+    local: bool
+    files: int = 0
+    bytes: int = 0
+    """Of the files that had to be copied."""
+    why: str = ""
+
+    def __str__(self) -> str:
+        if self.local:
+            return f"reads its own copy {self.path} (files copied: {self.files}, bytes: {self.bytes})"
+        return f"reads the shared copy {self.path}: {self.why}"
+
+
+@dataclass(frozen=True)
 class NodeStatus:
     host: str
     node_rank: int
@@ -115,6 +132,7 @@ class NodeStatus:
     exit_code: Optional[int] = None
     log: Optional[str] = None
     ranks: Tuple[int, ...] = ()
+    staged: Optional[Staged] = None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from .profiles import interface_variables, profile_variables
 from .settings import Settings
 
 PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
+STAGE_DIR, STAGE_KEEP_FREE = "/var/tmp", 1 << 30
 BINDER_PATH = "~/.local/share/muster/binder.sh"
 
 
@@ -31,6 +32,9 @@ class Site:
     """The variables that `job_setup` has set or changed."""
     image: Optional[Image] = None
     engine_env: Dict[str, str] = field(default_factory=dict)
+    snapshot: str = ""
+    """Where the source is when the ranks run, unless that is in this node's own folder of the job."""
+    staged_dir: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,12 @@ class NodePlan:
     image_archive: str = ""
     runtime_args: tuple[str, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    stage_source: str = ""
+    stage_dir: str = ""
+
+    @property
+    def snapshot(self) -> str:
+        return self.site.snapshot or self.folder.source
 
     @property
     def folder(self) -> JobFolder:
@@ -59,7 +69,7 @@ class NodePlan:
 
     def installed(self, text: str) -> str:
         """The check has a new snapshot in a place of its own, and what it learns must hold for the final place."""
-        return text.replace(self.site.source_dir, self.folder.source) if self.site.source_dir else text
+        return text.replace(self.site.source_dir, self.snapshot) if self.site.source_dir else text
 
     @property
     def node_rank(self) -> int:
@@ -95,6 +105,7 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         "MUSTER_NODE_RANK": str(node_rank),
         "MASTER_ADDR": launch.master.address,
         "MASTER_PORT": str(launch.port),
+        **({"MUSTER_FOLD": settings.fold} if settings.fold else {}),
     }
     values = {name: value for name, value in {**site.environ, **own}.items() if name not in settings.secret_env}
 
@@ -108,6 +119,9 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     output_dir = path(settings.output_dir or f"~/muster-output/{settings.name}", "job_output_dir", site.home)
     own.update(MUSTER_OUTPUT=output_dir, MUSTER_ATTEMPT=str(attempt))
     values.update(own)
+    stage_source = path(settings.options.get("stage_source", ""), "stage_source", site.home)
+    if stage_source:
+        own["MUSTER_DATA"] = values["MUSTER_DATA"] = site.staged_dir or stage_source
     given = {name: expand(text, values, f"job_env {name}") for name, text in settings.env.items()}
     env = {**_defaults(settings, launch.members[node_rank], site), **profile_variables(settings), **given}
     env.update(site.engine_env, **own)
@@ -140,6 +154,8 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         image_archive=path(settings.image_archive, "job_image_archive", site.source_dir or site.home),
         runtime_args=words(settings.runtime_args, "job_runtime_args"),
         mounts=mounts,
+        stage_source=stage_source,
+        stage_dir=path(settings.options.get("stage_dir", STAGE_DIR) if stage_source else "", "stage_dir", site.home),
     )
 
 

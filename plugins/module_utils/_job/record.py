@@ -64,6 +64,18 @@ class Record:
     versions: Dict[str, str] = field(default_factory=dict)
     invocation: Invocation = Invocation()
 
+    @property
+    def scheduled(self) -> bool:
+        """Slurm runs the job. Only the login node has records, and they speak for all nodes of the allocation."""
+        return self.settings.engine in ("slurm", "folds")
+
+    def ended(self, outcome: Outcome, at: float | None) -> Record:
+        """Nodes that had no last word share the job's end."""
+        left = State.LOST if outcome.state is State.LOST else State.STOPPED
+        nodes = tuple(replace(node, state=left) if node.state.active else node for node in self.nodes)
+        node = nodes[0] if nodes else self.node
+        return replace(self, state=outcome.state, outcome=outcome, node=node, nodes=nodes, settled=False, ended_at=at)
+
     def dumps(self) -> str:
         return json.dumps(encode(self), indent=1)
 

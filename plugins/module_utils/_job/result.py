@@ -70,6 +70,8 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     if not records:
         return None
     newest = max(records, key=lambda record: (record.attempt, record.started_at is not None, record.created_at))
+    if newest.scheduled:
+        return _scheduled(next(view for view in views if view.record is newest), newest)
     launch = newest.launch
     by_host = {view.host: view for view in views}
     own = {record.node.host: record for record in records if record.launch.id == launch.id}
@@ -100,6 +102,12 @@ def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
         return record.extra
     trials = [{**trial, "state": State.LOST.value} if State(trial["state"]).active else trial for trial in trials]
     return {**record.extra, "trials": trials, "score_reason": "the series was lost"}
+
+
+def _scheduled(login: NodeView, record: Record) -> Job:
+    cause = record.outcome.cause if record.outcome else None
+    history = (*login.history, replace(PastAttempt.of(record), state=record.state))
+    return Job(record, record.state, cause, record.nodes, history, (login.host,) if login.alive else (), login.stopped)
 
 
 def _judge(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field, fields
 from typing import Any, Dict, Optional, Tuple
+
+from .codec import encode
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Settings:
     on_event_timeout: float = 30
     state_dir: str = ""
     log_dir: str = ""
+    fold: str = ""
+    """Not a variable: the folds playbook sets it for each of its jobs."""
     options: Dict[str, Any] = field(default_factory=dict)
     """The variables of engines and roles that the user set, by their full names."""
 
@@ -62,5 +67,23 @@ class Settings:
 
     def variables(self) -> dict[str, Any]:
         """The settings under the names that the user knows."""
-        own = {f"job_{item.name}": getattr(self, item.name) for item in fields(self) if item.name != "options"}
+        own = {
+            f"job_{item.name}": getattr(self, item.name)
+            for item in fields(self)
+            if item.name not in ("options", "fold")
+        }
         return {**own, **self.options}
+
+    def differences(self, newer: Settings) -> list[str]:
+        old, new, found = self._flat(), newer._flat(), []
+        for name in sorted({*old, *new}):
+            if old.get(name) != new.get(name):
+                shown = " -> ".join(json.dumps(side.get(name), ensure_ascii=False)[:200] for side in (old, new))
+                found.append("job_source: its content has changed" if name == "job_source" else f"{name}: {shown}")
+        return found
+
+    def _flat(self) -> dict[str, Any]:
+        variables = self.variables()
+        env = {f"job_env {name}": value for name, value in variables.pop("job_env").items()}
+        flat: dict[str, Any] = encode({**variables, **env})
+        return flat

@@ -26,6 +26,7 @@ from .masking import mask
 from .protocol import Phase, Weight
 from .rank import Rank
 from .salvage import Salvage
+from .staging import Staging
 from .witness import Witness
 
 _KILL_SECONDS = 30
@@ -78,8 +79,13 @@ class Attempt:
         self._kill_at = math.inf
         self._examination: threading.Event | None = None
         self._killing: threading.Event | None = None
+        self._staging = Staging(loop, plan, folder)
 
     def prepare(self) -> None:
+        if not self._staging.over:
+            return
+        if self.plan is not self._staging.plan:
+            self.plan, self.engine = self._staging.plan, engine_for(self._staging.plan, self._folder)
         with self._starting():
             if self._listener is None and not self._halted:
                 self._listen()
@@ -132,7 +138,7 @@ class Attempt:
         if (self._halted or (self._running and all_started)) and self._ranks_gone and not undecided:
             return Phase.DONE
         if not self._running:
-            return Phase.READY
+            return Phase.READY if self._staging.over else Phase.WAITING
         return Phase.RUNNING if all_started else Phase.STARTING
 
     @property
@@ -153,9 +159,8 @@ class Attempt:
                 state = State.SUCCEEDED
         node_rank = ranks[0].node_rank if ranks else self.plan.node_rank
         numbers = tuple(sorted(rank.number for rank in ranks))
-        return NodeStatus(
-            self.plan.site.host, node_rank, state, code, self._folder.node_log(self.plan.attempt), numbers
-        )
+        log = self._folder.node_log(self.plan.attempt)
+        return NodeStatus(self.plan.site.host, node_rank, state, code, log, numbers, self._staging.staged)
 
     @property
     def _ranks_gone(self) -> bool:
@@ -282,6 +287,7 @@ class Attempt:
             rank.close()
         if self._listener:
             self._loop.close(self._listener)
+        self._staging.release()
         self.logs.close()
 
     @property

@@ -67,7 +67,7 @@ class Keeper:
             now = uptime()
             self._heed_signals()
             self._attempt.update(now)
-            self._reap_orphans()
+            processes.reap_orphans((*self._attempt.children, *self._alerts.pids()))
             report = self._report(now)
             order = self._link.exchange(report, self._attempt.logs.progress + self._outputs.progress(), now)
             if order.step is Step.END and order.attempt == report.attempt and report.phase >= Phase.CLEAR:
@@ -130,15 +130,6 @@ class Keeper:
             self._stop |= os.path.exists(self._boot.folder.stop_marker(self._boot.launch.origin))
         if self._leaving:
             self._link.abandon(self._leaving)
-
-    def _reap_orphans(self) -> None:
-        """Adopted processes alone: whoever started a child collects its status."""
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                if ended is None or ended.si_pid in (*self._attempt.children, *self._alerts.pids()):
-                    return
-                os.waitpid(ended.si_pid, os.WNOHANG)
 
     def _report(self, now: float) -> Report:
         attempt, phase = self._attempt, self._attempt.phase

@@ -8,7 +8,7 @@ import os
 from .._job.plan import NodePlan
 
 
-def _signature(path: str) -> tuple[int, ...] | None:
+def signature(path: str) -> tuple[int, ...] | None:
     """Compared only with an earlier one, so the clocks of node and file server need not agree."""
     try:
         status = os.stat(path)
@@ -19,7 +19,7 @@ def _signature(path: str) -> tuple[int, ...] | None:
 
 class Outputs:
     def __init__(self, plan: NodePlan) -> None:
-        self._stale_done_file = _signature(plan.done_file)
+        self._stale_done_file = signature(plan.done_file)
         self._progress_seen: dict[str, tuple[int, ...] | None] = {}
         self._changes = 0
         self._marker = f"{plan.output_dir}/.muster-{plan.launch.id}"
@@ -36,14 +36,14 @@ class Outputs:
                 os.unlink(self._marker)
 
     def is_done(self, plan: NodePlan) -> bool:
-        return _signature(plan.done_file) not in (None, self._stale_done_file)
+        return signature(plan.done_file) not in (None, self._stale_done_file)
 
     def begin_attempt(self, plan: NodePlan) -> None:
-        self._progress_seen, self._changes = {plan.progress_file: _signature(plan.progress_file)}, 0
+        self._progress_seen, self._changes = {plan.progress_file: signature(plan.progress_file)}, 0
 
     def progress(self) -> int:
         """How often the progress file has been seen to change in this attempt."""
         for path, seen in self._progress_seen.items():
-            self._progress_seen[path] = _signature(path) if path else None
+            self._progress_seen[path] = signature(path) if path else None
             self._changes += self._progress_seen[path] != seen
         return self._changes

@@ -115,6 +115,16 @@ def kill_all(find: Callable[[], list[Process]], seconds: float) -> bool:
     return wait_until(none_left, seconds)
 
 
+def reap_orphans(wanted: Collection[int]) -> None:
+    """Adopted processes alone: whoever started a child collects its status."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if ended is None or ended.si_pid in wanted:
+                return
+            os.waitpid(ended.si_pid, os.WNOHANG)
+
+
 def adopt_orphans() -> None:
     """From now on a descendant that loses its parent, as a daemon does, becomes our child and stays in our tree."""
     if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):

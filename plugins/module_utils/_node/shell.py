@@ -21,6 +21,7 @@ _STOP_AT_FAILURE = (
     """trap '_muster_rc=$?; if [ "${#BASH_SOURCE[@]}" -le 1 ]; then"""
     """ echo "failed: $BASH_COMMAND" >&2; exit "$_muster_rc"; fi' ERR"""
 )
+_LOGIN_SECONDS = 120
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "SSH_TTY")
 
 
@@ -28,6 +29,8 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     home = os.path.expanduser("~")
     environ = {name: value for name, value in os.environ.items() if not name.startswith(("MUSTER_", "_MUSTER_"))}
     environ.update(MUSTER_JOB=settings.name, MUSTER_SOURCE=source_dir)
+    if settings.fold:
+        environ["MUSTER_FOLD"] = settings.fold
     before = dict(environ)
     if settings.setup:
         start = f"cd {shlex.quote(_setup_dir(settings, environ, home, source_dir))} || exit"
@@ -45,6 +48,12 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     kept = {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
     exported = tuple(name for name in kept if kept[name] != before.get(name))
     return Site(host, home, os.getuid(), kept, source_dir, venv, exported)
+
+
+def login_environ() -> dict[str, str]:
+    """What the user has after logging in. A command that SSH runs gets less, often not even the site's PATH."""
+    environ = _exports(["bash", "-l"], [], dict(os.environ), _LOGIN_SECONDS, "the login profile")
+    return {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
 
 
 def _setup_dir(settings: Settings, environ: dict[str, str], home: str, source_dir: str) -> str:

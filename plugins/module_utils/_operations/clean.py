@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Optional
 
 from .._job.folder import JobFolder
 from .._job.model import Refusal
 from .._node import snapshot
 from .base import Operation, Target
-from .look import view_of
+from .look import latest, view_of
 from .ownership import require_owner
 from .stop import clear_remains
 from .tail import logs_of
@@ -40,9 +40,10 @@ class Clean(Operation[Cleaned]):
             return Cleaned(changed=True)
         with folder.locked():
             self._require_ended(folder)
+            scheduled = self._clean_slurm(folder)
             clear_remains(folder)
             kept = snapshot.uninstall(folder)
-            for attempt in folder.attempts():
+            for attempt in () if scheduled else folder.attempts():
                 logs = logs_of(folder, attempt)
                 shutil.rmtree(logs.log_dir(attempt), ignore_errors=True)
                 _prune(logs.log_root)
@@ -50,6 +51,20 @@ class Clean(Operation[Cleaned]):
                 (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
         _prune(folder.root)
         return Cleaned(changed=True, kept=folder.source if kept else "")
+
+    def _clean_slurm(self, folder: JobFolder) -> bool:
+        """The folds, which are jobs of their own, and the compute nodes' logs. False if it is no Slurm job."""
+        record = latest(folder)[0]
+        if record is None or not record.scheduled:
+            return False
+        from .._slurm import logs, manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+        for part in manage.parts_of(folder, record):
+            if part == folder:
+                _prune(logs.remove(folder))
+            else:
+                replace(self, target=replace(self.target, name=os.path.basename(os.path.dirname(part.root)))).perform()
+        return True
 
     def _require_ended(self, folder: JobFolder) -> None:
         view = view_of(folder, self.target.host, history=False)

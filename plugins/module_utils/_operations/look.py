@@ -61,16 +61,21 @@ def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     for attempt in attempts[-HISTORY:] if history else ():
         with contextlib.suppress(FormatError, OSError):
             past += [PastAttempt.of(folder.load(attempt))] if attempt < record.attempt else []
-    return NodeView(
+    view = NodeView(
         host,
         attempt=record.attempt,
         record=record,
         damage=damage,
         alive=alive,
-        strays=not alive and not confirmed and bool(processes.tagged(folder.root)),
+        strays=not alive and not confirmed and not record.scheduled and bool(processes.tagged(folder.root)),
         stopped=os.path.exists(folder.stop_marker(record.launch.origin)),
         history=tuple(past),
     )
+    if record.scheduled:
+        from .._slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+        return seen_by_slurm(view, record, folder)
+    return view
 
 
 @dataclass(frozen=True)

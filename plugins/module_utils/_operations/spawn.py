@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from .._job.codec import encode
-from .._job.folder import JobFolder, make_private
+from .._job.folder import make_private
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot
 from .._keeper.masking import mask
@@ -22,7 +22,7 @@ _MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from muster_node._keeper.g
 
 def spawn_keeper(boot: Boot) -> None:
     """Returns once the keeper has written its first record."""
-    _install(boot.folder)
+    install_code(boot.folder.code)
     outlast_session()
     keeper = subprocess.run(
         [sys.executable, "-IS", "-Xutf8", "-c", _MAIN, boot.folder.code],
@@ -39,12 +39,12 @@ def spawn_keeper(boot: Boot) -> None:
         raise Refusal(f"the keeper did not start: {said.splitlines()[-1]}", "Check that node's disks.", detail=said)
 
 
-def _install(folder: JobFolder) -> None:
+def install_code(place: str) -> None:
     """An unchanged copy is kept, with its bytecode."""
-    paths = {f"{folder.code}/muster_node/{name}": text.encode() for name, text in NODE_CODE.items()}
+    paths = {f"{place}/muster_node/{name}": text.encode() for name, text in NODE_CODE.items()}
     if all(_content(path) == text for path, text in paths.items()):
         return
-    shutil.rmtree(folder.code, ignore_errors=True)
+    shutil.rmtree(place, ignore_errors=True)
     for path, text in paths.items():
         make_private(os.path.dirname(path))
         with open(path, "wb") as file:

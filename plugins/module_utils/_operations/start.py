@@ -76,6 +76,10 @@ class Start(Operation[NodeView]):
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
         earlier = latest(folder)[0]
+        if earlier and earlier.scheduled:
+            raise Refusal(
+                f"{self.settings.name} is the name of a Slurm job", "Choose another, or clean that job first."
+            )
         follows = self.launch.members[self.launch.hosts.index(self.host)].follows
         if (earlier.launch.id if earlier else "") != follows:
             raise Refusal(

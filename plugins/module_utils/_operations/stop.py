@@ -47,7 +47,9 @@ def end(record: Record, number: int) -> None:
 def clear_remains(folder: JobFolder) -> None:
     """Do the guardian's work where it could not. The caller holds the folder's lock."""
     record = latest(folder)[0]
-    if record is None or is_kept(record) or (record.outcome and record.node.host not in record.outcome.unconfirmed):
+    if record is None or record.scheduled or is_kept(record):
+        return
+    if record.outcome and record.node.host not in record.outcome.unconfirmed:
         return
     from .._engines.registry import release  # noqa: PLC0415 - seldom needed, and slow to compile for every stop
 
@@ -73,7 +75,12 @@ class Stop(Operation[Stopped]):
         before = view_of(folder, host)
         if before.record:
             require_owner(before.record, self.owner)
-        if before.record and not self.check_mode:
+        if before.record and before.record.scheduled and not self.check_mode:
+            from .._slurm import manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+            with folder.locked():
+                manage.stop(manage.parts_of(folder, before.record), host, locked=folder)
+        elif before.record and not self.check_mode:
             with folder.locked():
                 record = latest(folder)[0] or before.record
                 try:

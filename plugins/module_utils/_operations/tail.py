@@ -48,6 +48,9 @@ class LogFile:
     path: str
     name: str = ""
     """Its path among the attempt's fetched logs, if that is not its own name."""
+    job: str = ""
+    host: str = ""
+    """Under Slurm, the fold and the node whose log it is."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,16 @@ class ReadLogs(Operation[Tail]):
     attempt: Optional[int]
     rank: Optional[int]
     lines: int
+    nodes: Tuple[str, ...] = ()
+    """Under Slurm, only these compute nodes."""
 
     def perform(self) -> Tail:
         folder = self.target.folder
         view = view_of(folder, self.target.host)
+        if view.record and view.record.scheduled:
+            from .._slurm.logs import read  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+            return read(self, view, view.record)
         attempt = self.attempt or view.attempt
         path = self._path(logs_of(folder, attempt), attempt)
         files = [file for each in folder.attempts() if self.attempt in (None, each) for file in self._files(each)]

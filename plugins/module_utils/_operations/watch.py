@@ -22,6 +22,8 @@ _POLL_SECONDS = 0.05
 class Cursor:
     log: str = ""
     offset: int = 0
+    asked_at: float = 0
+    """When Slurm was last asked."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,15 @@ class Watch(Operation[Round]):
 
     def perform(self) -> Round:
         folder, began = self.target.folder, uptime()
+        record = latest(folder)[0]
+        if record and record.scheduled:
+            from .._slurm.manage import watch  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+            return watch(self)
         while True:
             record, waited = latest(folder)[0], uptime() - began
             over = record is None or self._is_over(record)
-            news = record and 0 < self.output_after <= waited and self._has_news(record)
+            news = record and 0 < self.output_after <= waited and self.has_news(record)
             if over or news or waited >= self.longest or controller_left():
                 break
             time.sleep(min(_POLL_SECONDS + waited / 50, 0.5))
@@ -56,19 +63,20 @@ class Watch(Operation[Round]):
             with folder.locked():
                 clear_remains(folder)
             view = view_of(folder, self.target.host)
-        return Round(view, over, *self._output(record))
+        return Round(view, over, *self.output(record))
 
     def _is_over(self, record: Record) -> bool:
         if self.only_master and record.launch.master.host != self.target.host:
             return True
         return not is_kept(record) or (self.until_started and record.settled)
 
-    def _has_news(self, record: Record) -> bool:
+    def has_news(self, record: Record) -> bool:
         log = record.node.log or ""
         return os.path.exists(log) and os.path.getsize(log) > (self.cursor.offset if log == self.cursor.log else 0)
 
-    def _output(self, record: Record | None) -> tuple[tuple[str, ...], Cursor]:
-        if not (self.output_after and record and record.node.log and record.launch.master.host == self.target.host):
+    def output(self, record: Record | None) -> tuple[tuple[str, ...], Cursor]:
+        speaks = record and (record.scheduled or record.launch.master.host == self.target.host)
+        if not (self.output_after and record and record.node.log and speaks):
             return (), self.cursor
         lines, offset = last_lines(self.cursor.log or record.node.log, _LINES_A_ROUND, self.cursor.offset)
         if self.cursor.log and self.cursor.log != record.node.log:

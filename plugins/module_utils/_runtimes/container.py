@@ -33,7 +33,7 @@ _OF_THE_HOST = re.compile(
     r"|(DOCKER|APPTAINER|SINGULARITY)\w+"
 )
 # The plan leaves these to the node's own environment where that has them.
-_OF_THE_HARDWARE = re.compile(r"(NCCL|GLOO|TP|UCX|FI)_\w+|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+_OF_THE_HARDWARE = re.compile(r"(NCCL|GLOO|TP|UCX|FI|SLURM)_\w+|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
 
 
 def call(argv: Sequence[str], environ: Mapping[str, str], seconds: float) -> subprocess.CompletedProcess[bytes]:
@@ -142,7 +142,8 @@ class Container(Runtime, ABC):
         return [Starter(self.name, (*run, *self._python(plan), folder.entry, *lines), input=environ.encode())]
 
     def _mounts(self, plan: NodePlan, folder: JobFolder) -> list[Mount]:
-        return _distinct([Mount(folder.root, folder.root), *_implied_mounts(plan), *plan.mounts])
+        own = [Mount(path, path) for path in (folder.root, plan.site.snapshot) if path]
+        return _distinct([*own, *_implied_mounts(plan), *plan.mounts])
 
     def _python(self, plan: NodePlan) -> tuple[str, ...]:
         # No bytecode: the image's user may be root, and the keeper's code must stay the job owner's to remove.
@@ -182,7 +183,8 @@ class Container(Runtime, ABC):
 def _implied_mounts(plan: NodePlan) -> list[Mount]:
     pycache = plan.env["PYTHONPYCACHEPREFIX"] if plan.settings.options.get("pycache_enabled") else ""
     folders = [Mount(path, path) for path in map(os.path.normpath, filter(None, (plan.output_dir, pycache)))]
-    return [*folders, *([Mount(plan.binder, plan.binder, read_only=True)] if plan.binder else [])]
+    data = os.path.normpath(plan.env["MUSTER_DATA"]) if plan.stage_source else ""
+    return [*folders, *(Mount(path, path, read_only=True) for path in (plan.binder, data) if path)]
 
 
 def _distinct(mounts: Iterable[Mount]) -> list[Mount]:

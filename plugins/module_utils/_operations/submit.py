@@ -1,0 +1,213 @@
+"""Checking a job on a Slurm login node and submitting it, or each of its unfinished folds, in one round trip."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import time
+from dataclasses import dataclass, replace
+from typing import Dict, Optional, Sequence, Tuple
+
+from .._job.folder import JobFolder, make_private, write_durably
+from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, State
+from .._job.plan import NodePlan
+from .._job.record import FORMAT, NodeView, Record
+from .._job.settings import Settings
+from .._node import processes, snapshot, storage
+from .._slurm import checks, folds, lanes, manage, script
+from .._slurm.client import SlurmError
+from .._slurm.login import LOGIN
+from .._slurm.submission import Submission
+from .base import NODE_CODE, Operation
+from .look import view_of
+from .ownership import require_owner
+from .source import Archive
+from .spawn import install_code
+
+
+@dataclass(frozen=True)
+class Submitted:
+    view: NodeView
+    needs_source: bool = False
+    launch: Optional[Launch] = None
+    """None where there was nothing to submit."""
+    names: Tuple[str, ...] = ()
+    script: str = ""
+    """The first job's."""
+
+
+@dataclass(frozen=True)
+class Submit(Operation[Submitted]):
+    settings: Settings
+    host: str
+    launch_id: str
+    owner: str
+    secrets: Dict[str, str]
+    replace: bool
+    force: bool
+    check_mode: bool
+    archive: Archive
+
+    def perform(self) -> Submitted:
+        folder = self._folder(self.settings)
+        storage.require_room(folder.root, "job_state_dir")
+        storage.require_room(folder.log_root, "job_log_dir")
+        try:
+            with contextlib.ExitStack() as held:
+                if not self.check_mode:
+                    held.enter_context(folder.locked())
+                source = held.enter_context(self.archive.staged(folder, self.settings.source, keep=not self.check_mode))
+                return self._submit(folder, source)
+        except snapshot.SourceNeededError:
+            return Submitted(NodeView(self.host), needs_source=True)
+
+    def _submit(self, folder: JobFolder, source: str) -> Submitted:
+        before = view_of(folder, self.host)
+        self._require_name_free(before)
+        submissions = self._unfinished(folder, before)
+        if not submissions:
+            return Submitted(before)
+        plans = checks.check(submissions, source, check_mode=self.check_mode)
+        queued = LOGIN.queue().entries if before.alive and not self.replace else ()
+        parallel = self.settings.options.get("folds_parallel")
+        dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
+        scripts = [script.render(submission, lane) for submission, lane in zip(submissions, dealt)]
+        self._try_out(scripts[0])
+        is_group = self.settings.engine == "folds"
+        launch = self._launch(self.launch_id, folder) if is_group else submissions[0].launch
+        names = tuple(submission.settings.name for submission in submissions)
+        if self.check_mode:
+            return Submitted(before, launch=launch, names=names, script=scripts[0])
+
+        if before.record and before.alive:
+            # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
+            ended = [submission.folder for submission in submissions]
+            manage.stop(manage.parts_of(folder, before.record) if self.replace else ended, self.host, locked=folder)
+            submissions = [replace(each, launch=self._launch(each.launch.id, each.folder)) for each in submissions]
+            launch = launch if is_group else submissions[0].launch
+        snapshot.install(folder, self.settings.source)
+        install_code(submissions[0].code)
+        if is_group:
+            folder.claim(self._record(self.settings, launch, os.path.dirname(plans[0].output_dir)))
+        self._queue(submissions, plans, scripts, folder)
+        LOGIN.look_again()
+        return Submitted(view_of(folder, self.host), launch=launch, names=names, script=scripts[0])
+
+    def _folder(self, settings: Settings) -> JobFolder:
+        return JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
+
+    def _launch(self, launch_id: str, folder: JobFolder) -> Launch:
+        attempt = max(folder.attempts(), default=0) + 1
+        return Launch(launch_id, launch_id, self.owner, attempt, (Member(self.host, "", "", 1),), 0, 0)
+
+    def _require_name_free(self, view: NodeView) -> None:
+        record, name = view.record, self.settings.name
+        if record is None:
+            return
+        require_owner(record, None if self.force else self.owner)
+        if record.settings.engine != self.settings.engine or record.settings.fold:
+            summary = f"{name} is the name of a {'fold' if record.settings.fold else f'{record.settings.engine} job'}"
+            raise Refusal(summary, "Choose another job_name, or clean that job first.")
+        if view.alive:
+            LOGIN.queue()  # without Slurm's word, nobody knows whether it still runs
+            differences = [each for each in record.settings.differences(self.settings) if each[:11] != "folds_list:"]
+            if differences and not self.replace:
+                raise Refusal(
+                    f"the job {name} is already {record.state.value} with other settings",
+                    "Set job_replace=true to stop it and start anew, or choose another job_name.",
+                    detail="\n".join(differences),
+                )
+
+    def _unfinished(self, folder: JobFolder, before: NodeView) -> list[Submission]:
+        if self.settings.engine != "folds":
+            record = before.record
+            done = record and record.state is State.SUCCEEDED and not record.settings.differences(self.settings)
+            kept = (done or (record and record.state.active)) and not self.replace
+            return [] if kept else [self._submission(self.settings, self.launch_id, folder)]
+        submissions, known = [], folds.folders_of(folder)
+        for number, fold in enumerate(self.settings.options["folds_list"]):
+            settings = folds.settings_of(self.settings, fold)
+            record = view_of(self._folder(settings), self.host, history=False).record
+            if record and fold not in known:
+                raise Refusal(f"another job is named {settings.name}", "Choose another job_name, or clean that job.")
+            if self.replace or not (record and (record.state.active or record.state is State.SUCCEEDED)):
+                submissions.append(self._submission(settings, f"{self.launch_id}-{number}", folder))
+        return submissions
+
+    def _submission(self, settings: Settings, launch_id: str, home: JobFolder) -> Submission:
+        """Each release has its own copy of the code, so a later submission never changes a waiting job's."""
+        release = hashlib.sha256(json.dumps(NODE_CODE, sort_keys=True).encode()).hexdigest()[:8]
+        folder = self._folder(settings)
+        return Submission(
+            settings=settings,
+            launch=self._launch(launch_id, folder),
+            folder=folder,
+            code=f"{home.code}-{release}",
+            python=settings.options.get("sbatch_python", sys.executable),
+            source_dir=home.source if settings.source else "",
+            group=self.settings.name if settings.fold else "",
+        )
+
+    def _try_out(self, text: str) -> None:
+        """A job that is too large for its partition would be accepted, and wait for ever."""
+        try:
+            if not self.force:
+                LOGIN.slurm.try_out(text)
+        except SlurmError as error:
+            remedy = "Correct the sbatch_ variables; sinfo shows what there is. job_force=true queues it untried."
+            raise Refusal(f"Slurm refuses the job: {error.said}", remedy, detail=text.partition("\n\n")[0]) from None
+
+    def _record(self, settings: Settings, launch: Launch, output_dir: str) -> Record:
+        """Until Slurm has the job, this process stands for it."""
+        return Record(
+            format=FORMAT,
+            attempt=launch.first_attempt,
+            launch=launch,
+            settings=settings,
+            machine=processes.this_machine(),
+            node=NodeStatus(self.host, 0),
+            created_at=time.time(),
+            keeper=processes.identify(os.getpid()),
+            command=(*settings.command, *settings.args),
+            output_dir=output_dir,
+        )
+
+    def _queue(
+        self, submissions: Sequence[Submission], plans: Sequence[NodePlan], scripts: Sequence[str], locked: JobFolder
+    ) -> None:
+        """All or none."""
+        for done, (submission, plan, text) in enumerate(zip(submissions, plans, scripts)):
+            folder = submission.folder
+            record = replace(
+                self._record(submission.settings, submission.launch, plan.output_dir), command=plan.command
+            )
+            try:
+                with contextlib.nullcontext() if folder == locked else folder.locked():
+                    make_private(folder.log_root)
+                    folder.lay_up_reserve()
+                    write_durably(submission.script, text.encode())
+                    submission.keep_secrets(self.secrets)
+                    submission.save()
+                    folder.claim(record)
+                    _sbatch(submission, record)
+            except (Refusal, OSError):
+                submission.forget_secrets()
+                manage.stop([each.folder for each in submissions[:done]], self.host, locked=locked)
+                raise
+
+
+def _sbatch(submission: Submission, record: Record) -> None:
+    try:
+        job_id = LOGIN.slurm.submit(submission.script)
+    except SlurmError as error:
+        # sbatch can time out although the job was queued.
+        found = LOGIN.slurm.queue().of(submission.launch.id)
+        if not found:
+            refusal = Refusal(f"Slurm refuses the job: {error.said}", "Correct the sbatch_ variables, or try later.")
+            submission.folder.save(record.ended(Outcome(State.FAILED, refusal.cause), time.time()))
+            raise refusal from None
+        job_id = found[0].job_id
+    submission.note_queued(job_id)

@@ -1,0 +1,265 @@
+"""The batch script's life: run attempts in this allocation, keep the records, and see to what follows."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Sequence
+
+from .._job.codec import FormatError
+from .._job.folder import JobFolder, make_private, write_durably
+from .._job.model import Cause, Kind, Member, Outcome, Refusal, State
+from .._job.plan import NodePlan, plan_node
+from .._job.record import NodeView, PastAttempt, Record
+from .._job.result import merge
+from .._keeper.alerts import Alerts
+from .._keeper.journal import Journal
+from .._keeper.loop import Loop
+from .._keeper.outputs import signature
+from .._keeper.protocol import BEAT
+from .._node import processes
+from .._node.shell import prepare_site
+from . import policy
+from .allocation import Allocation, say
+from .client import Fate
+from .policy import Decision, Way
+from .request import Request
+from .step import JobStep
+from .submission import Submission
+
+STOP = signal.SIGINT
+"""How the stop playbook tells a running job, since a shared filesystem may show the marker late."""
+
+_RECORD_SECONDS = 20
+
+
+class Batch:
+    def __init__(self, submission: Submission, srun: Sequence[str]) -> None:
+        self._submission, self._srun = submission, srun
+        self._settings, self._folder = submission.settings, submission.folder
+        self._request = Request.of(self._settings)
+        self._loop = Loop()
+        self._signals: set[int] = set()
+        for number in (signal.SIGUSR1, signal.SIGTERM, STOP):
+            self._loop.on_signal(number, partial(self._signals.add, number))
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        self._allocation = Allocation(submission)
+        self._journal = Journal(self._loop, self._folder)
+        attempts = [number for number in self._folder.attempts() if number >= submission.launch.first_attempt]
+        *self._earlier, self._record = (_record_of(self._folder, number) for number in attempts)
+        self._plan: NodePlan | None = None
+
+    def run(self) -> int:
+        if self._submission.is_stopped or (self._record.outcome and self._record.outcome.final):
+            say("the job has ended already; launch it again if it should run")
+            return 0
+        self._allocation.provide_for_chain()
+        decision = self._after_sudden_end()
+        while decision is None or decision.way is Way.HERE:
+            self._pause(decision.wait if decision else 0)
+            decision = self._attempt()
+        return _exit_code(self._record.outcome)
+
+    def _after_sudden_end(self) -> Decision | None:
+        """An attempt whose batch script was killed, or lost its node, has left no outcome."""
+        if self._record.outcome or "job_id" not in self._record.extra.get("slurm", {}):
+            return None
+        cause = Cause(Kind.LOST, "the allocation ended without warning, as it does when its first node fails")
+        decision = policy.decide(self._settings, self._history(), cause, 0)
+        self._conclude(decision.outcome)
+        if decision.way is Way.END:
+            self._end()
+            return decision
+        self._alert("restart")
+        return None
+
+    def _pause(self, seconds: float) -> None:
+        deadline = processes.uptime() + seconds
+        while not self._signals and processes.uptime() < deadline:
+            self._loop.wait(BEAT)
+
+    def _attempt(self) -> Decision:
+        self._begin()
+        step = JobStep(self._loop, self._submission, self._record.attempt, self._srun, self._allocation.hosts)
+        # After TERM, Slurm may kill this process before the ranks have gone. So the record comes first.
+        while step.outcome is None and signal.SIGTERM not in self._signals:
+            self._turn(step)
+            self._note(step)
+        if step.outcome:
+            step.close()
+        self._heed_signals(step)
+        fate, why = self._allocation.fate()
+        decision = self._judge(step, fate, why)
+        self._act(decision, fate)
+        if step.outcome is None:
+            while step.outcome is None:
+                self._turn(step)
+            step.close()
+        return decision
+
+    def _begin(self) -> None:
+        record = self._record
+        if record.outcome:
+            self._earlier.append(record)
+        slurm = {
+            "job_id": self._allocation.job_id,
+            "node_list": self._allocation.node_list,
+            "requeues": policy.requeues(self._history()),
+        }
+        claim = self._folder.load_claim()
+        self._record = replace(
+            claim,
+            attempt=record.attempt + bool(record.outcome),
+            launch=replace(claim.launch, passed_over=record.launch.passed_over),
+            machine=processes.this_machine(),
+            created_at=time.time(),
+            keeper=None,
+            extra={"slurm": slurm},
+        )
+        self._journal.put(self._record)
+        say(f"attempt {self._record.attempt} begins in job {slurm['job_id']} on {slurm['node_list']}")
+        if self._settings.done_file and not os.path.exists(self._submission.done_file_note):
+            with contextlib.suppress(Refusal):  # the agents meet the same problem, and report it
+                write_durably(self._submission.done_file_note, self._done_file_signature())
+
+    def _turn(self, step: JobStep) -> None:
+        self._loop.wait(BEAT)
+        step.listen()
+        self._heed_signals(step)
+        step.direct()
+
+    def _heed_signals(self, step: JobStep) -> None:
+        received = {*self._signals, step.signal} - {0}
+        if received - {signal.SIGUSR1}:
+            step.interrupt(signal.SIGTERM, self._settings.stop_grace)
+        elif received:
+            step.interrupt(self._request.warning, self._request.grace)
+
+    def _note(self, step: JobStep) -> None:
+        record = self._record
+        if step.nodes:
+            self._record = replace(
+                record,
+                launch=replace(record.launch, members=step.launch.members, port=step.launch.port),
+                node=step.nodes[0],
+                nodes=step.nodes,
+                settled=step.settled,
+                state=State.RUNNING if step.settled else record.state,
+                started_at=record.started_at or (time.time() if step.settled else None),
+            )
+        if self._record != record:
+            self._journal.put(self._record)
+
+    def _judge(self, step: JobStep, fate: Fate, why: str) -> Decision:
+        ended = step.outcome or Outcome(State.STOPPED)
+        clean = ended.state is State.SUCCEEDED
+        codes = {node.exit_code for node in step.nodes}
+        # Exit 0 after our own signal proves nothing, but the done file does.
+        if self._is_done() if self._settings.done_file and (clean or (step.interrupted and codes == {0})) else clean:
+            return Decision(Outcome(State.SUCCEEDED), Way.END)
+        if fate is Fate.CANCELLED or STOP in self._signals or self._submission.is_stopped:
+            return Decision(Outcome(State.STOPPED), Way.END)
+        cause = step.fatal or ended.cause
+        blames_node = cause is not None and cause.kind is Kind.LOST and cause.host is not None
+        if not step.fatal and (step.interrupted or fate is not Fate.RUNNING) and not (blames_node and not step.signal):
+            warned = signal.SIGUSR1 in (*self._signals, step.signal)
+            cause = policy.interruption(why or ("it was warned with USR1" if warned else "it was told to terminate"))
+        lasted = time.time() - (self._record.started_at or time.time())
+        decision = policy.decide(self._settings, self._history(), cause, lasted)
+        if decision.way is Way.END:
+            return decision
+        excludes = self._exclude_offenders(decision.outcome.cause)
+        must_leave = excludes or self._signals or step.signal or fate is not Fate.RUNNING
+        return replace(decision, way=Way.QUEUE) if must_leave else decision
+
+    def _exclude_offenders(self, cause: Cause | None) -> bool:
+        launch, causes = self._record.launch, [*(past.cause for past in self._history()), cause]
+        offenders = policy.repeat_offenders(causes, self._request.exclude_after)
+        host = cause.host if cause else None
+        if host not in offenders or not self._allocation.fits_without({*launch.passed_over, host}):
+            return False
+        say(f"{host} {offenders[host]}, and is excluded from later attempts")
+        passed_over = {**launch.passed_over, host: offenders[host]}
+        self._record = replace(self._record, launch=replace(launch, passed_over=passed_over))
+        return True
+
+    def _act(self, decision: Decision, fate: Fate) -> None:
+        self._conclude(decision.outcome)
+        if decision.way is Way.END:
+            self._end()
+            return
+        self._alert("restart")
+        if decision.way is Way.HERE:
+            return
+        try:
+            if STOP not in self._signals and self._allocation.go_on(fate, self._record.launch.passed_over):
+                return
+            self._conclude(Outcome(State.STOPPED))
+        except Refusal as refusal:
+            summary = f"the job could be neither requeued nor followed by another: {refusal.cause.summary}"
+            self._conclude(Outcome(State.FAILED, Cause(Kind.UNFINISHED, summary, remedy="Launch it again to go on.")))
+        self._end()
+
+    def _conclude(self, outcome: Outcome) -> None:
+        self._record = self._record.ended(outcome, time.time())
+        self._journal.put(self._record)
+        say(f"attempt {self._record.attempt} {outcome.state.value}. {outcome.cause or ''}".strip())
+        processes.wait_until(lambda: self._journal.written, _RECORD_SECONDS)
+
+    def _end(self) -> None:
+        self._allocation.end()
+        self._alert("end")
+        self._submission.forget_secrets()
+        if STOP in self._signals:
+            self._allocation.cancel()
+
+    def _history(self) -> list[PastAttempt]:
+        return [PastAttempt.of(record) for record in self._earlier]
+
+    def _local_plan(self) -> NodePlan:
+        """This node's, for the done file and the alerts. Only those make it worth running job_setup once more."""
+        host = os.environ["SLURMD_NODENAME"]
+        site = self._plan.site if self._plan else prepare_site(self._settings, host, self._submission.source_dir)
+        launch = self._record.launch
+        launch = launch if host in launch.hosts else replace(launch, members=(Member(host, "127.0.0.1", "", 1),))
+        self._plan = plan_node(self._settings, launch, site, self._record.attempt)
+        return self._plan
+
+    def _done_file_signature(self) -> bytes:
+        return json.dumps(signature(self._local_plan().done_file)).encode()
+
+    def _is_done(self) -> bool:
+        with contextlib.suppress(Refusal, OSError), open(self._submission.done_file_note, "rb") as before:
+            return self._done_file_signature() not in (b"null", before.read())
+        return False
+
+    def _alert(self, event: str) -> None:
+        job = merge([NodeView(self._submission.launch.master.host, record=self._record, history=(*self._history(),))])
+        if job and self._settings.on_event:
+            try:
+                plan = self._local_plan()
+                folder = self._submission.node_folder(plan.site.host)
+                make_private(folder.log_dir(plan.attempt))
+                Alerts(folder, self._submission.secrets()).send(plan, event, job.as_result())
+            except (Refusal, OSError) as error:
+                say(f"job_on_event could not be run: {type(error).__name__ if self._settings.secret_env else error}")
+
+
+def _record_of(folder: JobFolder, attempt: int) -> Record:
+    try:
+        return folder.load(attempt)
+    except (FormatError, OSError):
+        lost = Outcome(State.LOST, Cause(Kind.LOST, "its record is damaged"), final=False)
+        return replace(folder.load_claim(), attempt=attempt, outcome=lost)
+
+
+def _exit_code(outcome: Outcome | None) -> int:
+    if outcome is None or not outcome.final or outcome.state is State.SUCCEEDED:
+        return 0
+    code = outcome.cause.exit_code if outcome.cause else None
+    return code if code and code > 0 else 1

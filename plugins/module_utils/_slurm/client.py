@@ -1,0 +1,164 @@
+"""Slurm's commands, and what their output means."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from enum import Enum
+from typing import Mapping, Sequence
+
+from .._job.model import Refusal
+
+_TIMEOUT = 90
+_FIELDS = "%i|%T|%r|%j|%o"
+_ROW = re.compile(r"([0-9]+)\|([A-Z_]+)\|([^|]*)\|(.*?)\|/.*/job-([0-9a-f-]+)\.sbatch")
+_ENDED = {
+    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",
+    "TIMEOUT",
+}  # fmt: skip
+# Slurm lets these variables beat a directive or narrow a listing.
+_ALWAYS_DROPPED = re.compile(r"SQUEUE_|SCANCEL_|SACCT_|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|(NO_)?REQUEUE|WAIT)$")
+_VARIABLE_OF = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE"}
+
+
+class SlurmError(Refusal):
+    def __init__(self, program: str, said: str) -> None:
+        lines = [re.sub(rf"^{program}: (error: )?", "", line) for line in said.splitlines() if line.strip()]
+        self.said = "; ".join(lines[-4:])[:600] or "it said nothing"
+        super().__init__(f"{program} failed: {self.said}", "Check that Slurm answers there (scontrol ping).")
+
+
+class Fate(Enum):
+    """What Slurm has done with a job whose batch script still runs."""
+
+    RUNNING = "running"
+    REQUEUED = "requeued"
+    TAKEN = "taken"
+    """Ended by the time limit, a preemption or a node's failure."""
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Entry:
+    job_id: str
+    state: str
+    reason: str = ""
+    name: str = ""
+    launch: str = ""
+
+    @property
+    def active(self) -> bool:
+        return self.state not in _ENDED
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The user's jobs that this collection submitted, also ended ones while Slurm remembers them. Oldest first."""
+
+    entries: tuple[Entry, ...]
+    asked_at: float
+
+    def of(self, launch: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.launch == launch]
+
+
+def parse_queue(text: str) -> tuple[Entry, ...]:
+    rows = (match.groups() for match in map(_ROW.fullmatch, text.split("\n")) if match)
+    entries = [Entry(job, state, "" if why == "None" else why, name, launch) for job, state, why, name, launch in rows]
+    return tuple(sorted(entries, key=lambda entry: int(entry.job_id)))
+
+
+def parse_fate(shown: str, restarts: int) -> tuple[Fate, str]:
+    """From `scontrol show job`, with the words for it. While a job's processes end, its state is only COMPLETING."""
+
+    def field(name: str) -> str:
+        match = re.search(rf"(?:^|\s){name}=(\S*)", shown)
+        return match.group(1) if match else ""
+
+    preempted = field("PreemptTime") not in ("", "None")
+    if field("JobState") == "PENDING" or (field("Restarts").isdecimal() and int(field("Restarts")) > restarts):
+        return Fate.REQUEUED, "Slurm requeued it"
+    if field("JobState") not in ("COMPLETING", *_ENDED):
+        return Fate.RUNNING, ""
+    if preempted:
+        return Fate.TAKEN, "it was preempted"
+    why = {"TimeLimit": "it reached its time limit", "NodeDown": "one of its nodes failed"}.get(field("Reason"))
+    return (Fate.TAKEN, why) if why else (Fate.CANCELLED, "")
+
+
+class Slurm:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = {name: value for name, value in environ.items() if not _ALWAYS_DROPPED.match(name)}
+
+    def queue(self) -> Queue:
+        asked_at = time.time()
+        text = self._run(
+            "squeue", f"--user={os.getuid()}", "--all", "--states=all", "--noheader", f"--format={_FIELDS}"
+        )
+        return Queue(parse_queue(text), asked_at)
+
+    def accounted(self, job_id: str) -> Entry | None:
+        """None where the cluster keeps no accounts."""
+        try:
+            words = self._run("sacct", f"--jobs={job_id}", "--allocations", "-n", "-P", "--format=State").split()
+        except Refusal:
+            return None
+        return Entry(job_id, words[0]) if words and words[0] in _ENDED else None
+
+    def try_out(self, script: str, *options: str) -> None:
+        """Raises unless Slurm could run the script some day."""
+        self._run("sbatch", "--test-only", *options, script=script)
+
+    def submit(self, path: str, *options: str) -> str:
+        with open(path, encoding="utf-8") as file:
+            said = self._run("sbatch", "--parsable", *options, path, script=file.read())
+        match = re.search(r"^([0-9]+)(;.*)?$", said, re.MULTILINE)
+        if not match:
+            raise SlurmError("sbatch", f"it gave no job id: {said}")
+        return match.group(1)
+
+    def cancel(self, job_ids: Sequence[str], *options: str) -> None:
+        if job_ids:
+            self._run("scancel", "--quiet", *options, *job_ids)
+
+    def fate(self, job_id: str, restarts: int) -> tuple[Fate, str]:
+        return parse_fate(self._run("scontrol", "show", "job", job_id), restarts)
+
+    def requeue(self, job_id: str, *, even_if_ended: bool) -> None:
+        """`Incomplete` has Slurm refuse a job that was cancelled a moment ago."""
+        self._run("scontrol", "requeue", *([] if even_if_ended else ["Incomplete"]), job_id)
+
+    def update(self, job_id: str, setting: str) -> None:
+        self._run("scontrol", "update", f"JobId={job_id}", setting)
+
+    def host_names(self, node_list: str) -> list[str]:
+        return self._run("scontrol", "show", "hostnames", node_list).split()
+
+    def _run(self, program: str, *args: str, script: str = "") -> str:
+        found = shutil.which(program, path=self._environ.get("PATH"))
+        if found is None:
+            remedy = "Put a Slurm login node in the group slurm_login, or add Slurm to the PATH in its ~/.profile."
+            raise Refusal(f"{program} was not found on the login PATH", remedy)
+        directed = re.findall(r"^#SBATCH --([a-z-]+)", script, re.MULTILINE)
+        beaten = {f"SBATCH_{_VARIABLE_OF.get(name, name.upper().replace('-', '_'))}" for name in directed}
+        environ = {name: value for name, value in self._environ.items() if name not in beaten}
+
+        def run() -> subprocess.CompletedProcess[bytes]:
+            return subprocess.run(
+                [found, *args], input=script.encode(), capture_output=True, env=environ, timeout=_TIMEOUT, check=False
+            )
+
+        try:
+            done = run()
+            if done.returncode == -signal.SIGTERM and program != "sbatch":  # meant for the job that this runs in
+                done = run()
+        except subprocess.TimeoutExpired:
+            raise SlurmError(program, f"no answer in {_TIMEOUT} s") from None
+        if done.returncode:
+            raise SlurmError(program, (done.stderr or done.stdout).decode(errors="replace"))
+        return done.stdout.decode(errors="replace")

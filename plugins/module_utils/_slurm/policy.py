@@ -1,0 +1,77 @@
+"""What follows an attempt under Slurm. Pure: the counts come from the records, so they survive a requeue."""
+
+from __future__ import annotations
+
+import signal
+from collections import Counter
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Sequence
+
+from .._job.model import Cause, Kind, Outcome, State
+from .._job.record import PastAttempt
+from .._job.settings import Settings
+from .._keeper.budget import Budget
+from .request import Request
+
+INTERRUPTED = "interrupted"
+
+# timeout(1)'s code, and TERM as a shell and as the kernel report it.
+_REQUEUE_CODES = (124, 128 + signal.SIGTERM, -signal.SIGTERM)
+_OF_A_NODE = (Kind.LOST, Kind.EXIT, Kind.SIGNAL, Kind.STALL, Kind.START)
+
+
+class Way(Enum):
+    END = "end"
+    HERE = "here"
+    """Another attempt in this allocation, which spares a crashed job the queue."""
+    QUEUE = "queue"
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    way: Way
+    wait: float = 0
+
+
+def interruption(why: str) -> Cause:
+    return Cause(Kind.UNFINISHED, why, reason=INTERRUPTED)
+
+
+def decide(settings: Settings, earlier: Sequence[PastAttempt], cause: Cause | None, lasted: float) -> Decision:
+    """For an attempt that neither succeeded nor was stopped. With no cause, it only lacks its done file."""
+    budget, most = Budget(settings), Request.of(settings).max_requeues
+    for past in earlier:
+        if past.cause and past.cause.kind is Kind.UNFINISHED and not _is_requeue(past.cause):
+            budget.after_unfinished("")
+        elif past.cause and not _is_requeue(past.cause):
+            budget.after_failure(past.cause, (past.ended_at or 0) - (past.started_at or past.ended_at or 0))
+    if cause is None:
+        outcome = budget.after_unfinished("")
+        outcome = replace(outcome, cause=outcome.cause and replace(outcome.cause, host=None))
+        return Decision(outcome, Way.END if outcome.final else Way.QUEUE)
+    if cause.exit_code in _REQUEUE_CODES and cause.exit_code not in settings.no_retry_codes:
+        cause = replace(cause, kind=Kind.UNFINISHED, reason=INTERRUPTED, remedy="", detail="")
+    if not _is_requeue(cause):
+        outcome, wait = budget.after_failure(cause, lasted)
+        return Decision(outcome, Way.END if outcome.final else Way.HERE, wait)
+    if requeues(earlier) >= most:
+        remedy = f"It has been requeued {most} times, which is sbatch_max_requeues. Launch it again to go on."
+        return Decision(Outcome(State.FAILED, replace(cause, remedy=remedy)), Way.END)
+    state = State.LOST if cause.kind is Kind.LOST else State.STOPPED
+    return Decision(Outcome(state, replace(cause, remedy="It was queued again."), final=False), Way.QUEUE)
+
+
+def requeues(attempts: Sequence[PastAttempt]) -> int:
+    return sum(_is_requeue(past.cause) for past in attempts if past.cause)
+
+
+def repeat_offenders(causes: Sequence[Cause | None], after: int) -> dict[str, str]:
+    """The nodes to exclude, and why."""
+    blame = Counter(cause.host for cause in causes if cause and cause.host and cause.kind in _OF_A_NODE)
+    return {host: f"caused {count} failure{'s' * (count > 1)}" for host, count in blame.items() if 0 < after <= count}
+
+
+def _is_requeue(cause: Cause) -> bool:
+    return cause.kind is Kind.LOST or cause.reason == INTERRUPTED

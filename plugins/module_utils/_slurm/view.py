@@ -1,0 +1,133 @@
+"""A Slurm job's state: its records, corrected by what Slurm says of it now."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import replace
+from typing import Sequence
+
+from .._job.codec import FormatError
+from .._job.folder import JobFolder
+from .._job.model import Cause, Kind, Outcome, Refusal, State
+from .._job.record import NodeView, PastAttempt, Record
+from .._node import processes
+from .client import Entry
+from .login import LOGIN
+from .submission import Submission
+
+# Longer than Slurm takes to clear up after a job. From then on a verdict stands without asking.
+_CLEARED_AFTER = 600
+_HOLDS_NODES = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLETING")
+
+
+def submission_in(folder: JobFolder) -> Submission:
+    try:
+        return Submission.load(folder.root)
+    except (FormatError, ValueError, FileNotFoundError) as error:
+        remedy = "Cancel the job with scancel if squeue shows it, and remove that folder."
+        raise Refusal(f"{folder.root}/submission.json cannot be read ({error})", remedy) from None
+
+
+def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
+    """The queue is read before the record, so a job that has left the one has had its last word in the other."""
+    submission = submission_in(folder)
+    submitter_lives = _is_being_submitted(record)  # first, since it writes the receipt before it ends
+    receipt, error = submission.receipt(), ""
+    entries: list[Entry] | None = None
+    job_id = record.extra.get("slurm", {}).get("job_id") or (receipt.job_id if receipt else None)
+    if _is_final(record) and time.time() - (record.ended_at or 0) > _CLEARED_AFTER:
+        entries = []
+    else:
+        try:
+            queue = LOGIN.queue()
+            being_submitted = receipt.at > queue.asked_at if receipt else submitter_lives
+            entries = queue.of(record.launch.id) or (None if being_submitted else [])
+        except Refusal as refusal:
+            error = refusal.cause.summary
+    history = view.history
+    with contextlib.suppress(FormatError, OSError):
+        fresh = folder.load(folder.attempts()[-1])
+        if fresh.launch.id == record.launch.id:
+            history += (PastAttempt.of(record),) if fresh.attempt > record.attempt else ()
+            record = fresh
+    if entries == [] and job_id and not _is_final(record):
+        entries = list(filter(None, [LOGIN.slurm.accounted(job_id)]))
+    view = reconcile(replace(view, history=history), record, entries, submission.slurm_log)
+    assert view.record
+    if entries is not None and not view.alive and submission.launch.id == record.launch.id:
+        submission.forget_secrets()
+    slurm = {
+        "job_id": job_id,
+        "state": None,
+        "reason": None,
+        "node_list": None,
+        "requeues": 0,
+        **view.record.extra.get("slurm", {}),
+        "excluded": sorted(record.launch.passed_over),
+        "script": submission.script,
+        "log": submission.slurm_log,
+        "error": error or None,
+    }
+    return replace(view, record=replace(view.record, extra={"slurm": slurm}))
+
+
+def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, log: str) -> NodeView:
+    """Pure. `entries` is None where Slurm's word is missing, which never means that the job has ended."""
+    active = [entry for entry in entries or () if entry.active]
+    alive = bool(active) if entries is not None else not _is_final(record)
+    holder = next((entry for entry in active if entry.state in _HOLDS_NODES), None)
+    history, own = view.history, record.extra.get("slurm", {})
+    entry = holder or next(iter(active), None) or _last_word(entries or (), own.get("job_id"))
+    if not _is_final(record):
+        if not alive:
+            record = record.ended(_unrecorded_end(entry, log, stopped=view.stopped), record.ended_at)
+        elif record.outcome or (own and entries is not None and not holder):
+            history = (*history, PastAttempt.of(record))
+            record = _awaiting(record)
+            entry = next((each for each in active if each.state == "PENDING"), entry)
+    said = {"job_id": entry.job_id, "state": entry.state, "reason": entry.reason or None} if entry else {}
+    record = replace(record, extra={"slurm": {**record.extra.get("slurm", {}), **said}})
+    return replace(view, attempt=record.attempt, record=record, alive=alive, history=history)
+
+
+def _is_final(record: Record) -> bool:
+    return record.outcome is not None and record.outcome.final
+
+
+def _is_being_submitted(record: Record) -> bool:
+    return record.machine == processes.this_machine() and processes.is_alive(record.keeper)
+
+
+def _last_word(entries: Sequence[Entry], job_id: str | None) -> Entry | None:
+    """In a chain, the job that ran speaks before a successor that was cancelled unused."""
+    return next((entry for entry in entries if entry.job_id == job_id), entries[-1] if entries else None)
+
+
+def _awaiting(record: Record) -> Record:
+    slurm = {**record.extra.get("slurm", {}), "node_list": None}
+    return replace(
+        record,
+        attempt=record.attempt + 1,
+        state=State.PENDING,
+        outcome=None,
+        nodes=(),
+        settled=False,
+        started_at=None,
+        ended_at=None,
+        extra={"slurm": slurm},
+    )
+
+
+def _unrecorded_end(entry: Entry | None, log: str, *, stopped: bool) -> Outcome:
+    if stopped or (entry and entry.state == "CANCELLED"):
+        return Outcome(State.STOPPED)
+    if entry is None:
+        summary = "Slurm no longer knows the job, which left no verdict"
+        remedy = f"It may have been cancelled while it waited. See {log}, then launch it again."
+        return Outcome(State.LOST, Cause(Kind.LOST, summary, remedy=remedy))
+    summary = f"Slurm ended job {entry.job_id} as {entry.state}" + (f" ({entry.reason})" if entry.reason else "")
+    if entry.state == "FAILED":
+        remedy = f"See {log}. The compute nodes must have sbatch_python, and share job_state_dir with the login node."
+        return Outcome(State.FAILED, Cause(Kind.START, summary, remedy=remedy))
+    return Outcome(State.LOST, Cause(Kind.LOST, f"{summary}, and it left no verdict", remedy=f"See {log}."))

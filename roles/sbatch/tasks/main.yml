@@ -1,0 +1,26 @@
+---
+# A step that fails says why in its result, and the verdict at the end fails the play once.
+- name: Submit
+  muster.train.sbatch:
+    folds: "{{ _sbatch_folds | default(false) }}"
+  run_once: true
+  register: _job_submitted
+  failed_when: false
+
+- name: Follow the job
+  muster.train.job_wait:
+    name: "{{ _job_submitted.name }}"
+    follow: true
+  run_once: true
+  when: not ansible_check_mode and _job_submitted.wait | default(false)
+  register: _job_followed
+  failed_when: false
+
+- name: Conclude
+  ansible.builtin.import_role:
+    name: muster.train.job
+    tasks_from: _conclude
+    rolespec_validate: false
+  vars:
+    _job_steps: [_job_submitted, _job_followed]
+    _job_expect: "{{ 'succeeded' if _job_submitted.wait | default(false) else 'started' }}"

@@ -1,0 +1,4 @@
+---
+- name: Mirror the data set
+  muster.train.stage:
+  register: stage_result
