@@ -11,7 +11,14 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables import Var
 from tools.lab.lab import ROOT
 
 FILES = sorted((ROOT / "examples/jobs").glob("*.yml"))
-ENGINE_OF = {"fsdp": "torchrun", "mpirun": "mpirun", "shuffle_bench": "shuffle_bench", "trials": "trials"}
+ENGINE_OF = {
+    "fsdp": "torchrun",
+    "mpirun": "mpirun",
+    "shuffle_bench": "shuffle_bench",
+    "trials": "trials",
+    "slurm": "slurm",
+    "folds": "folds",
+}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)

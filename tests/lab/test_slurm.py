@@ -1,0 +1,294 @@
+"""Jobs and folds on real Slurm. They share one cluster, so that the real time limit can pass while the others run."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from tools.lab.apptainer import ensure_apptainer
+from tools.lab.lab import Lab
+from tools.lab.slurm import Cluster, SlurmJob
+from tools.lab.waiting import until
+
+PUPPETS = {"job_launcher": "direct", "sbatch_nodes": 2, "sbatch_nodelist": "node[4-5]"}
+THREE_ATTEMPTS = """
+[ "$MUSTER_ATTEMPT" -ge 3 ] || exec python train.py --steps 9999 --pace 1
+saved=$(ls "$MUSTER_OUTPUT" | sed -n 's/^step-//p' | sort -n | tail -n 1)
+exec python train.py --steps "$((saved + 3))"
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    lab = Lab.from_environment()
+    with lab.reserved(), Cluster.of(lab).running() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def make_job(cluster):
+    with ExitStack() as cleanup:
+
+        def make(**settings):
+            job = SlurmJob(cluster, **settings)
+            cleanup.callback(print_logs, job)
+            cleanup.callback(job.close)
+            return job
+
+        yield make
+
+
+@pytest.fixture(scope="module")
+def example(cluster):
+    """The FSDP example on node2 and node3, and the future of interrupting it twice while the other tests run."""
+    job = SlurmJob(cluster, job_source="examples/fsdp", sbatch_nodes=2, sbatch_nodelist="node[2-3]")
+    job.submit(["bash", "-c", THREE_ATTEMPTS], sbatch_time="1:00:00", sbatch_signal="USR1@60").succeeds()
+    with ThreadPoolExecutor() as pool:
+        yield job, pool.submit(interrupt_twice, job)
+        job.close()
+
+
+def interrupt_twice(job):
+    """The limit is moved near once the ranks train, so it does not matter how long torch takes to import."""
+    ((_name, job_id, _state),) = job.queue()
+
+    def await_log(text, attempt):
+        while text not in job.log(attempt):
+            assert job.queue(), f"The job ended before attempt {attempt} said {text}:\n{job.log(attempt)}"
+            time.sleep(2)
+
+    await_log("step 1 loss", 1)
+    job.cluster.admin("scontrol", "update", f"JobId={job_id}", "EndTime=now+90")
+    await_log("interrupted at step", 1)
+    until(lambda: job.login.exists(f"{job.folder}/attempt-2"), 120)
+    job.cluster.admin("scontrol", "update", f"JobId={job_id}", "TimeLimit=60")
+    await_log("resumed from step", 2)
+    job.login.run('scancel --batch --signal=USR1 "$1"', job_id)
+
+
+def print_logs(job):
+    """pytest shows this only for a test that failed."""
+    folders = job.folder.replace(job.name, f"{job.name}*")
+    print(job.login.run(f"tail -vn 25 {folders}/{{slurm.log,nodes/*/*/node.log}} 2>&- || true"))
+
+
+def causes(result):
+    return [past["cause"] and past["cause"]["summary"] for past in result["history"]]
+
+
+def test_the_example_is_submitted_once(example):
+    job, _interrupting = example
+    assert len(job.queue()) == 1
+
+
+def test_words_paths_and_the_allocation_reach_a_wrapper_whole(make_job):
+    odd = """a b %j 'c' "d" $(e) #f"""
+    job = make_job(job_launcher="node", sbatch_nodes=2, sbatch_gpus_per_node="a100:2", sbatch_cpus_per_task=2)
+    state_dir, words = f"{job.output_dir}/{odd}", [odd, "x\n#SBATCH --hold\ntouch ~/injected", "\\"]
+    settings = {
+        "job_state_dir": state_dir,
+        "job_env": {"ODD": odd, "ID": "@{SLURM_JOB_ID}"},
+        "job_secret_env": {"TOKEN": "hunter2-hunter2"},
+        "job_setup": ["export FROM_SETUP=$SLURMD_NODENAME"],
+        "sbatch_time": "3-0",
+        "sbatch_exclude": "node[2-3]",
+        "sbatch_args": [f"--comment={odd} \\ --hold"],
+    }
+    job.submit(["report.py", *words], "--check", **settings).succeeds("#SBATCH --gpus-per-node=a100:2", "srun ")
+    assert not job.login.exists(job.output_dir)
+
+    result = job.submit(["report.py", *words], job_wait=True, **settings).succeeds().result
+    assert [(node["host"], node["state"]) for node in result["nodes"]] == [
+        ("node4", "succeeded"),
+        ("node5", "succeeded"),
+    ]
+    for rank, node in enumerate(result["nodes"]):
+        report = json.loads(job.login.read(node["log"]).split("] report ", 1)[1])
+        wanted = {
+            "RANK": str(rank),
+            "NUM_GPU": "2",
+            "WORLD_SIZE": "4",
+            "MASTER_ADDR": job.cluster.compute[2].address,
+            "MASTER_PORT": str(result["port"]),
+            "FROM_SETUP": node["host"],
+            "ID": result["slurm"]["job_id"],
+            "ODD": odd,
+            "TOKEN": "********",
+        }
+        assert {name: report["env"][name] for name in wanted} == wanted
+        assert (report["argv"], report["prefix"]) == (words, "/opt/venv")
+    assert f"Comment={odd} \\ --hold" in job.cluster.admin("scontrol", "show", "job", result["slurm"]["job_id"])
+    assert "attempt 1 succeeded" in job.login.read(result["slurm"]["log"])
+    assert job.login.run('grep -rl hunter2 "$1" || true', state_dir) == ""
+    assert not job.login.exists("injected")
+    assert not job.submit(["report.py", *words], **settings).succeeds("No change").changed
+
+    job.play("logs", job_state_dir=state_dir, logs_host="node5").succeeds("node5, attempt 1", "SLURM_PROCID")
+    job.play("clean", job_state_dir=state_dir).succeeds()
+    assert job.login.run('ls "$1/jobs"', state_dir) == ""
+
+
+def test_what_cannot_run_is_refused_with_nothing_queued(make_job):
+    job = make_job(job_launcher="direct")
+    job.submit("report.py", sbatch_partition="nowhere").fails("node1: Slurm refuses the job: invalid partition")
+    job.submit("report.py", sbatch_nodes=9).fails("Requested node configuration is not available")
+    job.login.write(f"{job.output_dir}/0.json", "{}")
+    folds = {"folds_list": "0-1", "folds_require": [f"{job.output_dir}/@{{MUSTER_FOLD}}.json"]}
+    job.submit("report.py", playbook="folds", **folds).fails(f"fold 1 needs {job.output_dir}/1.json")
+    assert job.name not in job.login.run("squeue --states=all --format=%j")
+
+
+def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
+    job = make_job(job_launcher="direct", sbatch_args="--begin=now+1hour", job_secret_env={"TOKEN": "hunter2"})
+    result = job.submit("report.py").succeeds("PENDING: BeginTime").result
+    assert (result["state"], result["slurm"]["reason"]) == ("pending", "BeginTime")
+    assert not job.submit("report.py").succeeds().changed
+    job.submit("report.py", job_args="--other").fails("already pending with other settings", "job_args")
+    job.play("heal").succeeds("is a Slurm job")
+    assert [job_id for _name, job_id, _state in job.queue()] == [result["slurm"]["job_id"]]
+
+    assert job.play("stop").succeeds().result["state"] == "stopped"
+    assert job.queue() == []
+    assert job.login.run('grep -rl hunter2 "$1" || true', job.folder) == ""
+
+
+def test_a_preempted_job_comes_back_and_a_cancelled_one_does_not(make_job):
+    job = make_job(**PUPPETS)
+    job_id = job.submit("resumable.py 143").succeeds().result["slurm"]["job_id"]
+    job.await_log("rank 1 is up")
+    job.login.run("srun --partition=urgent --nodelist=node5 --cpus-per-task=16 true")
+    job.await_log("rank 1 is up in attempt 2, after ['saved-1-0', 'saved-1-1']", attempt=2)
+
+    job.login.run('scancel "$1"', job_id)
+    result = job.play("wait").fails("was stopped").result
+    assert causes(result) == ["Slurm requeued it", None]
+    assert job.queue() == []
+    assert [node.processes() for node in job.cluster.compute[2:]] == [[], []]
+
+
+def test_a_crash_with_no_restarts_is_final(make_job):
+    job = make_job(**PUPPETS)
+    result = job.submit(["puppet.py", "*/1 raise no luck"], job_wait=True).fails("node5: rank 1 exited with 1").result
+    assert (result["attempt"], result["slurm"]["state"]) == (1, "FAILED")
+
+
+def test_exit_codes_124_and_143_requeue_up_to_a_cap_of_their_own(make_job):
+    job = make_job(**PUPPETS, sbatch_max_requeues=1, job_on_event=["sh", "-c", 'cat >>"$MUSTER_OUTPUT/events"'])
+    result = (
+        job.submit(["puppet.py", "1/0 exit 124", "2/1 exit 143"], job_wait=True).fails("sbatch_max_requeues").result
+    )
+    assert (result["attempt"], result["slurm"]["requeues"]) == (2, 1)
+    events = map(json.loads, job.login.read(f"{job.output_dir}/events").splitlines())
+    assert [(event["event"], event["cause"]["exit_code"]) for event in events] == [("restart", 124), ("end", 143)]
+
+
+def test_stalls_restart_and_a_fatal_line_does_not(make_job):
+    job = make_job(**PUPPETS, job_max_restarts=5, job_stall_timeout=3, job_fatal_patterns=["NaN detected"])
+    result = job.submit(["puppet.py", "2/1 say NaN detected"], job_wait=True).fails("job_fatal_patterns").result
+    assert [past["cause"]["kind"] for past in result["history"]] == ["stall", "fatal"]
+
+
+def test_a_node_that_keeps_failing_is_excluded(make_job):
+    job = make_job(job_launcher="direct", job_max_restarts=5, sbatch_exclude="node[2-3]")
+    command = ["sh", "-c", 'test "$SLURMD_NODENAME" != node4']
+    result = job.submit(command, job_wait=True).succeeds("Passed over: node4 caused 2 failures").result
+    assert (result["attempt"], result["nodes"][0]["host"], result["slurm"]["excluded"]) == (3, "node5", ["node4"])
+
+
+def test_a_job_comes_back_after_its_first_node_has_died(make_job):
+    job = make_job(job_launcher="direct", sbatch_exclude="node[2-3]")
+    job.submit("resumable.py 143").succeeds()
+    job.await_log("is up")
+    node = job.cluster.compute[2]
+    node.stop()
+    job.cluster.admin("scontrol", "update", "NodeName=node4", "State=DOWN", "Reason=dead")
+    try:
+        job.await_log("is up", attempt=2)
+    finally:
+        node.start()
+        job.cluster.start_daemons(node)
+
+    result = job.play("stop").succeeds().result
+    assert [past["state"] for past in result["history"]] == ["lost", "stopped"]
+    assert job.login.read(f"{job.output_dir}/saved-2-0") == "SIGTERM"
+    assert job.queue() == []
+
+
+def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, cluster):
+    job = make_job(**PUPPETS, **ensure_apptainer(cluster.lab).settings)
+    for fold in "012":
+        job.login.write(f"{job.output_dir}/data {fold}/index", f"shards of fold {fold}")
+    settings = {
+        "playbook": "folds",
+        "folds_list": "0-2",
+        "folds_parallel": 2,
+        "folds_require": ["@{MUSTER_DATA}/index"],
+        "stage_source": f"{job.output_dir}/data @{{MUSTER_FOLD}}",
+        "job_done_file": "@{MUSTER_OUTPUT}/done",
+    }
+    job.submit("resumable.py 0", **settings).succeeds()
+    job.await_log("rank 1 is up", fold="0")
+    job.await_log("rank 1 is up", fold="1")
+    rows = job.status()["folds"]
+    assert [(row["fold"], row["state"]) for row in rows] == [("0", "running"), ("1", "running"), ("2", "pending")]
+    assert "read shards of fold 1 from /var/tmp/muster-stage-" in job.log(fold="1")
+    assert "in an image: True" in job.log(fold="1")
+
+    # Fold 2 waits behind fold 0, and must get the turn that fold 1 gives up.
+    job.login.write(f"{job.output_dir}/fold-1/crash", "")
+    job.await_log("rank 1 is up", fold="2")
+    job.login.run('scancel --batch --signal=USR1 "$1"', rows[0]["slurm"]["job_id"])
+    job.login.write(f"{job.output_dir}/fold-2/finish", "")
+    job.await_log("after ['saved-1-0', 'saved-1-1']", attempt=2, fold="0")
+    assert "files copied: 0" in job.log(2, fold="0")
+    job.login.write(f"{job.output_dir}/fold-0/finish", "")
+
+    play = job.play("wait").fails("2 of 3 folds done", "fold 1: rank", "the loss is not a number")
+    table = [line.split()[:3] for line in play.output.split("FOLD ")[1].splitlines()[1:4]]
+    assert table == [["0", "succeeded", "2"], ["1", "failed", "1"], ["2", "succeeded", "1"]]
+    assert job.queue() == []
+
+    job.play("report", report_file=f"{job.controller.folder}/report.html").succeeds()
+    assert "the loss is not a number" in (job.controller.folder / "report.html").read_text()
+
+    job.login.run('mv "$1/crash" "$1/finish"', f"{job.output_dir}/fold-1")
+    again = job.submit("resumable.py 0", job_wait=True, **settings).succeeds().result
+    assert [row["attempt"] for row in again["folds"]] == [2, 2, 1]
+    job.play("clean").succeeds()
+    assert job.name not in job.login.run("ls .local/state/muster/jobs")
+
+
+def test_where_requeueing_is_off_folds_go_on_by_a_chain_that_ends_with_them(make_job):
+    job = make_job(**PUPPETS, sbatch_requeue=False, sbatch_signal="USR2", folds_list="a b", folds_parallel=1)
+    first = job.submit("resumable.py 0", playbook="folds").succeeds().result["folds"][0]["slurm"]["job_id"]
+    job.await_log("rank 1 is up", fold="a")
+    job.login.run('scancel --batch --signal=USR1 "$1"', first)
+    job.await_log("rank 1 is up", fold="b")
+    assert [state for _name, _id, state in job.queue()].count("RUNNING") == 1
+    assert job.login.read(f"{job.output_dir}/fold-a/saved-1-1") == "SIGUSR2"
+
+    job.login.write(f"{job.output_dir}/fold-a/finish", "")
+    job.login.run('scancel "$1"', next(job_id for _name, job_id, state in job.queue() if state == "RUNNING"))
+    rows = job.play("wait").fails("was stopped").result["folds"]
+    assert [(row["state"], row["attempt"]) for row in rows] == [("succeeded", 2), ("stopped", 1)]
+    assert rows[0]["slurm"]["job_id"] != first
+    assert job.queue() == []
+
+
+def test_the_example_survives_its_time_limit_and_usr1_and_is_known_after_slurm_has_forgotten_it(example):
+    job, interrupting = example
+    interrupting.result(timeout=900)
+    result = job.start("wait").wait(600).succeeds().result
+    assert causes(result) == ["it was warned with USR1", "it was warned with USR1", None]
+    assert "interrupted at step" in job.log(2)
+    assert "resumed from step" in job.log(3)
+    assert "final loss" in job.log(3)
+
+    job.cluster.start()
+    result = job.status()
+    assert (result["state"], result["slurm"]["state"]) == ("succeeded", None)
+    job.play("report", report_file=f"{job.controller.folder}/report.html").succeeds()
+    assert "final loss" in (job.controller.folder / "report.html").read_text()
+    job.play("logs", logs_attempt=1).succeeds("interrupted at step")
