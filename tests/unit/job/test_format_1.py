@@ -1,0 +1,46 @@
+"""Two attempts of a real job on three nodes, as 0.1.0 left them. Never change these files to make a test pass."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
+from ansible_collections.muster.train.plugins.module_utils._job.record import Record
+from ansible_collections.muster.train.plugins.module_utils._job.result import merge
+from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
+from ansible_collections.muster.train.plugins.module_utils._operations.look import Look
+from ansible_collections.muster.train.plugins.module_utils._operations.tail import last_lines
+
+STATE = Path(__file__).resolve().parents[2] / "fixtures/format-1"
+TARGETS = [Target("chaos", f"blade{number}", str(STATE)) for number in (1, 2, 3)]
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize("attempt", [4, 5])
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.host)
+def test_a_record_opens_whole(target, attempt):
+    text = Path(target.folder.record_path(attempt)).read_bytes()
+    assert holds(encode(Record.loads(text)), json.loads(text))
+
+
+def test_the_job_has_the_result_that_it_had():
+    result = merge([Look(target).perform() for target in TARGETS]).as_result()
+    assert (result["state"], result["attempt"]) == ("succeeded", 5)
+    assert [(node["host"], node["ranks"]) for node in result["nodes"]] == [(f"blade{n + 1}", [n]) for n in range(3)]
+    cause = result["history"][0]["cause"]
+    assert (cause["host"], cause["kind"], cause["summary"]) == ("blade2", "signal", "rank 1 was killed by SIGKILL")
+
+
+def test_the_logs_are_found_and_read():
+    folder = TARGETS[1].folder
+    (line,), _end = last_lines(folder.rank_log(4, 1), 1)
+    assert " rank 1 step 21 " in line
+    assert last_lines(folder.node_log(4), 1)[0] == (f"[rank 1] {line}",)
