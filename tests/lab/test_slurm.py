@@ -125,7 +125,9 @@ def test_words_paths_and_the_allocation_reach_a_wrapper_whole(make_job):
     assert not job.login.exists("injected")
     assert not job.submit(["report.py", *words], **settings).succeeds("No change").changed
 
-    job.play("logs", job_state_dir=state_dir, logs_host="node5").succeeds("node5, attempt 1", "SLURM_PROCID")
+    job.play("logs", job_state_dir=state_dir, logs_host="node5").succeeds("node5, attempt 1", '"cwd"')
+    job.play("logs", job_state_dir=state_dir, logs_dest=str(job.controller.folder)).succeeds()
+    assert "report" in (job.controller.folder / job.name / "node5/attempt-1/rank-1.log").read_text()
     job.play("clean", job_state_dir=state_dir).succeeds()
     assert job.login.run('ls "$1/jobs"', state_dir) == ""
 
@@ -213,6 +215,25 @@ def test_a_job_comes_back_after_its_first_node_has_died(make_job):
     result = job.play("stop").succeeds().result
     assert [past["state"] for past in result["history"]] == ["lost", "stopped"]
     assert job.login.read(f"{job.output_dir}/saved-2-0") == "SIGTERM"
+    assert job.queue() == []
+
+
+def test_a_job_goes_on_after_losing_a_worker_and_after_a_requeue_that_slurm_refuses(make_job):
+    job = make_job(**PUPPETS)
+    job_id = job.submit("resumable.py 143").succeeds().result["slurm"]["job_id"]
+    job.await_log("rank 1 is up")
+    worker = job.cluster.compute[3]
+    worker.kill(
+        [process for process in worker.processes() if f"node /shared/home/roamer/{job.folder}" in process.command]
+    )
+    job.await_log("rank 1 is up", attempt=2)
+
+    job.cluster.admin("scontrol", "update", f"JobId={job_id}", "Requeue=0")
+    job.login.run('scancel --batch --signal=USR1 "$1"', job_id)
+    job.await_log("rank 1 is up", attempt=3)
+    result = job.play("stop").succeeds().result
+    assert (result["history"][0]["state"], result["history"][0]["cause"]["host"]) == ("lost", "node5")
+    assert result["slurm"]["job_id"] != job_id
     assert job.queue() == []
 
 

@@ -33,7 +33,7 @@ def read(wanted: ReadLogs, view: NodeView, record: Record) -> Tail:
         if submission.group == record.settings.name and not wanted.nodes:
             shown = shown[:1]
         if wanted.rank is None and not wanted.nodes and os.path.exists(submission.slurm_log):
-            own = LogFile(attempt, submission.slurm_log, submission.settings.name)
+            own = LogFile(attempt, submission.slurm_log, job=submission.settings.name)
             shown, found = [own, *shown], [own, *found]
         for file in shown:
             heading = f"--- {file.job}, {f'{file.host}, attempt {attempt}' if file.host else 'Slurm'}: {file.path} ---"
@@ -57,7 +57,7 @@ def _files(submission: Submission) -> Iterator[LogFile]:
     for path in sorted(glob.glob(f"{glob.escape(submission.node_folder('').log_root)}*/attempt-*/*")):
         place = _PLACE.search(path)
         if place:
-            yield LogFile(int(place.group(2)), path, submission.settings.name, place.group(1))
+            yield LogFile(int(place.group(2)), path, job=submission.settings.name, host=place.group(1))
 
 
 def _is_wanted(wanted: ReadLogs, file: LogFile, name: str) -> bool:
