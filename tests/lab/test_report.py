@@ -41,8 +41,8 @@ def test_a_restarted_job_reads_the_same_in_light_and_dark_and_its_log_stays_text
 
     assert browser.evaluate("document.title") == f"{job.name}: succeeded"
     assert browser.texts("script, img, body link") == []
-    assert f"RuntimeError: {HOSTILE}" in browser.texts("#logs [open] pre")[0]
-    assert "key ********" in browser.texts("#logs [open] pre")[0]
+    assert f"RuntimeError: {HOSTILE}" in browser.texts("#logs pre")[1]
+    assert "key ********" in browser.texts("#logs pre")[1]
     assert "Attempt 1: node2: rank 1" in browser.texts("#cause")[0]
     assert browser.texts("#timeline .lane:nth-of-type(2) .failed") == ["1"]
     assert 0 < float(browser.texts("#share .figure")[0].rstrip("%")) < 100

@@ -9,6 +9,7 @@ import pytest
 
 from tools.lab.apptainer import ensure_apptainer
 from tools.lab.lab import Lab
+from tools.lab.report import sections
 from tools.lab.slurm import Cluster, SlurmJob
 from tools.lab.waiting import until
 
@@ -174,6 +175,10 @@ def test_a_crash_with_no_restarts_is_final(make_job):
     job = make_job(**PUPPETS)
     result = job.submit(["puppet.py", "*/1 raise no luck"], job_wait=True).fails("node5: rank 1 exited with 1").result
     assert (result["attempt"], result["slurm"]["state"]) == (1, "FAILED")
+    shown = sections(job)
+    assert all(node in shown["timeline"] for node in ("node4", "node5"))
+    assert "RuntimeError: no luck" in shown["logs"]
+    assert all(words in shown["setup"] for words in ("Python 3.", "#SBATCH"))
 
 
 def test_exit_codes_124_and_143_requeue_up_to_a_cap_of_their_own(make_job):
@@ -295,6 +300,9 @@ def test_where_requeueing_is_off_folds_go_on_by_a_chain_that_ends_with_them(make
     rows = job.play("wait").fails("was stopped").result["folds"]
     assert [(row["state"], row["attempt"]) for row in rows] == [("succeeded", 2), ("stopped", 1)]
     assert rows[0]["slurm"]["job_id"] != first
+    shown = sections(job)
+    assert all(words in shown["folds"] for words in ("a succeeded 2", "b stopped 1"))
+    assert all(f"fold {name}" in shown["timeline"] for name in "ab")
     assert job.queue() == []
 
 

@@ -4,9 +4,10 @@ import html
 import re
 
 from tools.lab.job import Job
+from tools.lab.slurm import SlurmJob
 
 
-def sections(job: Job, **variables: object) -> dict[str, str]:
+def sections(job: Job | SlurmJob, **variables: object) -> dict[str, str]:
     """Run the report playbook. Returns the words of each of the page's sections, by its id."""
     path = job.controller.folder / "report.html"
     job.play("report", report_file=str(path), **variables).succeeds(f"Report: {path}")

@@ -6,6 +6,7 @@ the keeper. So no launcher rewrites an argument or sees a secret, and the keeper
 
 from __future__ import annotations
 
+import contextlib
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -111,6 +112,20 @@ class Engine(ABC):
     def results(self) -> dict[str, Any]:
         """The engine's own result keys, once an attempt has ended."""
         return {}
+
+    def versions(self) -> dict[str, str]:
+        """For the report. In a container, the node's Python and MPI are not the job's."""
+        from .._node import software  # noqa: PLC0415 - only the start pays for compiling it
+
+        plan, found = self.plan, software.of_host()
+        if not plan.settings.image:
+            with contextlib.suppress(Refusal):
+                named = self.runtime.program(plan.command[0], plan) or ""
+                python = named if os.path.basename(named).startswith("python") else self.python()
+                found.update(software.of_python(python, plan.environ))
+            if plan.settings.engine in ("mpirun", "shuffle_bench"):
+                found.update(software.of_mpi(plan.environ))
+        return found
 
     def python(self) -> str:
         found = self.runtime.program("python3", self.plan) or self.runtime.program("python", self.plan)

@@ -122,7 +122,7 @@ def _attempts(folder: JobFolder, view: NodeView, fold: str, most: int) -> Iterat
 
 def _nodes(record: Record) -> list[NodeStatus]:
     """Under Slurm one record speaks for all nodes. The last is among those kept, since some programs log there."""
-    if "slurm" not in record.extra or not record.nodes:
+    if not record.scheduled or not record.nodes:
         return [record.node]
     cause = record.outcome and record.outcome.cause
     kept = {record.nodes[-1].host, cause.host if cause else None}

@@ -18,9 +18,8 @@ from .._job.record import NodeView, Record
 from .._job.settings import Settings
 from .._keeper.boot import Boot
 from .._keeper.protocol import FENCE, SLACK
-from .._node import gpus, network, processes, snapshot, software, storage
+from .._node import gpus, network, processes, snapshot, storage
 from .._node.shell import prepare_site
-from .._runtimes.base import Runtime
 from .._runtimes.registry import runtime_for
 from .base import Operation
 from .look import is_here, latest, view_of
@@ -69,7 +68,7 @@ class Start(Operation[NodeView]):
             undo.callback(engine.release, settings, folder)
             launch = engine.equip()
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
-            spawn_keeper(replace(boot, versions=_versions(plan, folder)))
+            spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions()))
             undo.pop_all()
         return view_of(folder, self.host)
 
@@ -142,19 +141,6 @@ class Start(Operation[NodeView]):
             return 0
         since = earlier.ended_uptime if final and is_here(earlier) else None
         return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
-
-
-def _versions(plan: NodePlan, folder: JobFolder) -> dict[str, str]:
-    """For the report. In a container, the node's Python and MPI are not the job's."""
-    engine, found = engine_for(plan, folder), software.of_host()
-    if type(engine.runtime) is Runtime:
-        with contextlib.suppress(Refusal):
-            named = engine.runtime.program(plan.command[0], plan) or ""
-            python = named if os.path.basename(named).startswith("python") else engine.python()
-            found.update(software.of_python(python, plan.environ))
-        if plan.settings.engine != "torchrun":
-            found.update(software.of_mpi(plan.environ))
-    return found
 
 
 @dataclass(frozen=True)

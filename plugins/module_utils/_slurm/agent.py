@@ -106,14 +106,16 @@ class Agent:
         if settings.options.get("pycache_enabled"):
             storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
         site = replace(site, image=runtime_for(settings).find_image(plan, self._folder, check_mode=False))
-        engine_for(plan_node(settings, alone, site, plan.attempt), self._folder).check(check_mode=False)
+        engine = engine_for(plan_node(settings, alone, site, plan.attempt), self._folder)
+        engine.check(check_mode=False)
         if settings.port and self._task == 0:
             network.require_free(settings.port, "job_port")
         carrier = _address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
         addresses = tuple(replace(address, ssh=address.ip == carrier) for address in network.addresses())
         network_id = f"{processes.this_machine().boot}/{network.namespace()}"
         node = Candidate(self._host, addresses, network_id, settings.network)
-        return site, Hello(node, procs_of(settings, os.environ), settings.port or network.free_port())
+        port, versions = settings.port or network.free_port(), None if self._task else engine.versions()
+        return site, Hello(node, procs_of(settings, os.environ), port, versions=versions)
 
     def _supervise(self, attempt: Attempt, outputs: Outputs) -> None:
         told: Report | None = None

@@ -148,6 +148,7 @@ class Batch:
                 launch=replace(record.launch, members=step.launch.members, port=step.launch.port),
                 node=step.nodes[0],
                 nodes=step.nodes,
+                versions=step.versions,
                 settled=step.settled,
                 state=State.RUNNING if step.settled else record.state,
                 started_at=record.started_at or (time.time() if step.settled else None),

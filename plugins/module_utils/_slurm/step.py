@@ -38,6 +38,7 @@ class JobStep:
         os.set_blocking(self._pipe.fileno(), False)
         self._unpacker, self._clock = Unpacker(), AwakeClock()
         self._hellos: dict[int, Hello] = {}
+        self.versions: dict[str, str] = {}
         self._said: list[str] = []
         self._gang: Gang | None = None
         self._told: Down | None = None
@@ -158,6 +159,7 @@ class JobStep:
         if len({member.host for member in members}) < self._size or len(members) > self._size:
             raise Refusal("srun started several tasks on one node", "Take the task count out of sbatch_srun_args.")
         self.launch = replace(self.launch, members=members, port=hellos[0].port)
+        self.versions = hellos[0].versions or {}
         # The gang ends after one attempt: what follows depends on earlier allocations too.
         settings = replace(self._submission.settings, max_restarts=0, done_file="", max_continuations=0)
         self._gang = Gang(settings, self.launch, now)

@@ -9,7 +9,7 @@ import json
 import queue
 import re
 from dataclasses import dataclass
-from typing import IO, Iterator, Optional
+from typing import IO, Dict, Iterator, Optional
 
 from .._job.addressing import Candidate
 from .._job.codec import decode, encode
@@ -32,6 +32,8 @@ class Hello:
     procs: int = 1
     port: int = 0
     problem: Optional[Cause] = None
+    versions: Optional[Dict[str, str]] = None
+    """From the first node alone."""
 
 
 @dataclass(frozen=True)
