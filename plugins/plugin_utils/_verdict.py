@@ -97,7 +97,8 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
         if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
             return ""
         words = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "failed"}
-        return f"{name} {words.get(state, f'is still {state.value}')}. {job.cause or ''}".strip()
+        unknown = f"is still {state.value}: wait_timeout has passed, or its master cannot be reached. Run wait again"
+        return f"{name} {words.get(state, unknown)}. {job.cause or ''}".strip()
     if expect is Expect.REMOVABLE and state.active:
         return f"{job.record.launch.master.host}: the job {name} is still {state.value}. Stop it first."
     missing = [host for host in job.record.launch.hosts if expect is Expect.REMOVABLE and host in unreachable]
