@@ -56,7 +56,7 @@ def draw(chapters: Sequence[Chapter], members: Sequence[str], most_lanes: int) -
 
 
 def _of_fold(chapter: Chapter) -> Iterator[tuple[str, _Part]]:
-    look = "failed" if chapter.failed else chapter.state.value
+    look = "failed" if chapter.state is State.LOST else chapter.state.value
     for part in _split(chapter.created_at, chapter.started_at, chapter.ended_at, look, chapter.state.value):
         yield f"fold {chapter.fold}", part
 
