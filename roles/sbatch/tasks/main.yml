@@ -4,16 +4,16 @@
   muster.train.sbatch:
     folds: "{{ _sbatch_folds | default(false) }}"
   run_once: true
-  register: _job_submitted
+  register: _sbatch_submitted
   failed_when: false
 
 - name: Follow the job
   muster.train.job_wait:
-    name: "{{ _job_submitted.name }}"
+    name: "{{ _sbatch_submitted.name }}"
     follow: true
   run_once: true
-  when: not ansible_check_mode and _job_submitted.wait | default(false)
-  register: _job_followed
+  when: not ansible_check_mode and _sbatch_submitted.wait | default(false)
+  register: _sbatch_followed
   failed_when: false
 
 - name: Conclude
@@ -22,5 +22,5 @@
     tasks_from: _conclude
     rolespec_validate: false
   vars:
-    _job_steps: [_job_submitted, _job_followed]
-    _job_expect: "{{ 'succeeded' if _job_submitted.wait | default(false) else 'started' }}"
+    _job_steps: [_sbatch_submitted, _sbatch_followed]
+    _job_expect: "{{ 'succeeded' if _sbatch_submitted.wait | default(false) else 'started' }}"
