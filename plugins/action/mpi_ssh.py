@@ -60,6 +60,7 @@ def _grant(step: Step, target: Target, keys_file: str, lifetime: float) -> dict[
     grant = Grant(target, members, probes[0].facts["public_key"], keys_file, lifetime, step.check_mode)
     return {
         "changed": step.remote.perform(grant),
-        "agent": Access(members[0].login.folder).client,
+        # The workers' daemons never call the agent, but die unless they find one of the list.
+        "agent": f"{Access(members[0].login.folder).client}:ssh",
         "addresses": [member.address for member in members],
     }

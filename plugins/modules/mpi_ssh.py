@@ -46,7 +46,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 agent:
-  description: A program on the master that takes the place of C(ssh), for Open MPI's C(plm_rsh_agent).
+  description: The value for Open MPI's C(plm_rsh_agent) on the master.
   returned: when O(state=present)
   type: str
 addresses:

@@ -35,7 +35,7 @@ def test_the_key_serves_a_bare_mpirun_from_the_master_alone_until_it_is_removed(
     assert [play(job).changed, play(job).changed, play(job, "--check").changed] == [True, False, False]
 
     hosts = f"{master.address},{worker.address}"
-    names = master.run('mpirun --mca plm_rsh_agent "$1" --host "$2" hostname', agent(job), hosts)
+    names = master.run('mpirun --mca plm_rsh_agent "$1:ssh" --host "$2" hostname', agent(job), hosts)
     assert sorted(names.split()) == ["node1", "node2"]
     other = lab.nodes()[2]
     other.write(job.name, master.read(agent(job).replace("muster-ssh", "key")), "600")
