@@ -15,13 +15,14 @@ SIZES = (4, 16, 64)
 _PROGRAM = f'echo $$ >{COMMON}/$MUSTER_ATTEMPT-$RANK; exec sleep "$0"'
 # The nodes queue for one machine's cores, which those of a cluster do not.
 _SETTINGS = {"job_launcher": "direct", "job_max_restarts": 1, "job_start_timeout": 900}
+_SSH = {"ansible_timeout": 300, "ansible_ssh_extra_args": "-o ServerAliveInterval=60"}
 
 
 def cost(rack: Rack, controller: Controller, playbook: str, **variables: Any) -> dict[str, float]:
     controller.hang_up()
     before = [blade.sessions() for blade in rack.blades]
     worked = sum(blade.processor_seconds() for blade in rack.blades)
-    play = controller.start(playbook, (), {"job_name": "scale", **variables})
+    play = controller.start(playbook, (), {"job_name": "scale", **_SSH, **variables})
     usage = play.usage()
     play.succeeds()
     worked = sum(blade.processor_seconds() for blade in rack.blades) - worked
