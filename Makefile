@@ -10,7 +10,7 @@ DEMO := $(CURDIR)/.venv-demo
 SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))
 WITH_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: help demo test quick lint lint-python sanity unit molecule chaos bench lab-up lab-down system-packages
+.PHONY: help demo test quick lint lint-python sanity unit package awx docs molecule chaos bench lab-up lab-down system-packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
@@ -21,7 +21,7 @@ demo: .venv-demo/.installed ## Train the example on two nodes on this machine
 		-e "job_name=demo job_wait=true job_replace=true job_venv='$(DEMO)'" \
 		-e "job_output_dir='$$(mktemp -d "$(CURDIR)/build/demo/run-XXXXXX")'" </dev/null
 
-test: system-packages lint unit molecule ## Install what the tests need, and run them all
+test: system-packages lint unit package awx molecule ## Install what the tests need, and run them all
 
 quick: lint-python unit ## ruff, mypy and the unit tests
 
@@ -39,6 +39,15 @@ sanity: $(VENV)
 
 unit: $(VENV) ## The unit tests
 	$(WITH_VENV) pytest -q tests/unit
+
+package: $(VENV) ## The archive, its docs, and the oldest and newest ansible-core and Python
+	$(WITH_VENV) pytest -q tests/package
+
+awx: $(VENV) ## The AWX set-up, and its templates through ansible-runner
+	$(WITH_VENV) pytest -q tests/awx
+
+docs: $(VENV) ## Write docs/variables.md and the roles' READMEs from the argument specs
+	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.reference
 
 # Molecule only warns when testinfra finds no test, hence the look at its log.
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS

@@ -38,10 +38,12 @@ class Step:
         return Remote(self.action, self.variables, self.host)
 
     def job_name(self, default: str | None = None) -> str:
-        """The task's own, else the variable, else the default."""
+        """The task's own, else the variable, else the default, else that of the step before in an AWX workflow."""
         self.variables.require_intact()
         own = Variables({"name": self.options.get("name")}).get("name", convert.job_name)
         name: str | None = own or self.variables.get("job_name", convert.job_name, default)
+        if name is None and "muster_job" in self.task_vars:
+            name = Variables(self.variables.get("muster_job", convert.mapping, {})).get("name", convert.job_name)
         if name is None:
             raise Refusal("job_name is not set", "Add -e job_name=NAME. The status playbook lists the jobs.")
         self.tell(name=name)
