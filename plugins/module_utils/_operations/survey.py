@@ -173,4 +173,4 @@ def _free(path: str) -> int | None:
 
 def _spare_ports() -> tuple[int, ...]:
     with contextlib.ExitStack() as held:
-        return tuple(held.enter_context(beacon.listen_anywhere(0)).getsockname()[1] for _ in range(_SPARE_PORTS))
+        return tuple(held.enter_context(beacon.listen_anywhere(0)).getsockname()[1] for _n in range(_SPARE_PORTS))

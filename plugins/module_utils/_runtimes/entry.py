@@ -4,6 +4,9 @@ Each argument is one starter, as shell words after its own NAME=value words. The
 standard input, where no runtime evaluates or records them.
 """
 
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import contextlib

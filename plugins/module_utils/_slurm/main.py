@@ -1,5 +1,8 @@
 """What the batch script runs: `batch FOLDER LAUNCH SRUN...` on the first node, and under srun `node FOLDER` on each."""
 
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import importlib

@@ -32,8 +32,8 @@ class JobStep:
         self._submission, self._attempt, self._hosts = submission, attempt, hosts
         self._size = int(os.environ["SLURM_JOB_NUM_NODES"])
         self._srun = subprocess.Popen(srun, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        assert self._srun.stdin
-        assert self._srun.stdout
+        if not (self._srun.stdin and self._srun.stdout):
+            raise AssertionError("srun was given pipes")
         self._pipe, self._inbox = self._srun.stdin, Inbox(loop, self._srun.stdout)
         os.set_blocking(self._pipe.fileno(), False)
         self._unpacker, self._clock = Unpacker(), AwakeClock()

@@ -54,7 +54,8 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
     if entries == [] and job_id and not _is_final(record):
         entries = list(filter(None, [LOGIN.slurm.accounted(job_id)]))
     view = reconcile(replace(view, history=history), record, entries, submission.slurm_log)
-    assert view.record
+    if not view.record:
+        raise AssertionError("reconcile keeps the record")
     if entries is not None and not view.alive and submission.launch.id == record.launch.id:
         submission.forget_secrets()
     slurm = {

@@ -1,5 +1,8 @@
 """A host's one rank: it runs the trials in turn inside the container, and keeps the series' results up to date."""
 
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
 from __future__ import annotations
 
 import argparse

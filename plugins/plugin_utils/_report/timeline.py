@@ -42,14 +42,14 @@ def draw(chapters: Sequence[Chapter], members: Sequence[str], most_lanes: int) -
         for lane, part in _of_fold(chapter) if chapter.fold else _of_nodes(chapter, culprit):
             parts.setdefault(lane, []).append((chapter, part))
 
-    def bar(chapter: Chapter, part: _Part) -> Bar:
+    def bar_of(chapter: Chapter, part: _Part) -> Bar:
         begin, end, look, words = part
         left, width = 100 * (begin - start) / wall, 100 * max(end - begin, 0) / wall
         title = f"{chapter.title}: {words}, {duration(end - begin)}"
         return Bar(round(left, 2), round(width, 2), chapter.attempt, look, title)
 
     kept = set(sorted(parts, key=lambda lane: -blamed[lane])[:most_lanes])
-    lanes = {lane: [bar(*each) for each in own] for lane, own in parts.items() if lane in kept}
+    lanes = {lane: [bar_of(*each) for each in own] for lane, own in parts.items() if lane in kept}
     step = next((step for step in _STEPS if wall / step < 8), 86400 * int(wall / 86400 / 8 + 1))
     ticks = [(round(100 * at / wall, 2), duration(at) if at else "0") for at in range(0, int(wall) + 1, step)]
     return Timeline(lanes, ticks, len(parts) - len(lanes))

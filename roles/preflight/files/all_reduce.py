@@ -84,7 +84,7 @@ def outcome(pid: int, log: IO[bytes]) -> dict[str, Any]:
 
 def take_part(schedule: dict[str, Any], seat: dict[str, Any], seconds: float) -> dict[str, Any]:
     with contextlib.ExitStack() as held:
-        logs = [held.enter_context(tempfile.TemporaryFile()) for _ in range(schedule["procs"])]
+        logs = [held.enter_context(tempfile.TemporaryFile()) for _rank in range(schedule["procs"])]
         pids = [start_rank(schedule, seat, local_rank, seconds, log) for local_rank, log in enumerate(logs)]
         outcomes = [outcome(pid, logs[local_rank]) for local_rank, pid in enumerate(pids)]
     errors = [(each["error"], local_rank) for local_rank, each in enumerate(outcomes) if "error" in each]
