@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible import context
 from ansible.errors import AnsibleError
 
 from ..module_utils._job.model import Refusal
 from . import _convert as convert
+from ._verbatim import as_typed, written
 
 COLLECTION = Path(__file__).resolve().parents[2]
 
@@ -31,6 +33,8 @@ class Variables:
     def get(self, name: str, converter: convert.Converter, default: Any = None, *, secret: bool = False) -> Any:
         """An unset or empty variable gives the default."""
         value = self._templated(name, secret=secret)
+        if "awx_job_id" in self._raw and name in self._raw:
+            value = as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
         if value is None or (isinstance(value, str) and not value.strip()):
             return default
         try:

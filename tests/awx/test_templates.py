@@ -26,7 +26,8 @@ def site(awx, tmp_path):
     with Site(awx, json.dumps(inventory)) as made:
         yield made
         for job in tmp_path.glob("state/jobs/*"):
-            made.launch("stop", job_name=job.name, job_force="true").succeeds()
+            if not all(json.loads(path.read_text())["outcome"] for path in job.glob("*/*/record.json")):
+                made.launch("stop", job_name=job.name, job_force="true").succeeds()
 
 
 def test_answers_arrive_as_text_and_blanks_keep_the_inventory(site, tmp_path):
@@ -86,11 +87,11 @@ def test_the_schedule_heals_a_lost_job_with_its_secrets_and_owner(site, tmp_path
 
 
 def test_a_step_without_a_name_acts_on_the_job_of_the_artifact(site):
-    launch = site.launch("fsdp", job_name="first", job_command="report.py").succeeds()
+    launch = site.launch("fsdp", job_name="010", job_command="report.py").succeeds()
 
     wait = site.start(site.awx.one("job_templates", name="muster wait"), launch.artifacts, "alice").succeeds()
 
-    assert (wait.job["name"], wait.job["state"]) == ("first", "succeeded")
+    assert (wait.job["name"], wait.job["state"]) == ("010", "succeeded")
 
 
 def test_the_workflow_checks_launches_waits_and_reports(site, tmp_path):
