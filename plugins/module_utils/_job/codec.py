@@ -55,6 +55,7 @@ def _decode(hint: Any, data: Any, where: str) -> Any:
     if origin is dict:
         return {key: _decode(arguments[1], item, where) for key, item in _expect(data, dict, where).items()}
     if dataclasses.is_dataclass(hint):
+        # pylint: disable-next=unidiomatic-typecheck
         return data if type(data) is hint else _decode_fields(hint, _expect(data, dict, where), where)
     return _decode_scalar(hint, data, where)
 
