@@ -72,6 +72,7 @@ class Node:
             until(lambda: docker_succeeds("exec", self.container, "bash", "-c", ": </dev/tcp/127.0.0.1/22"))
         except TimeoutError:
             raise LabError(f"{self.name}: sshd did not start. See `docker logs {self.container}`.") from None
+        self.run("chmod 1777 /small", user="root")  # A tmpfs is given its mode at the container's first start alone.
 
     def cut_power(self) -> None:
         """Lose the user's processes and answer no packet, without closing any connection."""
