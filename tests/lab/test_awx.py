@@ -33,12 +33,12 @@ def test_prepare_sets_nodes_up_and_undoes_it(awx, make_job):
 
 
 def test_mpirun_and_the_shuffle_benchmark(awx, make_job, lab):
-    job = make_job(2)
-    answers = {"job_name": job.name, "job_venv": ensure_open_mpi_5(lab), "job_env": POLITE}
+    job = make_job(2, host_vars={name: {"job_venv": ""} for name in ("node1", "node2")})
+    answers = {"job_name": job.name, "job_env": POLITE}
     with site_of(awx, job, job_source="") as site:
         plain = site.launch("mpirun", job_procs_per_node="2", job_wait="true", mpirun_args="", **answers).succeeds().job
         shuffle = {"shuffle_transports": "tcp", "shuffle_args": "-n 4096 -w 1 -r 1", "binder_enabled": "false"}
-        compared = site.launch("shuffle_bench", **shuffle, **answers).succeeds().job
+        compared = site.launch("shuffle_bench", job_venv=ensure_open_mpi_5(lab), **shuffle, **answers).succeeds().job
 
     assert (plain["state"], [node["ranks"] for node in plain["nodes"]]) == ("succeeded", [[0, 1], [2, 3]])
     assert [row["transport"] for row in compared["comparison"]] == ["tcp"]
