@@ -60,3 +60,20 @@ def print_logs(job):
     """pytest shows this only for a test that failed."""
     for node in job.nodes + job.spares:
         print(node.run(f"tail -vn 25 {STATE}/jobs/{job.name}/{node.name}/*/{{node.log,record.json}} 2>&- || true"))
+
+
+@pytest.fixture
+def add_ipv6(lab):
+    """Gives a node an address on the lab's own network. The settings are those of the node's network namespace."""
+    nodes = []
+
+    def add(node):
+        nodes.append(node)
+        address = f"fd6d:7573::{len(nodes)}"
+        script = 'sysctl -q net.ipv6.conf.{lo,"$1"}.disable_ipv6=0 && ip address replace "$2/64" dev "$1" nodad'
+        node.run(script, node.interface, address, user="root")
+        return address
+
+    yield add
+    for node in nodes:
+        node.run('sysctl -q net.ipv6.conf.{lo,"$1"}.disable_ipv6=1', node.interface, user="root")

@@ -67,20 +67,9 @@ def test_a_noisy_or_foreign_login_shell_a_missing_locale_and_a_read_only_home_do
         assert (report["argv"], report["env"]["NOTE"]) == (["crème"], "é")
 
 
-@pytest.fixture
-def ipv6(lab):
-    """Addresses on the lab's own network, inside the nodes' network namespaces."""
-    addresses = {node: f"fd6d:7573::{number}" for number, node in enumerate(lab.nodes()[:2], 1)}
-    for node, address in addresses.items():
-        add = 'sysctl -q net.ipv6.conf.{lo,"$1"}.disable_ipv6=0 && ip address replace "$2/64" dev "$1" nodad'
-        node.run(add, node.interface, address, user="root")
-    yield list(addresses.values())
-    for node, address in addresses.items():
-        node.run('ip address delete "$2/64" dev "$1"', node.interface, address, user="root")
-
-
-def test_torchrun_and_the_link_work_over_ipv6(ipv6, make_job):
+def test_torchrun_and_the_link_work_over_ipv6(add_ipv6, make_job):
     job = make_job(2, job_network="fd6d:7573::/64", job_wait=True)
+    ipv6 = [add_ipv6(node) for node in job.nodes]
     result = job.launch("report.py").succeeds().result
     assert [node["address"] for node in result["nodes"]] == ipv6
     assert [report["env"]["MASTER_ADDR"] for report in job.reports()] == ipv6[:1] * 2

@@ -156,3 +156,10 @@ def test_nodes_with_different_releases_are_refused(make_job, lab):
     job = make_job(2, host_vars={"node1": {"job_venv": ""}, "node2": {"job_venv": ensure_open_mpi_5(lab)}})
     launch(job, job_venv=None).fails("node2: Open MPI is 5.", "on node1")
     assert leftovers(job) == []
+
+
+def test_ranks_find_each_other_with_no_transport_chosen_though_one_node_alone_has_ipv6(add_ipv6, make_job, venv):
+    job = make_job(2, job_venv=venv, job_procs_per_node=2)
+    add_ipv6(job.nodes[1])
+    launch(job, job_wait=True, wait_timeout=60).succeeds()
+    assert len(job.reports()) == 4

@@ -87,6 +87,9 @@ def data_network(interface: str, environ: Mapping[str, str], *, has_rdma: bool) 
     """Keeps TCP to the job's interface, unless the user has chosen. Naming it to UCX would turn RDMA devices off."""
     chosen = {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"} & environ.keys()
     variables = {} if chosen else {"OMPI_MCA_btl_tcp_if_include": interface}
+    if not chosen and "OMPI_MCA_btl_tcp_disable_family" not in environ:
+        # Open MPI 5 pairs no addresses at all when only some nodes have IPv6 on that interface.
+        variables["OMPI_MCA_btl_tcp_disable_family"] = "6"
     transports = environ.get("UCX_TLS", "all").split(",")
     tcp_only = all(name in _WITHOUT_RDMA or name.startswith(_OF_A_GPU) for name in transports)
     if "UCX_NET_DEVICES" not in environ and (tcp_only or not has_rdma):
