@@ -4,14 +4,14 @@
   muster.train.job_check:
     engine: torchrun
     default_name: fsdp
-  register: _job_checked
+  register: _job_checked  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Plan the launch
   muster.train.job_plan:
     registered: [_job_checked]
   run_once: true
-  register: _job_plan
+  register: _job_plan  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Start the master
@@ -20,7 +20,7 @@
     plan: "{{ _job_plan }}"
   run_once: true
   when: _job_plan.starts | default(false)
-  register: _job_master
+  register: _job_master  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: Start the workers
@@ -29,7 +29,7 @@
     plan: "{{ _job_plan }}"
     master: "{{ _job_master }}"
   when: _job_master.started | default(false) and inventory_hostname != _job_plan.master
-  register: _job_workers
+  register: _job_workers  # noqa: var-naming[no-role-prefix]
   failed_when: false
 
 - name: See the launch through
