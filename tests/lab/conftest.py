@@ -46,7 +46,7 @@ def docker(lab):
 
 @pytest.fixture
 def fill_small_disk():
-    """Fills a node's /small, a disk of 1 MB, and empties it afterwards."""
+    """Fills a node's /small, a disk of 3 MB, and empties it afterwards."""
     with ExitStack() as cleanup:
 
         def fill(node):

@@ -10,7 +10,7 @@ PLAYBOOK = """
 def test_ranks_read_their_node_s_copy_or_else_are_told_the_shared_one(make_job):
     job = make_job(2, job_launcher="direct", host_vars={"node2": {"stage_dir": "/small", "stage_keep_free": 0}})
     source = f"{job.output_dir}/a data set"
-    job.nodes[0].write(f"{source}/index", "x" * 2_000_000)
+    job.nodes[0].write(f"{source}/index", "x" * 4_000_000)
     command = ["sh", "-c", 'echo "$1 has $(wc -c <"$MUSTER_DATA/index")"', "sh", "@{MUSTER_DATA}"]
     job.launch(command, stage_source=f"{source}s").fails("to be staged, was not found")
 
@@ -23,6 +23,6 @@ def test_ranks_read_their_node_s_copy_or_else_are_told_the_shared_one(make_job):
     own, shared = (node["staged"] for node in play.result["nodes"])
     assert (own["local"], own["files"], shared["path"]) == (True, 0, source)
     assert own["path"].startswith("/var/tmp/muster-stage-")
-    assert f"{own['path']} has 2000000" in job.log(job.nodes[0])
-    assert f"{source} has 2000000" in job.log(job.nodes[1])
+    assert f"{own['path']} has 4000000" in job.log(job.nodes[0])
+    assert f"{source} has 4000000" in job.log(job.nodes[1])
     job.nodes[1].run("rm -r /small/muster-stage-*")

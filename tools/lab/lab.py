@@ -26,7 +26,7 @@ _NODE_OPTIONS = (
     *(f"--security-opt={name}=unconfined" for name in ("seccomp", "systempaths", "apparmor")),
     *(["--device=/dev/fuse"] if Path("/dev/fuse").exists() else []),
     "--shm-size=1g",
-    "--tmpfs=/small:size=1m,mode=1777",
+    "--tmpfs=/small:size=3m,mode=1777",
     "--volume=/var/lib/docker",
 )
 
