@@ -26,8 +26,11 @@ class Node:
 
     def run(self, script: str, *args: str, user: str | None = None, stdin: str = "") -> str:
         """Run a shell script in the user's home and return its output. One that fails raises LabError."""
-        shell = ["bash", "-c", f"cd; {script}", "bash", *args]
-        return docker("exec", "--interactive", f"--user={user or self.user}", self.container, *shell, stdin=stdin)
+        # Docker now and then fails to pass on the end of the input, so the script is given a counted one.
+        counted = f"exec < <(head -c {len(stdin.encode())}); " if stdin else ""
+        shell = ["bash", "-c", f"{counted}cd; {script}", "bash", *args]
+        options = [f"--interactive={str(bool(stdin)).lower()}", f"--user={user or self.user}"]
+        return docker("exec", *options, self.container, *shell, stdin=stdin)
 
     def read(self, path: str) -> str:
         """A file's text, or nothing while there is no such file."""
