@@ -7,9 +7,11 @@ in order to say that it is too old.
 # A program of its own, which has no AnsibleModule to print or exit through.
 # pylint: disable=ansible-bad-function
 
+import gc
 import importlib
 import importlib.machinery
 import json
+import os
 import sys
 import zlib
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 PACKAGE = "muster_node"
 REPLY_MARK = "\nmuster-reply "
+_OBJECTS_BEFORE_COLLECTING = 50000
 
 
 class Importer:
@@ -42,12 +45,16 @@ class Importer:
 
 
 def main() -> None:
-    sent = json.loads(zlib.decompress(sys.stdin.buffer.read()).decode())
+    unpacker = zlib.decompressobj()
+    code = json.loads(unpacker.decompress(sys.stdin.buffer.read()).decode())
     if sys.hexversion < 0x03080000:
         sys.exit(sys.executable + " is older than Python 3.8")
-    sys.meta_path.insert(0, Importer(sent["code"]))  # type: ignore[arg-type]
-    reply = importlib.import_module(PACKAGE + "._operations.base").serve(sent["code"], sent["request"])
-    print(REPLY_MARK + reply)
+    sys.meta_path.insert(0, Importer(code))  # type: ignore[arg-type]
+    # Imports make no garbage, and nothing needs tidying at exit. Together that is a tenth of a short operation.
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    request = json.loads(unpacker.unused_data.decode())
+    print(REPLY_MARK + importlib.import_module(PACKAGE + "._operations.base").serve(code, request), flush=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import shlex
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +21,12 @@ from ..module_utils._job.model import Cause, Refusal
 from ..module_utils._operations.base import Operation
 from ..module_utils._operations.source import Archive
 from . import _convert as convert
+from ._node_code import BOOTSTRAP, PACKED_CODE
 from ._source import Source
-from ._variables import COLLECTION, Variables
+from ._variables import Variables
 
 R = TypeVar("R")
 
-_NODE_CODE = COLLECTION / "plugins/module_utils"
-_RUN_AS_MODULES = ("_prepare", "_bootstrap.py")
 # The system's own first: a name on the PATH may be a version manager's stub, or lie in a venv that gets rebuilt.
 _FIND_PYTHON = (
     "for p in " + " ".join(f"/usr/bin/python3.{minor}" for minor in range(16, 7, -1)) + " python3; do "
@@ -64,11 +62,10 @@ class Remote:
 
     def perform(self, operation: Operation[R]) -> R:
         """Request, secrets and code all go by standard input, so none is on a command line or a disk."""
-        bootstrap = (_NODE_CODE / "_bootstrap.py").read_bytes()
-        payload = zlib.compress(json.dumps({"code": _node_code(), "request": operation.request()}).encode(), 1)
-        program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(bootstrap)}))")
+        sent = BOOTSTRAP + PACKED_CODE + json.dumps(operation.request()).encode()
+        program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(BOOTSTRAP)}))")
         command = f"{self._find}{self._action._compute_environment_string()} {self._python} -IS -Xutf8 -c {program}"
-        done = self._connected(lambda: self._action._low_level_execute_command(command, in_data=bootstrap + payload))
+        done = self._connected(lambda: self._action._low_level_execute_command(command, in_data=sent))
         _noise, mark, text = f"\n{done['stdout']}".rpartition(REPLY_MARK)
         if not mark:
             raise self._no_reply(done)
@@ -150,9 +147,3 @@ class Remote:
         if not connection.get_option("control_path"):
             name = hashlib.sha256(shlex.join(self.login).encode()).hexdigest()[:10]
             connection.set_option("control_path", f"%(directory)s/{name}")
-
-
-def _node_code() -> dict[str, str]:
-    paths = {str(path.relative_to(_NODE_CODE)): path for path in _NODE_CODE.rglob("*.py")}
-    code = {name: path.read_text("utf-8") for name, path in paths.items() if not name.startswith(_RUN_AS_MODULES)}
-    return {"__init__.py": "", **code}

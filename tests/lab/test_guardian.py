@@ -29,3 +29,13 @@ def test_a_frozen_guardian_does_not_outlast_its_job(make_job):
     puppets.tell(job, "*/* exit 0")
 
     job.await_end()
+
+
+def test_ps_names_the_job_of_a_keeper_and_a_guardian(make_job):
+    job = make_job(1, job_launcher="direct")
+    (node,) = job.nodes
+    job.launch("sleep 600").succeeds()
+
+    commands = {process.pid: process.command.strip() for process in job.processes()}
+    for role in ("keeper", "guardian"):
+        assert commands[job.record(node)[role]["pid"]] == f"muster.train {role} {job.name}"

@@ -8,12 +8,14 @@ import os
 import resource
 import signal
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -38,10 +40,17 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
 )
 from ansible_collections.muster.train.plugins.module_utils._node.processes import is_alive, send, uptime, wait_until
 from ansible_collections.muster.train.plugins.module_utils._operations.base import NODE_CODE
-from ansible_collections.muster.train.plugins.module_utils._operations.spawn import spawn_keeper
-from ansible_collections.muster.train.plugins.plugin_utils._remote import _node_code
+from ansible_collections.muster.train.plugins.module_utils._operations.spawn import install_code
+from ansible_collections.muster.train.plugins.plugin_utils._node_code import node_code
 
 _KEY = "the key of a simulated job"
+# A keeper is a fork, so it needs a parent that has imported what a launch has, and no more.
+_SPAWN = """import json, sys
+sys.path.insert(0, sys.argv[1])
+from muster_node._job.codec import decode
+from muster_node._operations import start
+start.spawn_keeper(decode(start.Boot, json.load(sys.stdin)))
+"""
 _USUAL_FILE_LIMIT = 1024
 _ROUND = 0.05
 _IDLE_SECONDS = 5
@@ -79,13 +88,16 @@ def _usage(pid: int) -> tuple[float, float]:
 def drive(count: int, home: str) -> dict[str, float]:
     settings = Settings("crowd", "torchrun", ("sleep", "3600"), launcher="direct", max_restarts=1, stop_grace=1)
     folder, members = JobFolder(home, home), tuple(Member(f"node{n}", "127.0.0.1", "lo", 1) for n in range(count))
-    NODE_CODE.update(_node_code())
+    NODE_CODE.update(node_code())
+    install_code(folder.code)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_FILE_LIMIT, most_files))
     with socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN) as listener:
         launch = Launch("crowd", "crowd", "bench", 1, members, 1, listener.getsockname()[1])
         site = Site("node0", home, os.getuid(), {"PATH": os.defpath})
-        spawn_keeper(Boot(settings, launch, site, folder, _KEY, {}, listener.fileno(), 0, ()))
+        boot = json.dumps(encode(Boot(settings, launch, site, folder, _KEY, {}, listener.fileno(), 0, ())))
+        argv = [sys.executable, "-IS", "-c", _SPAWN, folder.code]
+        subprocess.run(argv, input=boot, text=True, pass_fds=[listener.fileno()], check=True)
     record, loop = folder.load(1), Loop()
     keeper = record.keeper
     assert keeper

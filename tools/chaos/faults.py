@@ -107,7 +107,7 @@ class Blow:
         self._blade.restore()
 
     def _has_left_victim(self) -> bool:
-        pids = {process.pid for process in self._blade.processes() if "muster_node" in process.command}
+        pids = {process.pid for process in self._blade.processes() if "muster" in process.command}
         return not pids & set(self._pids.values())
 
     def _die(self, fault: Callable[[], None]) -> None:

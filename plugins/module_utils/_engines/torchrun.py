@@ -15,6 +15,7 @@ class Torchrun(Engine):
         plan = self.plan
         # Underscores, because every release of torch takes them.
         argv = [
+            *self._quick_start(),
             self.program(),
             f"--nnodes={len(plan.launch.members)}",
             f"--nproc_per_node={plan.member.procs}",
@@ -33,12 +34,8 @@ class Torchrun(Engine):
 
     def python(self) -> str:
         """The interpreter that torchrun itself would use."""
-        program = self.program()
-        first_line = self.runtime.first_line(program, self.plan)
-        named = first_line[2:] if first_line.startswith("#!/") else ""
-        if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan):
-            return named
-        return self.runtime.program(f"{os.path.dirname(program)}/python3", self.plan) or super().python()
+        beside = f"{os.path.dirname(self.program())}/python3"
+        return self._named_python() or self.runtime.program(beside, self.plan) or super().python()
 
     def program(self) -> str:
         wanted = f"{self.plan.site.venv}/bin/torchrun" if self.plan.site.venv else "torchrun"
@@ -46,6 +43,16 @@ class Torchrun(Engine):
         if found is None:
             raise Refusal(f"{wanted} was not found", "Install torch there, or set job_venv.")
         return found
+
+    def _named_python(self) -> str:
+        first_line = self.runtime.first_line(self.program(), self.plan)
+        named = first_line[2:] if first_line.startswith("#!/") else ""
+        return named if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan) else ""
+
+    def _quick_start(self) -> tuple[str, ...]:
+        """Only where torchrun is a plain Python script. In an image, finding that out would cost more than it saves."""
+        python = "" if self.plan.settings.image else self._named_python()
+        return (python, self.folder.agent) if python else ()
 
     def _rendezvous(self) -> list[str]:
         plan = self.plan

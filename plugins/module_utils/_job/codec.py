@@ -35,33 +35,35 @@ def encode(value: Any, special: Mapping[type, Callable[[Any], Any]] | None = Non
 
 
 def decode(cls: type[T], data: Any) -> T:
-    decoded: T = _decode(cls, data, cls.__name__)
+    decoded: T = _decoder(cls)(data, cls.__name__)  # type: ignore[arg-type]
     return decoded
 
 
 @functools.lru_cache(maxsize=None)
-def _hints(cls: Any) -> dict[str, Any]:
-    return typing.get_type_hints(cls)
-
-
-def _decode(hint: Any, data: Any, where: str) -> Any:
+def _decoder(hint: Any) -> Callable[[Any, str], Any]:
+    """A function of the data and of where it lies. Looking into a type costs more than decoding a value of it."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
-        return data
+        return lambda data, _where: data
     if origin is Union or type(hint).__name__ == "UnionType":  # the controller's `X | None`
-        return None if data is None else _decode(arguments[0], data, where)
+        return lambda data, where: None if data is None else _decoder(arguments[0])(data, where)
     if origin is tuple:
-        return tuple(_decode(arguments[0], item, where) for item in _expect(data, (list, tuple), where))
+        item = _decoder(arguments[0])
+        return lambda data, where: tuple(item(each, where) for each in _expect(data, (list, tuple), where))
     if origin is dict:
-        return {key: _decode(arguments[1], item, where) for key, item in _expect(data, dict, where).items()}
+        item = _decoder(arguments[1])
+        return lambda data, where: {key: item(each, where) for key, each in _expect(data, dict, where).items()}
     if dataclasses.is_dataclass(hint):
-        # pylint: disable-next=unidiomatic-typecheck
-        return data if type(data) is hint else _decode_fields(hint, _expect(data, dict, where), where)
-    return _decode_scalar(hint, data, where)
+        fields = {key: _decoder(each) for key, each in typing.get_type_hints(hint).items()}
+        return functools.partial(_decode_fields, hint, fields)
+    return functools.partial(_decode_scalar, hint)
 
 
-def _decode_fields(cls: Any, data: dict[str, Any], where: str) -> Any:
-    values = {key: _decode(hint, data[key], f"{where}.{key}") for key, hint in _hints(cls).items() if key in data}
+def _decode_fields(cls: Any, fields: Mapping[str, Callable[[Any, str], Any]], data: Any, where: str) -> Any:
+    if type(data) is cls:  # pylint: disable=unidiomatic-typecheck
+        return data
+    _expect(data, dict, where)
+    values = {key: decoder(data[key], f"{where}.{key}") for key, decoder in fields.items() if key in data}
     try:
         return cls(**values)
     except TypeError as error:

@@ -106,6 +106,10 @@ class JobFolder:
         return f"{self.code}/muster_node/_keeper/shim.py"
 
     @property
+    def agent(self) -> str:
+        return f"{self.code}/muster_node/_engines/agent.py"
+
+    @property
     def entry(self) -> str:
         return f"{self.code}/muster_node/_runtimes/entry.py"
 

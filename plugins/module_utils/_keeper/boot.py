@@ -1,4 +1,4 @@
-"""What a module hands to a new keeper, on its standard input. It holds secrets, so it is never stored."""
+"""What a module hands to a new keeper. It holds secrets, so it is never stored."""
 
 from __future__ import annotations
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import select
 import signal
 import struct
-import sys
 import traceback
 
 from .._engines.registry import release
-from .._job.codec import decode
 from .._job.folder import open_private
 from .._job.plan import plan_node
 from .._job.record import NodeView
@@ -31,11 +28,11 @@ _KILL_SECONDS = 60
 _LOG_SECONDS = 10
 
 
-def main() -> None:
-    boot = decode(Boot, json.loads(sys.stdin.buffer.read()))
+def guard(boot: Boot) -> None:
     if os.fork():  # so that the module has no child to wait for
-        os._exit(0)
+        return
     os.setsid()
+    processes.retitle(f"muster.train guardian {boot.settings.name}")
     processes.adopt_orphans()
     reader, writer = os.pipe()
     salvage = Salvage()
@@ -59,7 +56,6 @@ def main() -> None:
         )
     _save_unread_output(boot, salvage)
     _alert_if_nobody_else_can(boot)
-    os._exit(0)
 
 
 def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
@@ -81,6 +77,7 @@ def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
 
     os.set_blocking(pipe, False)
     try:
+        processes.retitle(f"muster.train keeper {boot.settings.name}")
         processes.adopt_orphans()
         keeper = Keeper(boot, tell, salvage)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone

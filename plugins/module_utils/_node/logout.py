@@ -10,8 +10,6 @@ import os
 import pwd
 import subprocess
 import time
-import uuid
-from pathlib import Path
 
 from .._job.model import Refusal
 
@@ -40,7 +38,8 @@ def _logind(name: str, interface: str = "Manager", path: str = "") -> list[str]:
 
 def _cgroup() -> str:
     try:
-        return Path("/proc/self/cgroup").read_text(encoding="utf-8")
+        with open("/proc/self/cgroup", encoding="utf-8") as file:
+            return file.read()
     except OSError:
         return ""
 
@@ -56,7 +55,7 @@ def _is_spared() -> bool:
 
 
 def _enter_scope() -> bool:
-    scope = f"muster-{uuid.uuid4().hex[:12]}.scope"
+    scope = f"muster-{os.urandom(6).hex()}.scope"
     properties = [
         ("PIDs", "au", "1", str(os.getpid())),
         ("Delegate", "b", "true"),  # Otherwise systemd stops the whole scope when one rank runs out of memory.

@@ -129,3 +129,11 @@ def adopt_orphans() -> None:
     """From now on a descendant that loses its parent, as a daemon does, becomes our child and stays in our tree."""
     if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "prctl(PR_SET_CHILD_SUBREAPER) failed")
+
+
+def retitle(title: str) -> None:
+    """Set what `ps` shows for this process, as far as its first command line has room. Python has its own copy."""
+    with open("/proc/self/stat", "rb") as file:
+        start, end = map(int, file.read().rpartition(b")")[2].split()[45:47] or (0, 0))
+    if 0 < start < end:
+        ctypes.memmove(start, title.encode()[: end - start - 1].ljust(end - start, b"\0"), end - start)

@@ -1,15 +1,14 @@
-"""Starting a keeper from its own copy of the code, which no upgrade of the collection touches."""
+"""Starting a keeper, with a copy of the code of its own, which no upgrade of the collection touches."""
 
 from __future__ import annotations
 
 import contextlib
-import json
+import gc
 import os
 import shutil
-import subprocess
-import sys
+import traceback
+from typing import NoReturn
 
-from .._job.codec import encode
 from .._job.folder import make_private
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot
@@ -17,26 +16,42 @@ from .._keeper.masking import mask
 from .._node.logout import outlast_session
 from .base import NODE_CODE
 
-_MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from muster_node._keeper.guardian import main; main()"
-
 
 def spawn_keeper(boot: Boot) -> None:
-    """Returns once the keeper has written its first record."""
+    """Returns once the keeper has written its first record. It is a fork, since most of its imports are done here."""
     install_code(boot.folder.code)
     outlast_session()
-    keeper = subprocess.run(
-        [sys.executable, "-IS", "-Xutf8", "-c", _MAIN, boot.folder.code],
-        input=json.dumps(encode(boot)).encode(),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        cwd="/",
-        pass_fds=() if boot.listener is None else (boot.listener,),
-        start_new_session=True,
-        check=False,
-    )
-    if not keeper.stdout.endswith(READY):
-        said = mask(keeper.stdout.decode(errors="replace"), boot.secrets.values()).strip() or "it said nothing"
+    reader, writer = os.pipe()
+    child = os.fork()
+    if not child:
+        _become_guardian(boot, writer)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        output = pipe.read()
+    os.waitpid(child, 0)
+    if not output.endswith(READY):
+        said = mask(output.decode(errors="replace"), boot.secrets.values()).strip() or "it said nothing"
         raise Refusal(f"the keeper did not start: {said.splitlines()[-1]}", "Check that node's disks.", detail=said)
+
+
+def _become_guardian(boot: Boot, output: int) -> NoReturn:
+    try:
+        gc.freeze()  # or a file that is closed here could be collected later, and close whatever has its number then
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        # The node's lock is among them, and whatever the login left open.
+        for fd in {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2, boot.listener}:
+            with contextlib.suppress(OSError):
+                os.close(fd)
+        os.setsid()
+        os.chdir("/")
+        from .._keeper.guardian import guard  # noqa: PLC0415 - the controller imports this file too
+
+        guard(boot)
+    except Exception:  # noqa: BLE001 - the fork must not return into the operation
+        traceback.print_exc()
+    finally:
+        os._exit(0)
 
 
 def install_code(place: str) -> None:
