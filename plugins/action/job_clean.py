@@ -18,6 +18,8 @@ class ActionModule(ActionBase):
 
 def _clean(step: Step) -> dict[str, Any]:
     cleaned = step.remote.perform(Clean(step.target, step.owner, step.check_mode))
+    if cleaned.changed and not step.check_mode:
+        step.show(f"{step.host}: removed {step.target.name}, and left its job_output_dir as it is")
     if cleaned.kept:
         step.show(f"{step.host}: kept the files that the job wrote in {cleaned.kept}")
     return {"changed": cleaned.changed, "kept": cleaned.kept}

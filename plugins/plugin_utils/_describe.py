@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import shlex
+import textwrap
 import time
 from collections.abc import Mapping, Sequence
 
 from ..module_utils._job.model import Cause
 from ..module_utils._job.record import NodeView, PastAttempt
 from ..module_utils._job.result import Job
+from ..module_utils._job.settings import Settings
 from ..module_utils._operations.start import Rehearsal
 from . import _convert as convert
 from ._comparison import describe_comparison
@@ -19,10 +21,16 @@ from ._trials import describe_series
 from ._variables import COLLECTION, Variables
 
 _ATTEMPTS_SHOWN = 10
+_COMMAND_WIDTH = 200
 
 
 def describe_cause(cause: Cause) -> str:
     return f"{cause}\n{indent(cause.detail)}".rstrip()
+
+
+def describe_command(settings: Settings) -> str:
+    """So that one sees what Ansible has made of `-e job_command=train.py lr=0.1`."""
+    return f"Command: {textwrap.shorten(shlex.join((*settings.command, *settings.args)), _COMMAND_WIDTH)}"
 
 
 def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:

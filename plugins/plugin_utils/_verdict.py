@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,8 +13,11 @@ from ..module_utils._job.model import Cause, Kind, NodeStatus, State
 from ..module_utils._job.record import NodeView
 from ..module_utils._job.result import Job, merge, refused_result
 from ._answers import Answer, Plan
-from ._describe import describe_cause, describe_job, describe_jobs
+from ._describe import describe_cause, describe_command, describe_job, describe_jobs
 from ._planning import name_some
+
+# A word of its own or an option's value. One with spaces may be a script for a shell.
+_AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
 
 
 class Expect(StrEnum):
@@ -73,6 +77,8 @@ def _judge_job(
     if expect is Expect.LOGS:
         return _logs(job, texts, views)
     texts.append(describe_job(job, views, history=plan is None or not job.state.active))
+    if plan and plan.starts and job.state.active:
+        texts.append(describe_command(job.record.settings))
     if plan and not plan.starts:
         texts.append("No change: it has these settings already. Set job_replace=true to run it again.")
     unreachable = {view.host for view in views if view.unreachable}
@@ -87,7 +93,8 @@ def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
         f"{name_some([view.host for view in views])}: no such log. Check logs_host, logs_rank and logs_attempt; "
         f"the latest attempt is {job.record.attempt}."
     )
-    return Verdict(job.as_result(), "\n".join([*texts, *silent]), "" if texts else nothing, job)
+    cause = [f"Attempt {job.record.attempt} failed. {job.cause}"] if job.state is State.FAILED and job.cause else []
+    return Verdict(job.as_result(), "\n".join([*texts, *silent, *cause]), "" if texts else nothing, job)
 
 
 def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) -> str:
@@ -120,7 +127,9 @@ def _warnings(job: Job, plan: Plan | None) -> list[str]:
         f"Restarts are on, but the nodes do not share job_output_dir ({job.record.output_dir}): "
         "a restarted job may not find its checkpoints."
     )
-    return [*plan.notes, *([warning] if unshared else [])]
+    names = [found[1] for word in (*settings.command, *settings.args) if (found := _AS_IN_A_SHELL.fullmatch(word))]
+    literal = [f"No shell runs the command, so ${name} reaches it as that text. Write @{{{name}}}." for name in names]
+    return [*plan.notes, *([warning] if unshared else []), *literal]
 
 
 def _name(answers: Sequence[Answer]) -> str:

@@ -1,6 +1,7 @@
 """Who is blamed, and for what."""
 
 from tools.lab import puppets
+from tools.lab.waiting import until
 
 
 def test_a_silent_kill_on_the_last_node_is_blamed_there_though_its_peers_fail_loudly(make_job):
@@ -36,3 +37,14 @@ def test_a_disk_that_fills_up_under_a_running_job_costs_it_no_verdict(make_job, 
     puppets.tell(job, "*/* count 2000", "*/* exit 0")
 
     assert job.play("wait").succeeds().result["state"] == "succeeded"
+
+
+def test_a_restart_the_verdict_and_the_logs_each_name_the_rank_that_failed(make_job):
+    job = make_job(2, job_launcher="direct", job_max_restarts=1, job_stop_grace=1)
+    script = 'echo up; [ "$RANK" = 1 ] || exec sleep 600; until [ -e "$0/go" ]; do sleep 0.1; done; exit 3'
+    play = job.start_launch(["sh", "-c", script, job.output_dir], job_wait=True)
+    until(lambda: "[rank 0] up" in play.output, 60)
+    job.nodes[0].write(f"{job.output_dir}/go", "")
+
+    play.fails("--- attempt 2, after node2: rank 1 exited with 3", "job_max_restarts (1) is used up")
+    job.play("logs").succeeds("Attempt 2 failed. node2: rank 1 exited with 3")

@@ -89,3 +89,15 @@ def test_a_secret_reaches_the_ranks_and_no_output_command_line_or_file(make_job)
         search = 'grep -rlsF -D skip -f - "$@" || true'
         places = [f"{STATE}/jobs/{job.name}", ".ansible", "/tmp", "/dev/shm", job.output_dir]
         assert node.run(search, *places, stdin=secret) == ""
+
+
+def test_a_misspelt_script_is_named_with_the_nearest_one_in_the_source(make_job):
+    job = make_job(2, job_launcher="direct")
+
+    job.launch("reprot.py").fails("node1: reprot.py was not found in job_source", "Did you mean report.py?")
+
+
+def test_a_variable_written_as_for_a_shell_gets_a_warning(make_job):
+    job = make_job(1, job_launcher="direct")
+
+    job.launch("echo --out=$MUSTER_OUTPUT/a", job_wait=True).succeeds("Write @{MUSTER_OUTPUT}", "=$MUSTER_OUTPUT/a")

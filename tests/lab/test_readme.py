@@ -75,7 +75,9 @@ def test_the_steps_to_ones_own_cluster_run_ones_own_script(make_job, shell, tmp_
 
     assert len(said["fsdp"].splitlines()) <= SCREEN, said["fsdp"]
     assert "[WARNING]" not in said["fsdp"]
+    assert "Command: train.py --lr 3e-4" in said["fsdp"]
+    assert "removed run1" in said["clean"]
     assert "running" in said["status"]
-    assert "loss 0.25 with ['--lr', '3e-4']" in said["logs"]
+    assert "loss 0.25 with ['--lr', '3e-4', '--out', '/shared/run1']" in said["logs"]
     assert "run1" in next((tmp_path / "clone").glob("*.html")).read_text()
     assert job.processes() == []

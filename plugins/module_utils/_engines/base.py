@@ -152,7 +152,19 @@ class Engine(ABC):
             return (self.runtime.program("bash", self.plan) or "/bin/sh", program, *args)
         if exists:
             raise Refusal(f"{program} is not executable", "Run chmod +x on it, or name its interpreter in job_command.")
+        raise self._not_found(program)
+
+    def _not_found(self, program: str) -> Refusal:
+        if not program.startswith("/") and os.path.normpath(self.plan.workdir) == self.plan.site.source_dir:
+            import difflib  # noqa: PLC0415 - only a refusal pays for it
+
+            folder, name = os.path.split(program)
+            place = os.path.join(self.plan.workdir, folder)
+            near = difflib.get_close_matches(name, os.listdir(place), 1, 0.75) if os.path.isdir(place) else []
+            remedy = "Correct job_command, or see whether .gitignore or job_source_exclude keeps the file back."
+            guess = f"Did you mean {os.path.join(folder, near[0])}? " if near else ""
+            return Refusal(f"{program} was not found in job_source or on the PATH", guess + remedy)
         where = "" if program.startswith("/") else f" in {self.plan.workdir} or on the PATH"
-        raise Refusal(
+        return Refusal(
             f"{program} was not found{where}", "Ship it with job_source, or correct job_command or job_workdir."
         )

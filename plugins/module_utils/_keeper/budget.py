@@ -21,8 +21,10 @@ class Budget:
         """The attempt's outcome, and the seconds to wait before the next."""
         settings = self._settings
         self._quick_deaths = self._quick_deaths + 1 if lasted < QUICK_DEATH else 0
-        if cause.kind is Kind.FATAL or self._restarts >= settings.max_restarts:
+        if cause.kind is Kind.FATAL or not settings.max_restarts:
             return Outcome(State.FAILED, cause), 0
+        if self._restarts >= settings.max_restarts:
+            return _given_up(cause, f"job_max_restarts ({settings.max_restarts}) is used up."), 0
         if cause.exit_code in settings.no_retry_codes:
             return _given_up(cause, f"job_no_retry_codes has {cause.exit_code}, so it was not restarted."), 0
         if self._quick_deaths > len(BACKOFF):

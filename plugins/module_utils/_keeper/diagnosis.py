@@ -39,7 +39,7 @@ _REMEDIES = {
     "collective_timeout": "Another rank hung or the network failed. Set job_stall_timeout to see where ranks wait.",
     "peer": "It lost a peer. Look at the other ranks' logs and at the network.",
     "oom_killer": "The node ran out of memory. Use fewer loader workers or a smaller batch.",
-    "exception": "Mend the program and launch again.",
+    "exception": "Fix the program and launch again.",
 }
 _OF_BEING_STOPPED = re.compile(r"KeyboardInterrupt|SignalException|SystemExit|killed by signal: Terminated")
 

@@ -51,7 +51,7 @@ class Witness:
         if self._logs.fatal:
             rank, line = self._logs.fatal
             summary = f"rank {rank} printed a line that matches job_fatal_patterns: {line.strip()[:300]}"
-            remedy = "Such a job is not restarted. Mend it and launch again."
+            remedy = "Such a job is not restarted. Fix it and launch again."
             self.note(Cause(Kind.FATAL, summary, rank=rank, remedy=remedy), Weight.FATAL, now)
         if now >= self._next_count:
             self._oom_counts, self._next_count = [self._oom_counts[1], oom_kills()], now + _OOM_WINDOW

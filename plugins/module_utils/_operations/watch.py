@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from dataclasses import dataclass
 from typing import Tuple
 
+from .._job.codec import FormatError
 from .._job.record import NodeView, Record
 from .._node.processes import uptime
 from .base import Operation, Target, controller_left
@@ -81,5 +83,13 @@ class Watch(Operation[Round]):
         lines, offset = last_lines(self.cursor.log or record.node.log, _LINES_A_ROUND, self.cursor.offset)
         if self.cursor.log and self.cursor.log != record.node.log:
             later, offset = last_lines(record.node.log, _LINES_A_ROUND)
-            lines = (*lines, f"--- attempt {record.attempt} ---", *later)
+            lines = (*lines, f"--- attempt {record.attempt}{self._why(record)} ---", *later)
         return lines, Cursor(record.node.log, offset)
+
+    def _why(self, record: Record) -> str:
+        """The lines before a restart are the master's, and often only an echo of the cause."""
+        with contextlib.suppress(FormatError, OSError):
+            outcome = self.target.folder.load(record.attempt - 1).outcome
+            if outcome and outcome.cause:
+                return f", after {outcome.cause.host or 'the job'}: {outcome.cause.summary}"
+        return ""

@@ -98,7 +98,7 @@ def _add_all_reduce(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], w
             sheet.cells[host][Check.ALL_REDUCE] = "left out"
             summary = f"left out of the all-reduce, since {why}"
             sheet.findings.append(
-                Finding((host,), Check.ALL_REDUCE, summary, "Mend that, or unset preflight_all_reduce.")
+                Finding((host,), Check.ALL_REDUCE, summary, "Fix that, or unset preflight_all_reduce.")
             )
     drill = layout.drill
     if drill is None:
