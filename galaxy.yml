@@ -28,3 +28,4 @@ build_ignore:
   - requirements-*.txt
   - venv*
   - "*.tar.gz"
+  - "*-report.html"
