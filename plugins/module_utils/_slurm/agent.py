@@ -97,7 +97,8 @@ class Agent:
     def _examine(self) -> tuple[Site, Hello]:
         settings = self._settings
         self._secrets = self._submission.secrets()
-        shutil.copytree(self._submission.code, self._folder.code)
+        # Other nodes and folds write bytecode there meanwhile, under names that come and go.
+        shutil.copytree(self._submission.code, self._folder.code, ignore=shutil.ignore_patterns("__pycache__"))
         site = prepare_site(settings, self._host, self._submission.source_dir)
         site = replace(site, snapshot=site.source_dir)
         alone = replace(self._submission.launch, members=(Member(self._host, "127.0.0.1", "lo", 1),))
