@@ -73,7 +73,7 @@ class _Shell:
         raise LabError(f"`{script}` failed: {''.join(lines)}")
 
     def close(self) -> None:
-        self._process.communicate()
+        self._process.communicate("exit\n")  # Docker does not always pass the end of input on.
 
 
 class Blade:
