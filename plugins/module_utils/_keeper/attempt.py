@@ -262,6 +262,7 @@ class Attempt:
             )
             for rank in self._ranks
         ]
+        patients += [autopsy.Patient(f"the shim of rank {rank.number}", None, [rank.shim_pid]) for rank in self._ranks]
         patients += [autopsy.Patient(launcher.name, None, [launcher.process.pid]) for launcher in self._launchers]
         text, suspect = autopsy.examine(patients, self.plan.environ)
         self.suspect = replace(suspect, host=self.plan.site.host) if suspect else None
