@@ -50,7 +50,7 @@ def main() -> None:
     if sys.hexversion < 0x03080000:
         sys.exit(sys.executable + " is older than Python 3.8")
     sys.meta_path.insert(0, Importer(code))  # type: ignore[arg-type]
-    # Imports make no garbage, and nothing needs tidying at exit. Together that is a tenth of a short operation.
+    # For speed: imports leave little garbage to look for, and nothing needs tidying at exit.
     gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     request = json.loads(unpacker.unused_data.decode())
     print(REPLY_MARK + importlib.import_module(PACKAGE + "._operations.base").serve(code, request), flush=True)

@@ -50,7 +50,7 @@ class Torchrun(Engine):
         return named if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan) else ""
 
     def _quick_start(self) -> tuple[str, ...]:
-        """Only where torchrun is a plain Python script. In an image, finding that out would cost more than it saves."""
+        """Only where torchrun is a plain Python script on the host. An image's torchrun runs as it is."""
         python = "" if self.plan.settings.image else self._named_python()
         return (python, self.folder.agent) if python else ()
 
