@@ -12,7 +12,7 @@ from typing import Any, Mapping
 from .._job.folder import JobFolder
 from .._job.plan import NodePlan
 from .diagnosis import describe_exit
-from .logs import LogFile
+from .logfile import LogFile
 from .masking import mask
 
 _OUTPUT_KEPT = 16 << 10

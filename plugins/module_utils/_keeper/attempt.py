@@ -20,13 +20,14 @@ from .._job.plan import NodePlan
 from .._job.record import Invocation
 from .._node import processes
 from . import autopsy
-from .logs import Logs, Stream
+from .logs import Logs
 from .loop import Loop
 from .masking import mask
 from .protocol import Phase, Weight
 from .rank import Rank
 from .salvage import Salvage
 from .staging import Staging
+from .stream import Stream
 from .witness import Witness
 
 _KILL_SECONDS = 30
@@ -67,7 +68,9 @@ class Attempt:
         self.plan, self.engine = plan, engine_for(plan, folder)
         with contextlib.suppress(OSError):  # the logs wait in memory until there is room
             make_private(folder.log_dir(plan.attempt))
-        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), salvage)
+        self.logs = Logs(
+            loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), salvage or Salvage()
+        )
         self.witness = Witness(plan.site.host, self.logs, self.engine.explain)
         self.suspect: Cause | None = None
         self.invocation = Invocation(workdir=plan.workdir)

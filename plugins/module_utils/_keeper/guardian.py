@@ -18,7 +18,6 @@ from .._node import processes
 from .alerts import Alerts
 from .boot import READY, Boot
 from .keeper import Keeper
-from .logs import Logs
 from .loop import Loop
 from .protocol import FENCE
 from .salvage import Salvage
@@ -54,7 +53,7 @@ def guard(boot: Boot) -> None:
         processes.kill_all(
             lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
         )
-    _save_unread_output(boot, salvage)
+    Loop().aside(lambda: salvage.save(list(boot.secrets.values()))).wait(_LOG_SECONDS)
     _alert_if_nobody_else_can(boot)
 
 
@@ -108,16 +107,6 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
             (lease_end,) = _LEASE_END.unpack(data[len(data) - _LEASE_END.size :])
         elif left <= 0:
             return
-
-
-def _save_unread_output(boot: Boot, salvage: Salvage) -> None:
-    pipes = salvage.take()
-    if pipes:
-        logs = Logs(Loop(), boot.settings, pipes[0][1].node_log, list(boot.secrets.values()))
-        for pipe, destination in pipes:
-            logs.add(pipe, destination.label, path=destination.own_log)
-        logs.close()
-        logs.closed.wait(_LOG_SECONDS)
 
 
 def _alert_if_nobody_else_can(boot: Boot) -> None:

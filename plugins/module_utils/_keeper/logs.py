@@ -9,82 +9,39 @@ import queue
 import re
 import select
 import time
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
-from .._job.folder import open_private
 from .._job.settings import Settings
+from .logfile import LogFile
 from .loop import Loop
-from .masking import Masker
-from .salvage import Destination, Salvage
+from .salvage import Salvage
+from .slate import Note
+from .stream import LONGEST_LINE, Carry, Destination, Stream
 
-_TAIL = 16 << 10
-_LONGEST_LINE = 64 << 10
 _PIPE_SIZE = 256 << 10
 _F_SETPIPE_SZ = 1031
 _BATCH_SECONDS = 0.02
-_BACKLOG = 2 << 20
 
 
-class LogFile:
-    """Keeps in memory what a full disk refuses, and writes it once there is room."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._fd: int | None = None
-        self._backlog = bytearray()
-        self._dropped = 0
-
-    def write(self, data: bytes = b"") -> None:
-        if len(self._backlog) > _BACKLOG:
-            self._dropped += len(data)
-        else:
-            self._backlog += data
-        with contextlib.suppress(OSError):
-            if self._fd is None:
-                self._fd = open_private(self._path, os.O_WRONLY | os.O_APPEND)
-            if self._dropped and len(self._backlog) <= _BACKLOG:
-                self._backlog += b"\n[muster] %d bytes could not be written to this log\n" % self._dropped
-                self._dropped = 0
-            while self._backlog:
-                del self._backlog[: os.write(self._fd, self._backlog)]
-
-    def close(self) -> bool:
-        """Whether all is written. If not, it may be closed again."""
-        self.write()
-        self.write()  # for the note about dropped bytes
-        fd, self._fd = self._fd, None
-        if fd is not None:
-            with contextlib.suppress(OSError):
-                os.close(fd)
-        return not self._backlog
-
-
-class Stream:
-    def __init__(self, fd: int, label: str, file: LogFile | None, rank: int | None, masker: Masker) -> None:
-        self.fd, self.file, self.rank, self.masker = fd, file, rank, masker
-        self.prefix = f"[{label}] ".encode()
-        self.unfinished = b""
-        self.recent = b""
-
-    @property
-    def tail(self) -> str:
-        return self.recent.decode(errors="replace")
+class _Pipe(NamedTuple):
+    fd: int
+    inode: int
+    rank: int | None
+    stream: Stream
 
 
 class Logs:
-    """Each rank's output goes verbatim to its own file, and line by line, with a prefix, to the node's."""
+    """Also watches what passes for signs of progress and for fatal lines."""
 
-    def __init__(
-        self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str], salvage: Salvage | None = None
-    ) -> None:
-        self._loop, self._secrets, self._node_path = loop, secrets, node_log
-        self._salvage = salvage or Salvage()
+    def __init__(self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str], salvage: Salvage) -> None:
+        self._loop, self._secrets, self._node_path, self._salvage = loop, secrets, node_log, salvage
         self._node_log = LogFile(node_log)
         self._fatal_patterns = [re.compile(pattern) for pattern in settings.fatal_patterns]
         self._progress_pattern = re.compile(settings.progress_pattern) if settings.progress_pattern else None
         self._any_output_counts = not settings.progress_pattern and not settings.progress_file
-        self._arrivals: queue.SimpleQueue[Stream] = queue.SimpleQueue()
-        self._streams: dict[int, Stream] = {}
+        self._arrivals: queue.SimpleQueue[_Pipe] = queue.SimpleQueue()
+        self._pipes: list[_Pipe] = []
+        self._carries: dict[int, Carry] = {}
         self._alarm, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._asked = self._answered = 0
         self._closing = False
@@ -97,9 +54,10 @@ class Logs:
         os.set_blocking(fd, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_SIZE)
-        self._salvage.hold(fd, Destination(label, path, self._node_path))
-        stream = Stream(fd, label, LogFile(path) if path else None, rank, Masker(self._secrets))
-        self._arrivals.put(stream)
+        destination = Destination(label, path, self._node_path)
+        self._salvage.hold(fd, destination)
+        stream = Stream(destination, self._node_log, self._secrets)
+        self._arrivals.put(_Pipe(fd, os.fstat(fd).st_ino, rank, stream))
         self._ring()
         return stream
 
@@ -126,23 +84,22 @@ class Logs:
         self._node_log.write()
         while True:
             poll = select.poll()
-            for fd in (self._alarm, *self._streams):
+            for fd in (self._alarm, *(pipe.fd for pipe in self._pipes)):
                 poll.register(fd, select.POLLIN)
             poll.poll(5000)
             with contextlib.suppress(BlockingIOError):
                 os.read(self._alarm, 4096)
             asked, closing = self._asked, self._closing
             while not self._arrivals.empty():
-                stream = self._arrivals.get()
-                self._streams[stream.fd] = stream
-            most = max([self._read(stream, closing) for stream in list(self._streams.values())], default=0)
+                self._pipes.append(self._arrivals.get())
+            most = max([self._read(pipe, closing) for pipe in list(self._pipes)], default=0)
             self._node_log.write()
             if asked != self._answered:
                 self._answered = asked
                 self._loop.wake()
             if closing:
                 break
-            if 0 < most < _LONGEST_LINE // 2:
+            if 0 < most < LONGEST_LINE // 2:
                 time.sleep(_BATCH_SECONDS)  # so a chatty rank costs a write for each batch, not for each line
         self._finish(self._node_log)
         for fd in (self._alarm, *(pipe for pipe, _destination in self._salvage.take())):
@@ -152,34 +109,26 @@ class Logs:
         if not file.close():
             self._salvage.retry(file.close)
 
-    def _read(self, stream: Stream, closing: bool) -> int:
+    def _read(self, pipe: _Pipe, closing: bool) -> int:
+        stream = pipe.stream
+        note = Note(pipe.inode, stream.file.position if stream.file else 0, self._node_log.position, self._carries)
         try:
-            raw = os.read(stream.fd, 4 * _PIPE_SIZE)
+            raw = self._salvage.slate.read(pipe.fd, note)
             ended = closing or not raw
         except BlockingIOError:
             raw, ended = b"", closing
-        data = stream.masker.feed(raw) + (stream.masker.finish() if ended else b"")
-        if stream.file:
-            stream.file.write(data)
-        if data or ended:
-            stream.recent = (stream.recent + data)[-_TAIL:]
-            self._pass_on(stream, data, ended)
+        text = stream.write(raw, ended)
+        self._carries.pop(pipe.inode, None)
+        if any(stream.carry):
+            self._carries[pipe.inode] = stream.carry
+        if text and pipe.rank is not None:
+            self._watch(pipe.rank, text)
         if ended:
-            os.close(self._streams.pop(stream.fd).fd)
+            self._pipes.remove(pipe)
+            os.close(pipe.fd)
             if stream.file:
                 self._finish(stream.file)
         return len(raw)
-
-    def _pass_on(self, stream: Stream, data: bytes, ended: bool) -> None:
-        text = (stream.unfinished + data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        cut = text.rfind(b"\n") + 1
-        if (ended and cut < len(text)) or len(text) - cut > _LONGEST_LINE:
-            text, cut = text + b"\n", len(text) + 1
-        stream.unfinished = text[cut:]
-        if cut:
-            self._node_log.write(stream.prefix + text[: cut - 1].replace(b"\n", b"\n" + stream.prefix) + b"\n")
-        if stream.rank is not None and data:
-            self._watch(stream.rank, text)
 
     def _watch(self, rank: int, text: bytes) -> None:
         wanted = self._progress_pattern

@@ -18,22 +18,22 @@ class Masker:
         forms = {form for text in secrets for form in (text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1])}
         self._secrets = sorted((os.fsencode(form) for form in forms if len(form) >= SHORTEST), key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
-        self._held = b""
+        self.held = b""
 
     def feed(self, data: bytes) -> bytes:
         """What can be passed on. An ending that may be the start of a secret is held back."""
         if not self._secrets:
             return data
-        data = self._held + data
+        data = self.held + data
         cut = min(_open_end(data, secret) for secret in self._secrets)
         for match in self._pattern.finditer(data):
             if match.start() < cut < match.end():
                 cut = match.end()
-        self._held = data[cut:]
+        self.held = data[cut:]
         return self._pattern.sub(MASK, data[:cut])
 
     def finish(self) -> bytes:
-        held, self._held = self._held, b""
+        held, self.held = self.held, b""
         return self._pattern.sub(MASK, held) if held else b""
 
 

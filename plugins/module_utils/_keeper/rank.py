@@ -9,8 +9,8 @@ import socket
 import struct
 from typing import Any, Callable
 
-from .logs import Stream
 from .loop import Loop
+from .stream import Stream
 
 _SEND_SECONDS = 5
 

@@ -1,24 +1,22 @@
-"""Output that would else be lost: in the ranks' pipes when the keeper dies, or in memory while the disk is full."""
+"""Output that would else be lost: on its way to the logs when the keeper dies, or while the disk is full."""
 
 from __future__ import annotations
 
 import array
 import contextlib
 import json
+import os
 import socket
 import threading
 import time
-from dataclasses import astuple, dataclass
-from typing import Callable
+from dataclasses import astuple
+from typing import Callable, Sequence
+
+from .logfile import LogFile
+from .slate import BATCH, Slate
+from .stream import NO_CARRY, Destination, Stream
 
 _RETRY_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Destination:
-    label: str
-    own_log: str
-    node_log: str
 
 
 class Salvage:
@@ -28,6 +26,7 @@ class Salvage:
         # A descriptor that waits in a socket's queue stays open, so the guardian need do nothing until it is wanted.
         self._inlet, self._outlet = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         self._retries: list[threading.Thread] = []
+        self.slate = Slate()
 
     def hold(self, pipe: int, destination: Destination) -> None:
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [pipe]))
@@ -42,6 +41,25 @@ class Salvage:
                 data, extras, *_rest = self._outlet.recvmsg(1 << 14, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
                 pipes += [(array.array("i", extra[2][:4])[0], Destination(*json.loads(data))) for extra in extras]
         return pipes
+
+    def save(self, secrets: Sequence[str]) -> None:
+        """Finish a dead keeper's work: first the batch that it had in hand, then all that is still in the pipes."""
+        note, batch = self.slate.recall()
+        held = {os.fstat(pipe).st_ino: (pipe, destination) for pipe, destination in self.take()}
+        for inode in sorted(held, key=lambda inode: inode != note.pipe):
+            pipe, destination = held[inode]
+            node_log = LogFile(destination.node_log)
+            stream = Stream(destination, node_log, secrets, note.carries.get(inode, NO_CARRY))
+            if inode == note.pipe:
+                node_log.repeat_from(note.node_position)
+                if stream.file:
+                    stream.file.repeat_from(note.own_position)
+                stream.write(batch, ended=False)
+            with open(pipe, "rb", buffering=0) as rest:
+                stream.write(rest.read(BATCH) or b"", ended=True)
+            node_log.close()
+            if stream.file:
+                stream.file.close()
 
     def retry(self, write: Callable[[], bool]) -> None:
         """Go on trying, also through later attempts, until the disk has room."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from .._job.folder import JobFolder
 from .._job.model import Staged
 from .._job.plan import STAGE_KEEP_FREE, NodePlan, plan_node
-from .logs import LogFile
+from .logfile import LogFile
 from .loop import Loop
 
 if TYPE_CHECKING:

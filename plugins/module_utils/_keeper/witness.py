@@ -8,9 +8,10 @@ from typing import Callable
 
 from .._job.model import Cause, Kind
 from .diagnosis import diagnose, diagnose_halted, oom_kills
-from .logs import Logs, Stream
+from .logs import Logs
 from .protocol import Failure, Weight
 from .rank import Rank
+from .stream import Stream
 
 _OOM_WINDOW = 5.0
 _AWAIT_OUTPUT = 5.0
