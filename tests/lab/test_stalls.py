@@ -1,5 +1,7 @@
 """Hangs: what counts as progress, and what is saved before the kill."""
 
+import re
+
 import pytest
 
 from tools.lab import puppets
@@ -22,7 +24,10 @@ def test_one_ranks_progress_keeps_the_job_alive_and_its_end_is_a_stall(make_job,
     assert launch.fails("job_stall_timeout").result["cause"]["kind"] == "stall"
     assert min(life.last - life.first for life in puppets.lives(job)) > 5
     for node in job.nodes:
-        assert "live (puppet.py:" in node.read(f"{job.folder(node)}/stall.txt")
+        report = node.read(f"{job.folder(node)}/stall.txt")
+        assert "live (puppet.py:" in report
+        pids = re.findall(r": pid (\d+) is ", report)
+        assert len(pids) == len(set(pids)) > 1
 
 
 def test_start_up_has_its_own_longer_limit_until_the_first_progress(make_job):

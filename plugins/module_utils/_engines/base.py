@@ -114,7 +114,7 @@ class Engine(ABC):
         return {}
 
     def versions(self) -> dict[str, str]:
-        """For the report. In a container, the node's Python and MPI are not the job's."""
+        """For the report. In a container, the node's software is not the job's."""
         from .._node import software  # noqa: PLC0415 - only the start pays for compiling it
 
         plan, found = self.plan, software.of_host()
@@ -123,8 +123,6 @@ class Engine(ABC):
                 named = self.runtime.program(plan.command[0], plan) or ""
                 python = named if os.path.basename(named).startswith("python") else self.python()
                 found.update(software.of_python(python, plan.environ))
-            if plan.settings.engine in ("mpirun", "shuffle_bench"):
-                found.update(software.of_mpi(plan.environ))
         return found
 
     def python(self) -> str:

@@ -15,7 +15,7 @@ from typing import Any, Mapping
 from .._job.folder import JobFolder
 from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.settings import Settings
-from .._node import processes
+from .._node import processes, software
 from .._node.ssh_access import AUTHORIZED_KEYS, Access, find_login
 from .._runtimes.base import Starter
 from . import open_mpi
@@ -125,6 +125,9 @@ class Mpirun(Engine):
             environ.update({name: plan.member.interface} if name in environ else {})
         has_rdma = bool(open_mpi.rdma_devices())
         return {**environ, **open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)}
+
+    def versions(self) -> dict[str, str]:
+        return {**super().versions(), **({} if self.plan.settings.image else software.of_mpi(self.plan.environ))}
 
     def is_tidying(self) -> bool:
         pid = self._access.read("daemon.pid").strip()

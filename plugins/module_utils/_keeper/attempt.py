@@ -244,12 +244,14 @@ class Attempt:
                 )
                 rank.released = True
 
+    def _is_shim(self, launcher: _Launcher) -> bool:
+        """A shim that was started directly is a rank, and is judged as one."""
+        return any(rank.shim_pid == launcher.process.pid for rank in self._ranks)
+
     def _notice_ends(self, now: float) -> None:
         for launcher in self._launchers:
             code = launcher.process.poll()
-            # A shim that was started directly is a rank, and its end is judged as one.
-            is_rank = any(rank.shim_pid == launcher.process.pid for rank in self._ranks)
-            if code is not None and launcher not in self._judged and not self._halted and not is_rank:
+            if code is not None and launcher not in self._judged and not self._halted and not self._is_shim(launcher):
                 self._judged.add(launcher)
                 self.witness.launcher_ended(launcher.name, code, launcher.output, bool(self._ranks), now)
         for rank in self._ranks:
@@ -266,7 +268,8 @@ class Attempt:
             for rank in self._ranks
         ]
         patients += [autopsy.Patient(f"the shim of rank {rank.number}", None, [rank.shim_pid]) for rank in self._ranks]
-        patients += [autopsy.Patient(launcher.name, None, [launcher.process.pid]) for launcher in self._launchers]
+        launchers = [launcher for launcher in self._launchers if not self._is_shim(launcher)]
+        patients += [autopsy.Patient(launcher.name, None, [launcher.process.pid]) for launcher in launchers]
         text, suspect = autopsy.examine(patients, self.plan.environ)
         self.suspect = replace(suspect, host=self.plan.site.host) if suspect else None
         with contextlib.suppress(OSError):

@@ -35,11 +35,16 @@ def this_machine() -> Machine:
         return Machine(os.uname().nodename, file.read().strip())
 
 
+def _stat(pid: int | str) -> list[bytes]:
+    """The fields after the program's name, which may itself hold spaces and brackets."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
 def read(pid: int) -> Process | None:
     """None for a process that has ended, reaped or not."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
+        fields = _stat(pid)
         state, parent, threads, started = fields[0].decode(), int(fields[1]), int(fields[17]), int(fields[19])
     except (OSError, IndexError):
         return None
@@ -133,7 +138,6 @@ def adopt_orphans() -> None:
 
 def retitle(title: str) -> None:
     """Set what `ps` shows for this process, as far as its first command line has room. Python has its own copy."""
-    with open("/proc/self/stat", "rb") as file:
-        start, end = map(int, file.read().rpartition(b")")[2].split()[45:47] or (0, 0))
+    start, end = map(int, _stat("self")[45:47] or (0, 0))
     if 0 < start < end:
         ctypes.memmove(start, title.encode()[: end - start - 1].ljust(end - start, b"\0"), end - start)
