@@ -49,13 +49,8 @@ awx: $(VENV) ## The AWX set-up, and its templates through ansible-runner
 docs: $(VENV) ## Write docs/variables.md and the roles' READMEs from the argument specs
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.reference
 
-# Molecule only warns when testinfra finds no test, hence the look at its log.
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
-	mkdir -p build
-	for scenario in $(SCENARIOS); do \
-		$(WITH_VENV) molecule test --scenario-name "$$scenario" </dev/null 2>&1 | tee "build/molecule-$$scenario.log"; \
-		if grep 'no tests found' "build/molecule-$$scenario.log"; then exit 1; fi; \
-	done
+	$(WITH_VENV) tools/molecule.sh $(SCENARIOS)
 
 chaos: lab-up ## Inject 200 faults into jobs in the lab, or those of the seeds in SEEDS
 	"$(BIN)/python" -m tools.chaos $(SEEDS)
