@@ -11,6 +11,7 @@ for scenario in "$@"; do
         echo "The scenario $scenario failed. Its whole output is in $log."
         exit 1
     fi
+    grep -A1 'RERUN' "$log" || true
     # Molecule only warns when testinfra finds no test.
     if grep 'no tests found' "$log"; then
         exit 1

@@ -10,7 +10,7 @@ from tools.lab.waiting import until
 
 
 def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_with_the_same_final_loss(make_job):
-    steps = ["--steps", "24", "--checkpoint-every", "3"]
+    steps = ["--steps", "42", "--checkpoint-every", "3"]
     calm = make_job(2)
     calm.launch(None, job_args=steps, job_wait=True).succeeds()
     stall = {"job_stall_timeout": 6, "job_stall_startup_timeout": 90, "job_progress_pattern": "^checkpoint"}

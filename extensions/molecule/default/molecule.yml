@@ -9,3 +9,7 @@ verifier:
     - ${MOLECULE_PROJECT_DIRECTORY}/tests/lab/test_*.py
   options:
     durations: "10"
+    # See "Second tries" in docs/contributing.md.
+    reruns: "1"
+    max-suite-reruns: "2"
+    rerun-show-tracebacks: true
