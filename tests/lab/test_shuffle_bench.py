@@ -81,5 +81,6 @@ def test_check_mode_shows_each_run_and_bad_input_is_refused_first(conda_job):
     given = {"shuffle_conda_env": job.name, "binder_path": f"~/{job.name}.sh"}
     refused = job.play("shuffle_bench", shuffle_transports="tcp,efa", **given).fails("shuffle_transports", "tcp_tuned")
     assert refused.result["cause"]["kind"] == "refused"
+    job.play("shuffle_bench", "--check", shuffle_conda_env="absent").fails("envs/absent", "correct shuffle_conda_env")
     job.play("shuffle_bench", "--check", shuffle_transports="tcp,tcp_tuned", **given).succeeds("UCX_TCP_SNDBUF=4M")
     assert not job.nodes[0].exists(f"{job.name}.sh")

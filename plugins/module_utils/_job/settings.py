@@ -65,6 +65,11 @@ class Settings:
         """False where each node does its own work once started, and has its own results."""
         return self.engine != "trials"
 
+    @property
+    def venv_variable(self) -> str:
+        """The variable that `venv` came from."""
+        return "shuffle_conda_env" if self.options.get("shuffle_conda_env") else "job_venv"
+
     def variables(self) -> dict[str, Any]:
         """The settings under the names that the user knows."""
         own = {

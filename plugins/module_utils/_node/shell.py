@@ -43,8 +43,8 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
         environ["PATH"] = ":".join(path)
     venv = ""
     if settings.venv:
-        venv = os.path.normpath(expand_path(settings.venv, environ, "job_venv", home, home))
-        environ = environ if settings.image else _activate(venv, environ, settings.start_timeout)
+        venv = os.path.normpath(expand_path(settings.venv, environ, settings.venv_variable, home, home))
+        environ = environ if settings.image else _activate(venv, environ, settings)
     kept = {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
     exported = tuple(name for name in kept if kept[name] != before.get(name))
     return Site(host, home, os.getuid(), kept, source_dir, venv, exported)
@@ -66,9 +66,9 @@ def _setup_dir(settings: Settings, environ: dict[str, str], home: str, source_di
     return fallback
 
 
-def _activate(prefix: str, environ: dict[str, str], timeout: float) -> dict[str, str]:
+def _activate(prefix: str, environ: dict[str, str], settings: Settings) -> dict[str, str]:
     if not os.path.isdir(f"{prefix}/bin"):
-        raise Refusal(f"the venv {prefix} was not found", "Create it there, or correct job_venv.")
+        raise Refusal(f"the venv {prefix} was not found", f"Create it there, or correct {settings.venv_variable}.")
 
     def with_prefix(variables: dict[str, str]) -> dict[str, str]:
         path = variables.get("PATH", os.defpath)
@@ -82,7 +82,8 @@ def _activate(prefix: str, environ: dict[str, str], timeout: float) -> dict[str,
         own = {"VIRTUAL_ENV": prefix}
         hooks = glob.glob(f"{glob.escape(prefix)}/bin/activate")
     if hooks:
-        environ = _exports(["bash"], [f". {shlex.quote(hook)}" for hook in hooks], environ, timeout, "job_venv")
+        lines = [f". {shlex.quote(hook)}" for hook in hooks]
+        environ = _exports(["bash"], lines, environ, settings.start_timeout, settings.venv_variable)
     # A venv that was moved still names its old place in its own script.
     return with_prefix({**environ, **own})
 
