@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from ansible_collections.muster.train.plugins.plugin_utils._specs import (
+from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import (
     EntryPoint,
     Option,
     entry_points,

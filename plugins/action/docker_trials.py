@@ -6,11 +6,11 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._starting import OPTIONS, start
-from ..plugin_utils._step import run_step
+from ..plugin_utils._tasks.starting import OPTIONS, start
+from ..plugin_utils._tasks.task import run_task
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, lambda step: start(step, "trials"), **OPTIONS)
+        return run_task(self, task_vars, lambda task: start(task, "trials"), **OPTIONS)

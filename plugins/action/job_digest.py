@@ -10,21 +10,21 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._job.codec import encode
 from ..module_utils._node.curve import LOSS, value_group
 from ..module_utils._operations.digest import Digest
-from ..plugin_utils import _convert as convert
-from ..plugin_utils._step import NAME, Step, run_step
+from ..plugin_utils._tasks.task import NAME, Task, run_task
+from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _digest, name=NAME)
+        return run_task(self, task_vars, _digest, name=NAME)
 
 
-def _digest(step: Step) -> dict[str, Any]:
-    pattern = step.variables.get("report_pattern", _pattern, LOSS)
-    reply = step.remote.perform(Digest(step.target, pattern))
-    step.tell(view=reply.view, notes={"digest": encode(reply.digested), "pattern": pattern})
-    return {"attempts": sorted({stint.past.attempt for stint in reply.digested.stints})}
+def _digest(task: Task) -> dict[str, Any]:
+    pattern = task.variables.get("report_pattern", _pattern, LOSS)
+    reply = task.remote.perform(Digest(task.target, pattern))
+    task.tell(view=reply.view, notes={"digest": encode(reply.digested), "pattern": pattern})
+    return {"attempts": sorted({run.past.attempt for run in reply.digested.runs})}
 
 
 def _pattern(value: Any) -> str:

@@ -8,34 +8,34 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.model import Refusal
-from ..plugin_utils import _convert as convert
-from ..plugin_utils._planning import Wishes, plan_heal, plan_launch
-from ..plugin_utils._step import REGISTERED, Step, run_step
+from ..plugin_utils._launch.planning import Wishes, plan_heal, plan_launch
+from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
+from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _plan, registered=REGISTERED)
+        return run_task(self, task_vars, _plan, registered=REGISTERED)
 
 
-def _plan(step: Step) -> dict[str, Any]:
-    answers = step.registered()
+def _plan(task: Task) -> dict[str, Any]:
+    answers = task.registered()
     heal = next((answer.heal for answer in answers if answer.heal), None)
     probes = {answer.host: answer.probe for answer in answers if answer.probe}
-    hosts = list(heal.settings) if heal else step.task_vars["ansible_play_hosts_all"]
+    hosts = list(heal.settings) if heal else task.task_vars["ansible_play_hosts_all"]
     for host in hosts:
         if host not in probes:
             cause = next((answer.problem for answer in answers if answer.host == host and answer.problem), None)
             unchecked = "it was not checked", "See whether an earlier task failed there; else run job_check on it."
             summary, remedy = (cause.summary, cause.remedy) if cause else unchecked
             raise Refusal(summary, remedy, host=host)
-    ordered, launch_id, variables = [probes[host] for host in hosts], uuid.uuid4().hex[:12], step.variables
+    ordered, launch_id, variables = [probes[host] for host in hosts], uuid.uuid4().hex[:12], task.variables
     if heal:
         plan = plan_heal(ordered, heal, launch_id)
     else:
         replace = variables.get("job_replace", convert.flag, default=False)
         plan = plan_launch(ordered, Wishes(launch_id, variables.owner, replace, variables.force))
     wait = variables.get("job_wait", convert.flag, default=False)
-    step.tell(plan=plan)
+    task.tell(plan=plan)
     return {"starts": plan.starts, "master": plan.launch.master.host, "hosts": list(plan.launch.hosts), "wait": wait}

@@ -12,31 +12,31 @@ from ..module_utils._job.folder import write_durably
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.result import merge
 from ..module_utils._operations.digest import Digested
-from ..plugin_utils import _convert as convert
-from ..plugin_utils import _scratch as scratch
+from ..plugin_utils._ansible import scratch
+from ..plugin_utils._launch.settings import read_secrets
+from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._report.page import render
-from ..plugin_utils._settings import read_secrets
-from ..plugin_utils._step import REGISTERED, Step, run_step
-from ..plugin_utils._verdict import views_of
+from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
+from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _report, registered=REGISTERED)
+        return run_task(self, task_vars, _report, registered=REGISTERED)
 
 
-def _report(step: Step) -> dict[str, Any]:
-    answers = step.registered()
+def _report(task: Task) -> dict[str, Any]:
+    answers = task.registered()
     views, notes = views_of(answers), {answer.host: answer.notes for answer in answers if answer.notes}
     job = merge(views)
     if job is None or not notes:
         return {}
     digests = {host: decode(Digested, each["digest"]) for host, each in notes.items()}
-    page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(step.variables).values())
-    name, given = f"{job.record.settings.name}-report.html", step.variables.get("report_file", convert.text)
-    to_node = step.variables.get("report_to_node", convert.flag, default=False)
-    path = _write(page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=step.check_mode)
+    page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(task.variables).values())
+    name, given = f"{job.record.settings.name}-report.html", task.variables.get("report_file", convert.text)
+    to_node = task.variables.get("report_to_node", convert.flag, default=False)
+    path = _write(page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=task.check_mode)
     places, copy = [str(path)] if given or not to_node else [], {}
     if to_node:
         # The master, or else another node that has the folder.
@@ -44,7 +44,7 @@ def _report(step: Step) -> dict[str, Any]:
         view = min(knowing, key=lambda each: each.host != job.record.launch.master.host)
         copy = {"host": view.host, "host_path": f"{(view.record or job.record).output_dir}/{name}"}
         places.append(f"{copy['host']}:{copy['host_path']}")
-    step.tell(text=f"{'The report would go to' if step.check_mode else 'Report:'} {' and '.join(places)}")
+    task.tell(text=f"{'The report would go to' if task.check_mode else 'Report:'} {' and '.join(places)}")
     return {"changed": True, "path": str(path), **copy}
 
 

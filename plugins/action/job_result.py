@@ -8,16 +8,16 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..plugin_utils._describe import lines_to_paste
-from ..plugin_utils._result_file import write_result
-from ..plugin_utils._step import REGISTERED, Step, run_step
-from ..plugin_utils._verdict import Expect, Verdict, judge, views_of
+from ..plugin_utils._output.describe import lines_to_paste
+from ..plugin_utils._output.result_file import write_result
+from ..plugin_utils._output.verdict import Expect, Verdict, judge, views_of
+from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(
+        return run_task(
             self,
             task_vars,
             _conclude,
@@ -26,15 +26,15 @@ class ActionModule(ActionBase):
         )
 
 
-def _conclude(step: Step) -> dict[str, Any]:
-    answers, expect = step.registered(), Expect(step.options["expect"])
-    verdict = judge(answers, expect, force=step.variables.force, check_mode=step.check_mode)
-    step.show(verdict.text)
+def _conclude(task: Task) -> dict[str, Any]:
+    answers, expect = task.registered(), Expect(task.options["expect"])
+    verdict = judge(answers, expect, force=task.variables.force, check_mode=task.check_mode)
+    task.show(verdict.text)
     if expect is Expect.STARTED and verdict.job and verdict.job.state.active:
-        step.show(lines_to_paste(verdict.job, views_of(answers), step.variables, _first_log(verdict)))
+        task.show(lines_to_paste(verdict.job, views_of(answers), task.variables, _first_log(verdict)))
     for warning in verdict.warnings:
         Display().warning(warning)
-    write_result(step.variables, verdict.result)
+    write_result(task.variables, verdict.result)
     return {
         "job": verdict.result,
         "error": verdict.error,

@@ -8,20 +8,20 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._operations.look import Look
 from ..module_utils._operations.source import FindArchive
-from ..plugin_utils import _scratch as scratch
-from ..plugin_utils._source import archive_name
-from ..plugin_utils._step import NAME, Step, run_step
+from ..plugin_utils._ansible import scratch
+from ..plugin_utils._source.source import archive_name
+from ..plugin_utils._tasks.task import NAME, Task, run_task
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _fetch, name=NAME)
+        return run_task(self, task_vars, _fetch, name=NAME)
 
 
-def _fetch(step: Step) -> dict[str, Any]:
-    record = step.remote.perform(Look(step.target)).record
+def _fetch(task: Task) -> dict[str, Any]:
+    record = task.remote.perform(Look(task.target)).record
     if record and record.settings.source:
-        archive = step.remote.perform(FindArchive(step.target))
-        scratch.once(archive_name(record.settings.source), lambda into: step.remote.fetch(archive.path, into))
+        archive = task.remote.perform(FindArchive(task.target))
+        scratch.once(archive_name(record.settings.source), lambda into: task.remote.fetch(archive.path, into))
     return {}

@@ -10,10 +10,10 @@ from ..module_utils._job.model import Member, Refusal
 from ..module_utils._node.ssh_access import AUTHORIZED_KEYS, Access
 from ..module_utils._operations.base import Target
 from ..module_utils._operations.mpi_ssh import Collect, Grant, Revoke
-from ..plugin_utils import _convert as convert
-from ..plugin_utils import _network as network
-from ..plugin_utils._mpirun import SSH_VARIABLES, require_logins
-from ..plugin_utils._step import NAME, REGISTERED, Step, run_step
+from ..plugin_utils._engines.mpirun import SSH_VARIABLES, require_logins
+from ..plugin_utils._launch import network
+from ..plugin_utils._tasks.task import NAME, REGISTERED, Task, run_task
+from ..plugin_utils._variables import convert
 
 _LIFETIME = 12 * 3600
 
@@ -21,7 +21,7 @@ _LIFETIME = 12 * 3600
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(
+        return run_task(
             self,
             task_vars,
             _act,
@@ -31,25 +31,25 @@ class ActionModule(ActionBase):
         )
 
 
-def _act(step: Step) -> dict[str, Any]:
-    target = Target(step.job_name("mpirun"), step.host, step.state_dir)
-    if step.options["state"] == "absent":
-        return {"changed": step.remote.perform(Revoke(target, step.check_mode))}
-    given = step.variables.given({**SSH_VARIABLES, "job_network": convert.text})
-    lifetime = step.variables.get("mpi_ssh_lifetime", convert.seconds(1), _LIFETIME)
-    if step.options["state"] == "present":
-        return _grant(step, target, given.get("mpi_ssh_authorized_keys", AUTHORIZED_KEYS), lifetime)
-    ports = given.get("mpi_ssh_port", 0), step.remote.ssh_port
-    is_master = step.host == step.task_vars["ansible_play_hosts_all"][0]
-    probe = step.remote.perform(Collect(target, given.get("job_network", ""), *ports, is_master, step.check_mode))
-    step.tell(probe=probe)
+def _act(task: Task) -> dict[str, Any]:
+    target = Target(task.job_name("mpirun"), task.host, task.state_dir)
+    if task.options["state"] == "absent":
+        return {"changed": task.remote.perform(Revoke(target, task.check_mode))}
+    given = task.variables.given({**SSH_VARIABLES, "job_network": convert.text})
+    lifetime = task.variables.get("mpi_ssh_lifetime", convert.seconds(1), _LIFETIME)
+    if task.options["state"] == "present":
+        return _grant(task, target, given.get("mpi_ssh_authorized_keys", AUTHORIZED_KEYS), lifetime)
+    ports = given.get("mpi_ssh_port", 0), task.remote.ssh_port
+    is_master = task.host == task.task_vars["ansible_play_hosts_all"][0]
+    probe = task.remote.perform(Collect(target, given.get("job_network", ""), *ports, is_master, task.check_mode))
+    task.tell(probe=probe)
     return {"changed": probe.facts["changed"]}
 
 
-def _grant(step: Step, target: Target, keys_file: str, lifetime: float) -> dict[str, Any]:
-    probes = [answer.probe for answer in step.registered() if answer.probe]
+def _grant(task: Task, target: Target, keys_file: str, lifetime: float) -> dict[str, Any]:
+    probes = [answer.probe for answer in task.registered() if answer.probe]
     collected = [probe.view.host for probe in probes]
-    for host in step.task_vars["ansible_play_hosts_all"]:
+    for host in task.task_vars["ansible_play_hosts_all"]:
         if host not in collected:
             raise Refusal("its host keys were not collected", "Run the module with state=collected first.", host=host)
     members = tuple(
@@ -57,9 +57,9 @@ def _grant(step: Step, target: Target, keys_file: str, lifetime: float) -> dict[
         for probe, address in zip(probes, network.choose(probes), strict=True)
     )
     require_logins(members)
-    grant = Grant(target, members, probes[0].facts["public_key"], keys_file, lifetime, step.check_mode)
+    grant = Grant(target, members, probes[0].facts["public_key"], keys_file, lifetime, task.check_mode)
     return {
-        "changed": step.remote.perform(grant),
+        "changed": task.remote.perform(grant),
         # The workers' daemons never call the agent, but die unless they find one of the list.
         "agent": f"{Access(members[0].login.folder).client}:ssh",
         "addresses": [member.address for member in members],

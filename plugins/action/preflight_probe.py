@@ -8,15 +8,15 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
-from ..module_utils._operations.all_reduce import AwaitAllReduce, StartAllReduce
-from ..module_utils._operations.reach import Dismiss, Reach
-from ..plugin_utils._answers import unseal
+from ..module_utils._operations.preflight.all_reduce import AwaitAllReduce, StartAllReduce
+from ..module_utils._operations.preflight.reach import Dismiss, Reach
+from ..plugin_utils._launch.answers import unseal
+from ..plugin_utils._launch.settings import read_secrets
 from ..plugin_utils._preflight.layout import schedule_of
-from ..plugin_utils._preflight.model import Drill, Notes, notes_by_host
-from ..plugin_utils._preflight.wishes import Wishes, read_node_settings
-from ..plugin_utils._settings import read_secrets
-from ..plugin_utils._step import Step, run_step
-from ..plugin_utils._variables import COLLECTION
+from ..plugin_utils._preflight.model import AllReducePlan, Notes, notes_by_host
+from ..plugin_utils._preflight.options import PreflightOptions, read_node_settings
+from ..plugin_utils._tasks.task import Task, run_task
+from ..plugin_utils._variables.reader import COLLECTION
 
 _PROGRAM = COLLECTION / "roles/preflight/files/all_reduce.py"
 
@@ -24,7 +24,7 @@ _PROGRAM = COLLECTION / "roles/preflight/files/all_reduce.py"
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(
+        return run_task(
             self,
             task_vars,
             _probe,
@@ -33,50 +33,50 @@ class ActionModule(ActionBase):
         )
 
 
-def _probe(step: Step) -> dict[str, Any]:
-    answers = [replace(answer, host=step.host) for answer in map(unseal, step.options["after"]) if answer]
-    step.tell(notes=encode(_STEPS[step.options["do"]](step, notes_by_host(answers).get(step.host, Notes()))))
+def _probe(task: Task) -> dict[str, Any]:
+    answers = [replace(answer, host=task.host) for answer in map(unseal, task.options["after"]) if answer]
+    task.tell(notes=encode(_STEPS[task.options["do"]](task, notes_by_host(answers).get(task.host, Notes()))))
     return {}
 
 
-def _connect(step: Step, notes: Notes) -> Notes:
-    if not (notes.layout and any(peer.host == step.host for peer in notes.layout.peers)):
+def _connect(task: Task, notes: Notes) -> Notes:
+    if not (notes.layout and any(peer.host == task.host for peer in notes.layout.peers)):
         return Notes()
-    timeout = Wishes.read(step.variables).connect_timeout
-    return Notes(reached=step.remote.perform(Reach(step.host, notes.layout.peers, timeout)))
+    timeout = PreflightOptions.read(task.variables).connect_timeout
+    return Notes(reached=task.remote.perform(Reach(task.host, notes.layout.peers, timeout)))
 
 
-def _stop_listening(step: Step, notes: Notes) -> Notes:
-    beacon = notes.surveyed.beacon if notes.surveyed else None
-    return Notes(listened=step.remote.perform(Dismiss(beacon.process))) if beacon else Notes()
+def _stop_listening(task: Task, notes: Notes) -> Notes:
+    echo_server = notes.inspection.echo_server if notes.inspection else None
+    return Notes(listened=task.remote.perform(Dismiss(echo_server.process))) if echo_server else Notes()
 
 
-def _start_all_reduce(step: Step, notes: Notes) -> Notes:
-    if not (notes.layout and notes.layout.drill and notes.surveyed) or step.check_mode:
+def _start_all_reduce(task: Task, notes: Notes) -> Notes:
+    if not (notes.layout and notes.layout.all_reduce and notes.inspection) or task.check_mode:
         return Notes()
-    members, drill = notes.layout.members, notes.layout.drill
-    settings, source = read_node_settings(step.variables, notes.surveyed.settings.name)
+    members, all_reduce = notes.layout.members, notes.layout.all_reduce
+    settings, source = read_node_settings(task.variables, notes.inspection.settings.name)
     start = StartAllReduce(
         settings,
-        members[step.host],
+        members[task.host],
         _PROGRAM.read_text(),
-        schedule_of(step.host, members, drill),
-        read_secrets(step.variables),
+        schedule_of(task.host, members, all_reduce),
+        read_secrets(task.variables),
         # It keeps its figures until Ansible's forks come round to this host.
-        2 * _longest(drill, settings.start_timeout),
+        2 * _longest(all_reduce, settings.start_timeout),
     )
-    return Notes(running=step.remote.perform_with_source(source, start))
+    return Notes(running=task.remote.perform_with_source(source, start))
 
 
-def _await_all_reduce(step: Step, notes: Notes) -> Notes:
-    if not (notes.layout and notes.layout.drill and notes.surveyed and notes.running and notes.running.process):
+def _await_all_reduce(task: Task, notes: Notes) -> Notes:
+    if not (notes.layout and notes.layout.all_reduce and notes.inspection and notes.running and notes.running.process):
         return Notes()
-    seconds = _longest(notes.layout.drill, notes.surveyed.settings.start_timeout)
-    return Notes(timings=step.remote.perform(AwaitAllReduce(notes.running.process, notes.running.output, seconds)))
+    seconds = _longest(notes.layout.all_reduce, notes.inspection.settings.start_timeout)
+    return Notes(timings=task.remote.perform(AwaitAllReduce(notes.running.process, notes.running.output, seconds)))
 
 
-def _longest(drill: Drill, importing: float) -> float:
-    return importing + (drill.groups[-1].round + 1) * drill.round_seconds
+def _longest(all_reduce: AllReducePlan, importing: float) -> float:
+    return importing + (all_reduce.groups[-1].round + 1) * all_reduce.round_seconds
 
 
 _STEPS = {

@@ -8,42 +8,42 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._job.model import name_some
 from ..module_utils._operations.source import Archive
 from ..module_utils._operations.submit import Submit
-from ..plugin_utils import _convert as convert
-from ..plugin_utils._answers import Plan
-from ..plugin_utils._planning import name_some
-from ..plugin_utils._settings import read_secrets, read_settings, variables_read
-from ..plugin_utils._step import NAME, Step, run_step
+from ..plugin_utils._launch.answers import Plan
+from ..plugin_utils._launch.settings import read_secrets, read_settings, variables_read
+from ..plugin_utils._tasks.task import NAME, Task, run_task
+from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _submit, name=NAME, folds={"type": "bool", "default": False})
+        return run_task(self, task_vars, _submit, name=NAME, folds={"type": "bool", "default": False})
 
 
-def _submit(step: Step) -> dict[str, Any]:
-    engine, variables = "folds" if step.options["folds"] else "slurm", step.variables
-    step.tell(engine=engine)
-    name = step.job_name(engine)
+def _submit(task: Task) -> dict[str, Any]:
+    engine, variables = "folds" if task.options["folds"] else "slurm", task.variables
+    task.tell(engine=engine)
+    name = task.job_name(engine)
     for strange in variables.require_well_spelt(variables_read(engine)):
         Display().warning(f"{strange} is not a variable of muster.train, and has no effect on the job.")
     settings, source = read_settings(variables, name, engine)
     wait = variables.get("job_wait", convert.flag, default=False)
     operation = Submit(
         settings=settings,
-        host=step.host,
+        host=task.host,
         launch_id=uuid.uuid4().hex[:12],
         owner=variables.owner,
         secrets=read_secrets(variables),
         replace=variables.get("job_replace", convert.flag, default=False),
         force=variables.force,
-        check_mode=step.check_mode,
+        check_mode=task.check_mode,
         archive=Archive(),
     )
-    done = step.remote.perform_with_source(source, operation)
-    step.tell(view=done.view, plan=Plan(done.launch or done.view.record.launch, starts=bool(done.launch)))
-    if done.launch and step.check_mode:
-        step.tell(text=f"{step.host} would submit {name_some(done.names)}, with:\n\n{done.script}")
+    done = task.remote.perform_with_source(source, operation)
+    task.tell(view=done.view, plan=Plan(done.launch or done.view.record.launch, starts=bool(done.launch)))
+    if done.launch and task.check_mode:
+        task.tell(text=f"{task.host} would submit {name_some(done.names)}, with:\n\n{done.script}")
     return {"changed": bool(done.launch), "name": name, "submitted": done.names, "script": done.script, "wait": wait}

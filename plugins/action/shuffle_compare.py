@@ -11,16 +11,16 @@ from ..module_utils._job.model import Refusal, State
 from ..module_utils._job.result import merge
 from ..module_utils._operations.base import Target
 from ..module_utils._operations.compare import SaveComparison
-from ..plugin_utils._comparison import Tuning, benchmark_of, describe_comparison, row_of
-from ..plugin_utils._shuffle import Transport
-from ..plugin_utils._step import REGISTERED, Step, run_step
-from ..plugin_utils._verdict import views_of
+from ..plugin_utils._engines.shuffle import Transport
+from ..plugin_utils._output.comparison import Tuning, benchmark_of, describe_comparison, row_of
+from ..plugin_utils._output.verdict import views_of
+from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(
+        return run_task(
             self,
             task_vars,
             _compare,
@@ -32,32 +32,32 @@ class ActionModule(ActionBase):
         )
 
 
-def _compare(step: Step) -> dict[str, Any]:
-    answers, earlier = step.registered(), step.options["earlier"]
+def _compare(task: Task) -> dict[str, Any]:
+    answers, earlier = task.registered(), task.options["earlier"]
     views, plan = views_of(answers), next((answer.plan for answer in answers if answer.plan), None)
     job = merge(views)
-    if step.check_mode or not (job and plan and job.record.launch.id == plan.launch.id):
+    if task.check_mode or not (job and plan and job.record.launch.id == plan.launch.id):
         if earlier and job:
-            step.show(describe_comparison({"benchmark": benchmark_of(job), "comparison": earlier}))
+            task.show(describe_comparison({"benchmark": benchmark_of(job), "comparison": earlier}))
         return {"comparison": earlier, "succeeded": False}
 
     launch = job.record.launch
-    before, after = (_tunings(step, step.options[name], launch.hosts) for name in ("limits", "restored"))
-    row, failure = row_of(Transport(step.options["transport"]), job, views, before, after)
+    before, after = (_tunings(task, task.options[name], launch.hosts) for name in ("limits", "restored"))
+    row, failure = row_of(Transport(task.options["transport"]), job, views, before, after)
     rows = [*earlier, encode(row)]
     keys = {"benchmark": benchmark_of(job), "comparison": rows}
-    if job.state.active or step.host != launch.master.host or step.host in job.unconfirmed:
-        step.show(describe_comparison(keys))
+    if job.state.active or task.host != launch.master.host or task.host in job.unconfirmed:
+        task.show(describe_comparison(keys))
         return {"comparison": rows, "succeeded": False}
-    target = Target(job.record.settings.name, step.host, step.state_dir)
+    target = Target(job.record.settings.name, task.host, task.state_dir)
     file_name = f"comparison-{rows[0]['attempt']}.json"
     try:
-        step.tell(view=step.remote.perform(SaveComparison(target, launch.id, keys, file_name, failure)))
+        task.tell(view=task.remote.perform(SaveComparison(target, launch.id, keys, file_name, failure)))
     except Refusal as refusal:
-        step.show(describe_comparison(keys))
+        task.show(describe_comparison(keys))
         raise Refusal(f"the comparison was not saved: {refusal.cause.summary}", refusal.cause.remedy) from None
     return {"changed": True, "comparison": rows, "succeeded": row.state is State.SUCCEEDED}
 
 
-def _tunings(step: Step, name: str | None, hosts: tuple[str, ...]) -> dict[str, Tuning]:
-    return {host: Tuning.of(step.task_vars["hostvars"][host].get(name, {})) for host in hosts} if name else {}
+def _tunings(task: Task, name: str | None, hosts: tuple[str, ...]) -> dict[str, Tuning]:
+    return {host: Tuning.of(task.task_vars["hostvars"][host].get(name, {})) for host in hosts} if name else {}

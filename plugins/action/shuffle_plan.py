@@ -6,9 +6,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._settings import read_settings, variables_read
-from ..plugin_utils._shuffle import read_transports
-from ..plugin_utils._step import Step, run_step
+from ..plugin_utils._engines.shuffle import read_transports
+from ..plugin_utils._launch.settings import read_settings, variables_read
+from ..plugin_utils._tasks.task import Task, run_task
 
 _ENGINE = "shuffle_bench"
 
@@ -16,13 +16,13 @@ _ENGINE = "shuffle_bench"
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_step(self, task_vars, _plan)
+        return run_task(self, task_vars, _plan)
 
 
-def _plan(step: Step) -> dict[str, Any]:
-    step.tell(engine=_ENGINE)
-    name = step.job_name(_ENGINE)
-    step.variables.require_well_spelt(variables_read(_ENGINE))
-    settings = read_settings(step.variables, name, _ENGINE)[0]
-    transports = [transport.value for transport in read_transports(step.variables)]
+def _plan(task: Task) -> dict[str, Any]:
+    task.tell(engine=_ENGINE)
+    name = task.job_name(_ENGINE)
+    task.variables.require_well_spelt(variables_read(_ENGINE))
+    settings = read_settings(task.variables, name, _ENGINE)[0]
+    transports = [transport.value for transport in read_transports(task.variables)]
     return {"transports": transports, "binder": settings.options["binder_enabled"]}

@@ -47,9 +47,9 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.result import refused_result
-from ..plugin_utils._hosts import job_hosts
-from ..plugin_utils._result_file import write_result
-from ..plugin_utils._variables import Variables
+from ..plugin_utils._ansible.hosts import job_hosts
+from ..plugin_utils._output.result_file import write_result
+from ..plugin_utils._variables.reader import Variables
 
 
 class LookupModule(LookupBase):

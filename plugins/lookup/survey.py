@@ -57,8 +57,8 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.model import Refusal
-from ..plugin_utils._specs import entry_points
-from ..plugin_utils._survey import options_of, questions
+from ..plugin_utils._variables.awx_questions import options_of, questions
+from ..plugin_utils._variables.specs import entry_points
 
 
 class LookupModule(LookupBase):

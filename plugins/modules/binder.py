@@ -43,7 +43,7 @@ path:
 
 from ..module_utils._job.plan import BINDER_PATH
 from ..module_utils._prepare.binder import apply
-from ..module_utils._prepare.edge import STATE, run_step
+from ..module_utils._prepare.module import STATE, run_step
 
 
 def main() -> None:

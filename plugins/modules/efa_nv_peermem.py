@@ -37,7 +37,7 @@ status:
   type: str
 """
 
-from ..module_utils._prepare.edge import ESCALATE, OPTIONAL, STATE, run_step
+from ..module_utils._prepare.module import ESCALATE, OPTIONAL, STATE, run_step
 from ..module_utils._prepare.peermem import apply
 
 

@@ -39,8 +39,8 @@ user:
   type: str
 """
 
-from ..module_utils._prepare.edge import ESCALATE, OPTIONAL, STATE, run_step
 from ..module_utils._prepare.linger import apply
+from ..module_utils._prepare.module import ESCALATE, OPTIONAL, STATE, run_step
 
 
 def main() -> None:

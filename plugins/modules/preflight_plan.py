@@ -20,7 +20,7 @@ extends_documentation_fragment:
 EXAMPLES = r"""
 - name: Choose the job's network
   muster.train.preflight_plan:
-    registered: [surveyed]
+    registered: [inspection]
   run_once: true
   register: plan
 """

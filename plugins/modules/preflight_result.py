@@ -19,7 +19,7 @@ extends_documentation_fragment:
 EXAMPLES = r"""
 - name: Compare the nodes
   muster.train.preflight_result:
-    registered: [surveyed, plan, reached, listened]
+    registered: [inspection, plan, reached, listened]
   run_once: true
   register: verdict
 """

@@ -37,7 +37,7 @@ path:
   type: str
 """
 
-from ..module_utils._prepare.edge import STATE, run_step
+from ..module_utils._prepare.module import STATE, run_step
 from ..module_utils._prepare.pycache import apply
 
 

@@ -60,7 +60,7 @@ contents:
   elements: str
 """
 
-from ..module_utils._prepare.edge import STATE, run_step
+from ..module_utils._prepare.module import STATE, run_step
 from ..module_utils._prepare.python_env import apply
 
 

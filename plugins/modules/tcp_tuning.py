@@ -68,7 +68,7 @@ in_force:
   type: dict
 """
 
-from ..module_utils._prepare.edge import ESCALATE, OPTIONAL, STATE, run_step
+from ..module_utils._prepare.module import ESCALATE, OPTIONAL, STATE, run_step
 from ..module_utils._prepare.sysctls import apply
 
 

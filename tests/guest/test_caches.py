@@ -7,7 +7,7 @@ import shlex
 from tools.lab.lab import ROOT
 
 CODE = "/opt/code"
-NEEDED = "_trials/*.py _job/*.py _node/__init__.py _node/processes.py _keeper/__init__.py _keeper/masking.py"
+NEEDED = "_trials/*.py _job/*.py _node/__init__.py _node/processes.py"
 # It leaves its file in the cache, so the next trial has to read the disk only if that was dropped.
 TRIAL = "import resource; open('data', 'rb').read(); print('blocks read:', resource.getrusage(0).ru_inblock)"
 

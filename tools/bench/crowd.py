@@ -28,7 +28,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._keeper.boot import Boot
-from ansible_collections.muster.train.plugins.module_utils._keeper.follower import Follower
+from ansible_collections.muster.train.plugins.module_utils._keeper.link.follower import Follower
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import (
     Failure,
@@ -41,7 +41,7 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
 from ansible_collections.muster.train.plugins.module_utils._node.processes import is_alive, send, uptime, wait_until
 from ansible_collections.muster.train.plugins.module_utils._operations.base import NODE_CODE
 from ansible_collections.muster.train.plugins.module_utils._operations.spawn import install_code
-from ansible_collections.muster.train.plugins.plugin_utils._node_code import node_code
+from ansible_collections.muster.train.plugins.plugin_utils._launch.node_code import node_code
 
 _KEY = "the key of a simulated job"
 # A keeper is a fork, so it needs a parent that has imported what a launch has, and no more.

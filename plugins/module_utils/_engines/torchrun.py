@@ -52,7 +52,7 @@ class Torchrun(Engine):
     def _quick_start(self) -> tuple[str, ...]:
         """Only where torchrun is a plain Python script on the host. An image's torchrun runs as it is."""
         python = "" if self.plan.settings.image else self._named_python()
-        return (python, self.folder.agent) if python else ()
+        return (python, self.folder.torchrun_main) if python else ()
 
     def _rendezvous(self) -> list[str]:
         plan = self.plan

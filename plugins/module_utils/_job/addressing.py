@@ -6,11 +6,20 @@ import ipaddress
 from dataclasses import dataclass
 from typing import Sequence, Tuple
 
-from .._node.network import Address
 from .model import Refusal
 
 # Bridges inside a node have the same subnet on all nodes, and lead to none of the others.
 _LOCAL_BRIDGES = ("docker", "br-", "virbr", "veth", "cni", "flannel", "cali", "podman", "lxc", "lxd", "kube")
+
+
+@dataclass(frozen=True)
+class Address:
+    interface: str
+    ip: str
+    prefix: int
+    ssh: bool = False
+    """The controller's connection arrived here."""
+    default_route: bool = False
 
 
 @dataclass(frozen=True)

@@ -103,11 +103,11 @@ class JobFolder:
 
     @property
     def shim(self) -> str:
-        return f"{self.code}/muster_node/_keeper/shim.py"
+        return f"{self.code}/muster_node/_keeper/ranks/shim.py"
 
     @property
-    def agent(self) -> str:
-        return f"{self.code}/muster_node/_engines/agent.py"
+    def torchrun_main(self) -> str:
+        return f"{self.code}/muster_node/_engines/torchrun_main.py"
 
     @property
     def entry(self) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
+import traceback
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Dict, Optional, Tuple
+from typing import Dict, Optional, Sequence, Tuple
 
 
 class State(str, Enum):
@@ -146,3 +148,15 @@ class Outcome:
     unconfirmed: Tuple[str, ...] = ()
     """Members whose processes nobody saw end."""
     by_master: bool = True
+
+
+def refusal_for(error: OSError) -> Refusal:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal(f"{where}the disk is full ({error.strerror})", "Free some space, or move job_state_dir.")
+    remedy = "Check that path's permissions, or choose another with job_state_dir, job_log_dir or job_output_dir."
+    return Refusal(f"{where}{error.strerror or error}", remedy, detail="" if where else traceback.format_exc())
+
+
+def name_some(hosts: Sequence[str], most: int = 6) -> str:
+    return ", ".join(hosts[:most]) + (f" and {len(hosts) - most} more" if len(hosts) > most else "")

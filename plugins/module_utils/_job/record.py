@@ -140,3 +140,13 @@ class NodeView:
     history: Tuple[PastAttempt, ...] = ()
     login: Tuple[str, ...] = ()
     """The ssh command that reaches the host; the controller fills it in."""
+
+
+def require_owner(record: Record, owner: str | None) -> None:
+    """People who share an account on the nodes must not end each other's jobs by reusing a name."""
+    if owner is not None and record.launch.owner != owner:
+        raise Refusal(
+            f"the job {record.settings.name} belongs to {record.launch.owner}, not to {owner}",
+            "Choose another job_name, or set job_force=true if you mean that job.",
+            host=record.node.host,
+        )

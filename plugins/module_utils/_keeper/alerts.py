@@ -10,10 +10,10 @@ import subprocess
 from typing import Any, Mapping
 
 from .._job.folder import JobFolder
+from .._job.masking import mask
 from .._job.plan import NodePlan
-from .diagnosis import describe_exit
-from .logfile import LogFile
-from .masking import mask
+from .logs.logfile import LogFile
+from .ranks.diagnosis import describe_exit
 
 _OUTPUT_KEPT = 16 << 10
 

@@ -18,9 +18,9 @@ from .._node import processes
 from .alerts import Alerts
 from .boot import READY, Boot
 from .keeper import Keeper
+from .logs.recovery import LogRecovery
 from .loop import Loop
 from .protocol import FENCE
-from .salvage import Salvage
 
 _LEASE_END = struct.Struct("d")
 _KILL_SECONDS = 60
@@ -34,11 +34,11 @@ def guard(boot: Boot) -> None:
     processes.retitle(f"muster.train guardian {boot.settings.name}")
     processes.adopt_orphans()
     reader, writer = os.pipe()
-    salvage = Salvage()
+    recovery = LogRecovery()
     keeper = os.fork()
     if not keeper:
         os.close(reader)
-        _keep(boot, writer, salvage)
+        _keep(boot, writer, recovery)
     os.close(writer)
     if boot.listener is not None:
         os.close(boot.listener)
@@ -53,11 +53,11 @@ def guard(boot: Boot) -> None:
         processes.kill_all(
             lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
         )
-    Loop().aside(lambda: salvage.save(list(boot.secrets.values()))).wait(_LOG_SECONDS)
+    Loop().aside(lambda: recovery.save(list(boot.secrets.values()))).wait(_LOG_SECONDS)
     _alert_if_nobody_else_can(boot)
 
 
-def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
+def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
     told, guardian = 0.0, processes.identify(os.getppid())
 
     def tell(lease_end: float) -> bool:
@@ -78,7 +78,7 @@ def _keep(boot: Boot, pipe: int, salvage: Salvage) -> None:
     try:
         processes.retitle(f"muster.train keeper {boot.settings.name}")
         processes.adopt_orphans()
-        keeper = Keeper(boot, tell, salvage)
+        keeper = Keeper(boot, tell, recovery)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone
             os.write(1, READY)
         _detach(boot.folder.keeper_log)

@@ -20,15 +20,15 @@ from .._job.result import merge
 from .._node import gpus, processes
 from .._node.processes import uptime
 from .alerts import Alerts
-from .attempt import Attempt
 from .boot import Boot
-from .follower import Follower
-from .journal import Journal
-from .leader import Leader
+from .link.follower import Follower
+from .link.leader import Leader
+from .logs.recovery import LogRecovery
 from .loop import Loop
 from .outputs import Outputs
 from .protocol import BEAT, SHORT_GRACE, SLACK, Order, Phase, Report, Step, Weight
-from .salvage import Salvage
+from .ranks.attempt import Attempt
+from .record_writer import RecordWriter
 
 _GPU_SECONDS = 120
 _TIDY_SECONDS = 15
@@ -36,8 +36,8 @@ _LAST_RECORD_SECONDS = 60
 
 
 class Keeper:
-    def __init__(self, boot: Boot, tell_guardian: Callable[[float], bool], salvage: Salvage) -> None:
-        self._boot, self._tell_guardian, self._salvage = boot, tell_guardian, salvage
+    def __init__(self, boot: Boot, tell_guardian: Callable[[float], bool], recovery: LogRecovery) -> None:
+        self._boot, self._tell_guardian, self._recovery = boot, tell_guardian, recovery
         self._loop = Loop()
         self._alerts = Alerts(boot.folder, boot.secrets)
         self._alerting: list[threading.Event] = []
@@ -59,7 +59,7 @@ class Keeper:
         self._loop.on_signal(signal.SIGTERM, lambda: setattr(self, "_leaving", "the keeper was told to terminate"))
         self._begin(boot.launch.first_attempt)
         boot.folder.claim(self._record)
-        self._journal = Journal(self._loop, boot.folder)
+        self._writer = RecordWriter(self._loop, boot.folder)
 
     def run(self) -> None:
         told: Report | None = None
@@ -86,7 +86,9 @@ class Keeper:
     def _begin(self, number: int) -> None:
         boot = self._boot
         plan = plan_node(boot.settings, boot.launch, boot.site, number)
-        self._attempt = attempt = Attempt(self._loop, plan, boot.folder, boot.secrets, self._alerts.pids, self._salvage)
+        self._attempt = attempt = Attempt(
+            self._loop, plan, boot.folder, boot.secrets, self._alerts.pids, self._recovery
+        )
         self._outputs.begin_attempt(plan)
         self._done_file: bool | None = None
         is_restart = number > boot.launch.first_attempt
@@ -117,7 +119,7 @@ class Keeper:
                 summary = f"the last attempt's GPU memory was not freed in {_GPU_SECONDS} s"
                 raise Refusal(summary, "See what nvidia-smi shows there; the GPU may need a reset.")
         except Refusal as refusal:
-            attempt.witness.note(replace(refusal.cause, kind=Kind.START), Weight.PRIMARY, uptime())
+            attempt.failures.note(replace(refusal.cause, kind=Kind.START), Weight.PRIMARY, uptime())
 
     def _heed_signals(self) -> None:
         if self._asked_to_stop:
@@ -141,7 +143,7 @@ class Keeper:
             attempt=attempt.plan.attempt,
             phase=phase,
             node=attempt.node,
-            failure=attempt.witness.failure,
+            failure=attempt.failures.failure,
             examined=attempt.examined,
             suspect=attempt.suspect,
             done_file=bool(self._done_file),
@@ -158,7 +160,7 @@ class Keeper:
             attempt.halt(min(grace, SHORT_GRACE), now)
         elif now > self._link.lease_end:
             cause = Cause(Kind.LOST, "the node's lease ran out", remedy="Check the network, or raise job_lease.")
-            attempt.witness.note(cause, Weight.LATE, now)
+            attempt.failures.note(cause, Weight.LATE, now)
             attempt.halt(min(grace, SHORT_GRACE), now)
         elif order.step >= Step.HALT or self._stop or self._abort:
             attempt.halt(grace, now)
@@ -189,7 +191,7 @@ class Keeper:
         if self._link.output_shared is not None:
             self._outputs.remove_marker()
         if self._record != record:
-            self._journal.put(self._record)
+            self._writer.put(self._record)
 
     def _ended(self, outcome: Outcome | None, nodes: tuple[NodeStatus, ...]) -> Record:
         outcome = outcome or Outcome(State.LOST, by_master=False)
@@ -212,11 +214,11 @@ class Keeper:
             self._alert("restart", replace(ended, outcome=replace(ended.outcome, final=True)))
         self._history.append(PastAttempt.of(ended))
         self._begin(order.attempt)
-        self._journal.put(ended, self._record)
+        self._writer.put(ended, self._record)
 
     def _finish(self, order: Order) -> None:
         record = self._ended(order.outcome, self._link.nodes)
-        self._journal.put(record)
+        self._writer.put(record)
         self._outputs.remove_marker()
         with contextlib.suppress(OSError):  # the guardian does this too, if it is still there
             self._attempt.engine.release(self._boot.settings, self._boot.folder)
@@ -228,10 +230,10 @@ class Keeper:
         self._wait(lambda: not self._link.has_listeners, SLACK)
         self._link.close()
         self._wait(lambda: all(alert.is_set() for alert in self._alerting), timeout + 1)
-        self._wait(lambda: self._journal.written, _LAST_RECORD_SECONDS)
+        self._wait(lambda: self._writer.written, _LAST_RECORD_SECONDS)
         # With the verdict on record, what is left of the reserve can go to the job's last words.
-        while not self._salvage.all_written and self._boot.folder.draw_on_reserve():
-            self._wait(lambda: self._salvage.all_written, BEAT)
+        while not self._recovery.all_written and self._boot.folder.draw_on_reserve():
+            self._wait(lambda: self._recovery.all_written, BEAT)
 
     def _alert(self, event: str, record: Record) -> None:
         plan = self._attempt.plan

@@ -61,10 +61,10 @@ class Mirror:
     def stage(self, *, check_mode: bool = False) -> Staged:
         """Blocks until there is a whole copy, which stays until `release`. Anything less gives the source itself."""
         try:
-            folders, files = self._survey()
+            folders, files = self._scan()
             copy = f"{self._home}/{hashlib.sha256(ascii((folders, files)).encode()).hexdigest()[:12]}"
             if check_mode:
-                return self._rehearse(copy, files)
+                return self._preview(copy, files)
             storage.make_own_folder(self._root, "stage_dir")
             make_private(self._home)
             # One lock for all data sets, so that two jobs do not both count on the same free room.
@@ -85,7 +85,7 @@ class Mirror:
         if self._released.is_set():
             raise _NotStagedError("the attempt ended first")
 
-    def _survey(self) -> tuple[list[str], list[_File]]:
+    def _scan(self) -> tuple[list[str], list[_File]]:
         folders, files = [], []
         for name, status in self._walk("", ()):
             if stat.S_ISDIR(status.st_mode):
@@ -119,7 +119,7 @@ class Mirror:
     def _copies(self) -> list[str]:
         return [entry.path for entry in os.scandir(self._home) if entry.is_dir()] if os.path.isdir(self._home) else []
 
-    def _rehearse(self, copy: str, files: Sequence[_File]) -> Staged:
+    def _preview(self, copy: str, files: Sequence[_File]) -> Staged:
         copies, disk = self._copies(), self._root
         missing = [file for file in files if not any(_matches(f"{each}/{file.name}", file) for each in copies)]
         while not os.path.exists(disk):

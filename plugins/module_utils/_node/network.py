@@ -8,24 +8,14 @@ import errno
 import os
 import random
 import socket
-from dataclasses import dataclass
 from typing import Collection
 
+from .._job.addressing import Address
 from .._job.model import Refusal
 
 # Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
 _PORTS = range(20000, 30000)
 _UP_AND_RUNNING = 0x1 | 0x40
-
-
-@dataclass(frozen=True)
-class Address:
-    interface: str
-    ip: str
-    prefix: int
-    ssh: bool = False
-    """The controller's connection arrived here."""
-    default_route: bool = False
 
 
 class _Ifaddrs(ctypes.Structure):

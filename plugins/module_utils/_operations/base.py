@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import importlib
 import json
 import select
-import traceback
 import typing
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from typing import Any, Generic, Mapping, TypeVar
 
 from .._job.codec import decode, encode
 from .._job.folder import JobFolder
-from .._job.model import Refusal
+from .._job.model import Refusal, refusal_for
 
 R = TypeVar("R")
 
@@ -28,7 +26,7 @@ class Operation(ABC, Generic[R]):
         """Runs on the node. Raises Refusal for what the user can put right."""
 
     def request(self) -> dict[str, Any]:
-        module = type(self).__module__.rpartition(".")[2]
+        module = type(self).__module__.rpartition("._operations.")[2]
         return {"module": module, "class": type(self).__name__, "fields": encode(self)}
 
     def read_reply(self, data: Any) -> R:
@@ -58,14 +56,6 @@ def serve(code: Mapping[str, str], request: Mapping[str, Any]) -> str:
         return json.dumps({"cause": encode(refusal.cause)})
     except OSError as error:
         return json.dumps({"cause": encode(refusal_for(error).cause)})
-
-
-def refusal_for(error: OSError) -> Refusal:
-    where = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Refusal(f"{where}the disk is full ({error.strerror})", "Free some space, or move job_state_dir.")
-    remedy = "Check that path's permissions, or choose another with job_state_dir, job_log_dir or job_output_dir."
-    return Refusal(f"{where}{error.strerror or error}", remedy, detail="" if where else traceback.format_exc())
 
 
 def controller_left() -> bool:

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Dict, Optional, Tuple
 
 from .._engines.registry import engine_for
+from .._job.addressing import Address
 from .._job.folder import JobFolder
 from .._job.image import Image
-from .._job.model import Cause, Launch, Login, Member, Refusal
+from .._job.model import Cause, Launch, Login, Member, Refusal, refusal_for
 from .._job.plan import plan_node
 from .._job.record import NodeView
 from .._job.settings import Settings
 from .._node import gpus, network, processes, snapshot, storage
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
-from .base import Operation, refusal_for
+from .base import Operation
 from .look import view_of
 from .source import Archive
 
@@ -27,7 +28,7 @@ class Probe:
     settings: Settings
     problem: Optional[Cause] = None
     needs_source: bool = False
-    addresses: Tuple[network.Address, ...] = ()
+    addresses: Tuple[Address, ...] = ()
     network_id: str = ""
     """Equal for hosts that share a loopback interface."""
     procs: int = 1

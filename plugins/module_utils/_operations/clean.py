@@ -10,12 +10,13 @@ from typing import Optional
 
 from .._job.folder import JobFolder
 from .._job.model import Refusal
+from .._job.record import require_owner
+from .._keeper.remains import clear_remains
 from .._node import snapshot
+from .._node.records import latest
+from .._node.tail import logs_of
 from .base import Operation, Target
-from .look import latest, view_of
-from .ownership import require_owner
-from .stop import clear_remains
-from .tail import logs_of
+from .look import view_of
 
 
 @dataclass(frozen=True)

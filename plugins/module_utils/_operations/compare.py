@@ -10,8 +10,9 @@ from typing import Any, Dict, Optional
 from .._job.folder import write_durably
 from .._job.model import Cause, Outcome, Refusal, State
 from .._job.record import NodeView
+from .._node.records import is_kept, latest
 from .base import Operation, Target
-from .look import is_kept, latest, view_of
+from .look import view_of
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from .._job.folder import JobFolder
 from .._job.model import NodeStatus, State
 from .._job.record import NodeView, PastAttempt, Record
 from .._node import curve
+from .._node.tail import last_lines
 from .base import Operation, Target
 from .look import view_of
-from .tail import last_lines
 
 MOST_ATTEMPTS = 200
 MOST_ENDINGS = 10
@@ -36,7 +36,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Stint:
+class NodeRun:
     """One attempt on one node."""
 
     past: PastAttempt
@@ -54,7 +54,7 @@ class Stint:
 
 @dataclass(frozen=True)
 class Digested:
-    stints: Tuple[Stint, ...] = ()
+    runs: Tuple[NodeRun, ...] = ()
     left_out: bool = False
     """There were more attempts."""
     failed_trials: Tuple[Ending, ...] = ()
@@ -78,46 +78,46 @@ class Digest(Operation[Reply]):
         parts = {row["fold"]: replace(self.target, name=row["name"]).folder for row in keys.get("folds", ())}
         parts = parts or {"": self.target.folder}
         most = max(MOST_ATTEMPTS // len(parts), 1)
-        attempts: list[list[Stint]] = []
+        attempts: list[list[NodeRun]] = []
         for fold, folder in parts.items():
             attempts += _attempts(folder, view_of(folder, view.host, history=False) if fold else view, fold, most)
-        attempts.sort(key=lambda stints: stints[0].past.attempt)
+        attempts.sort(key=lambda runs: runs[0].past.attempt)
         left_out = any(len(folder.attempts()) > most for folder in parts.values())
         trials = [(number, trial["log"]) for number, trial in enumerate(keys.get("trials", ()), 1) if _failed(trial)]
         endings = tuple(replace(_ending(view.host, log), trial=number) for number, log in trials[:MOST_ENDINGS])
         return Reply(view, Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {}))))
 
-    def _read(self, attempts: Sequence[list[Stint]]) -> tuple[Stint, ...]:
+    def _read(self, attempts: Sequence[list[NodeRun]]) -> tuple[NodeRun, ...]:
         """The points are shared out by the logs' sizes, and the endings go to the latest failures."""
-        sizes = [_size(stints[0].node.log) for stints in attempts]
-        failures = [stints for stints in attempts if stints[0].past.cause or stints[0].past.state is State.LOST]
-        for stints, size in zip(attempts, sizes):
-            for index, stint in enumerate(stints):
-                stints[index] = self._with_points(stint, 8 + _POINTS * size // max(sum(sizes), 1))
-                if stints[index].points:
+        sizes = [_size(runs[0].node.log) for runs in attempts]
+        failures = [runs for runs in attempts if runs[0].past.cause or runs[0].past.state is State.LOST]
+        for runs, size in zip(attempts, sizes):
+            for index, run in enumerate(runs):
+                runs[index] = self._with_points(run, 8 + _POINTS * size // max(sum(sizes), 1))
+                if runs[index].points:
                     break
-        for stints in (*failures[-MOST_ENDINGS:], *attempts[-1:]):
-            cause = stints[0].past.cause
-            index = next((at for at, each in enumerate(stints) if cause and each.node.host == cause.host), 0)
-            stints[index] = _with_ending(stints[index])
-        return tuple(stint for stints in attempts for stint in stints)
+        for runs in (*failures[-MOST_ENDINGS:], *attempts[-1:]):
+            cause = runs[0].past.cause
+            index = next((at for at, each in enumerate(runs) if cause and each.node.host == cause.host), 0)
+            runs[index] = _with_ending(runs[index])
+        return tuple(run for runs in attempts for run in runs)
 
-    def _with_points(self, stint: Stint, most: int) -> Stint:
+    def _with_points(self, run: NodeRun, most: int) -> NodeRun:
         """From the lowest rank that prints any: the lines of several ranks would make one zigzag."""
-        for rank, path in (_rank_logs(stint.node) or {None: stint.node.log or ""}).items():
+        for rank, path in (_rank_logs(run.node) or {None: run.node.log or ""}).items():
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as log:
                 points = curve.trace(log, _size(path), self.pattern, most)
                 if points:
-                    return replace(stint, rank=rank, points=points)
-        return stint
+                    return replace(run, rank=rank, points=points)
+        return run
 
 
-def _attempts(folder: JobFolder, view: NodeView, fold: str, most: int) -> Iterator[list[Stint]]:
+def _attempts(folder: JobFolder, view: NodeView, fold: str, most: int) -> Iterator[list[NodeRun]]:
     for attempt in folder.attempts()[-most:]:
         with contextlib.suppress(FormatError, OSError):
             record = view.record if view.record and attempt == view.attempt else folder.load(attempt)
             alive = view.alive and attempt == view.attempt
-            yield [_stint(record, node, fold, alive=alive) for node in _nodes(record)]
+            yield [_run_of(record, node, fold, alive=alive) for node in _nodes(record)]
 
 
 def _nodes(record: Record) -> list[NodeStatus]:
@@ -129,7 +129,7 @@ def _nodes(record: Record) -> list[NodeStatus]:
     return [node for index, node in enumerate(record.nodes) if index < _MOST_NODES or node.host in kept]
 
 
-def _stint(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Stint:
+def _run_of(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> NodeRun:
     past = PastAttempt.of(record)
     if record.outcome is None and alive:
         past = replace(past, state=record.state)
@@ -139,14 +139,14 @@ def _stint(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Stint
     if record.ended_at is None:
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
-    return Stint(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen)
+    return NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen)
 
 
-def _with_ending(stint: Stint) -> Stint:
-    cause, node = stint.past.cause, stint.node
+def _with_ending(run: NodeRun) -> NodeRun:
+    cause, node = run.past.cause, run.node
     own = _rank_logs(node).get(cause.rank) if cause and cause.host == node.host else None
     path = own if _size(own) else node.log
-    return replace(stint, ending=_ending(node.host, path)) if path else stint
+    return replace(run, ending=_ending(node.host, path)) if path else run
 
 
 def _ending(host: str, path: str) -> Ending:

@@ -2,79 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Dict
 
-from .._job.codec import FormatError
 from .._job.folder import JobFolder, jobs_dir
-from .._job.model import State
-from .._job.record import NodeView, PastAttempt, Record
-from .._node import processes
+from .._job.record import NodeView
+from .._node.records import recorded_view
 from .base import Operation, Target
-
-HISTORY = 100
-
-
-def latest(folder: JobFolder) -> tuple[Record | None, str]:
-    """The newest record, or what can stand in for it, and what is wrong with it."""
-    attempts = folder.attempts()
-    if not attempts:
-        return None, ""
-    try:
-        return folder.load(attempts[-1]), ""
-    except (FormatError, OSError) as error:
-        damage = f"{folder.record_path(attempts[-1])} is damaged ({error})"
-    try:
-        claim = folder.load_claim()
-    except (FormatError, OSError):
-        return None, damage
-    node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempts[-1]))
-    return replace(claim, attempt=attempts[-1], state=State.RUNNING, node=node), damage
-
-
-def is_here(record: Record) -> bool:
-    return record.machine == processes.this_machine()
-
-
-def is_kept(record: Record) -> bool:
-    same_boot = record.machine.boot == processes.this_machine().boot
-    return same_boot and (processes.is_alive(record.keeper) or processes.is_alive(record.guardian))
 
 
 def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
-    record, damage = latest(folder)
-    alive = record is not None and is_kept(record)
-    if record and not alive and not (record.outcome and record.outcome.final):
-        record, damage = latest(folder)  # its keeper may have had a last word since
-        alive = record is not None and is_kept(record)
-    attempts = folder.attempts()
-    if record is None:
-        return NodeView(host, attempt=max(attempts, default=0), damage=damage)
-    if not record.outcome:
-        with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
-            record = replace(record, extra=json.load(file))
-    confirmed = record.outcome is not None and host not in record.outcome.unconfirmed
-    past = []
-    for attempt in attempts[-HISTORY:] if history else ():
-        with contextlib.suppress(FormatError, OSError):
-            past += [PastAttempt.of(folder.load(attempt))] if attempt < record.attempt else []
-    view = NodeView(
-        host,
-        attempt=record.attempt,
-        record=record,
-        damage=damage,
-        alive=alive,
-        strays=not alive and not confirmed and not record.scheduled and bool(processes.tagged(folder.root)),
-        stopped=os.path.exists(folder.stop_marker(record.launch.origin)),
-        history=tuple(past),
-    )
-    if record.scheduled:
+    view = recorded_view(folder, host, history=history)
+    if view.record and view.record.scheduled:
         from .._slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
-        return seen_by_slurm(view, record, folder)
+        return seen_by_slurm(view, folder)
     return view
 
 

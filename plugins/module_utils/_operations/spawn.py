@@ -10,9 +10,9 @@ import traceback
 from typing import NoReturn
 
 from .._job.folder import make_private
+from .._job.masking import mask
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot
-from .._keeper.masking import mask
 from .._node.logout import outlast_session
 from .base import NODE_CODE
 

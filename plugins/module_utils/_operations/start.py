@@ -18,14 +18,15 @@ from .._job.record import NodeView, Record
 from .._job.settings import Settings
 from .._keeper.boot import Boot
 from .._keeper.protocol import FENCE, SLACK
+from .._keeper.remains import clear_remains
 from .._node import gpus, network, processes, snapshot, storage
+from .._node.records import end, is_here, latest, record_stop
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from .base import Operation
-from .look import is_here, latest, view_of
+from .look import view_of
 from .source import Archive
 from .spawn import spawn_keeper
-from .stop import clear_remains, end, record_stop
 
 _CONNECT_SECONDS = 10
 _GPU_SECONDS = 30
@@ -144,7 +145,7 @@ class Start(Operation[NodeView]):
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Preview:
     needs_source: bool = False
     launchers: Tuple[Tuple[str, ...], ...] = ()
     command: Tuple[str, ...] = ()
@@ -153,7 +154,7 @@ class Rehearsal:
 
 
 @dataclass(frozen=True)
-class Rehearse(Operation[Rehearsal]):
+class MakePreview(Operation[Preview]):
     """What Start would run, from the same plan."""
 
     settings: Settings
@@ -163,15 +164,15 @@ class Rehearse(Operation[Rehearsal]):
     image: Optional[Image] = None
     engine_env: Dict[str, str] = field(default_factory=dict)
 
-    def perform(self) -> Rehearsal:
+    def perform(self) -> Preview:
         folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
         try:
             with self.archive.staged(folder, self.settings.source, keep=False) as source:
-                return self._rehearse(folder, source)
+                return self._preview(folder, source)
         except snapshot.SourceNeededError:
-            return Rehearsal(needs_source=True)
+            return Preview(needs_source=True)
 
-    def _rehearse(self, folder: JobFolder, source: str) -> Rehearsal:
+    def _preview(self, folder: JobFolder, source: str) -> Preview:
         def placed(text: str) -> str:
             return text.replace(source, folder.source) if source else text
 
@@ -180,7 +181,7 @@ class Rehearse(Operation[Rehearsal]):
         engine = engine_for(plan, folder)
         starters = engine.processes()
         shown = {*plan.env, *(self.image.environ if self.image else ())}  # job_setup's exports may be credentials
-        return Rehearsal(
+        return Preview(
             launchers=tuple(
                 tuple(map(placed, (*(f"{name}={value}" for name, value in starter.env.items()), *starter.argv)))
                 for starter in starters

@@ -4,57 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import signal
 from dataclasses import dataclass
 from typing import Optional
 
 from .._job.codec import encode
-from .._job.folder import JobFolder, open_private, write_durably
+from .._job.folder import write_durably
 from .._job.model import Cause
-from .._job.record import NodeView, Record
-from .._node import processes
+from .._job.record import NodeView, require_owner
+from .._keeper.remains import clear_remains
+from .._node.records import end, is_kept, latest, record_stop
 from .base import Operation, Target
-from .look import is_kept, latest, view_of
-from .ownership import require_owner
-
-_KEEPER_SECONDS = 20
-_KILL_SECONDS = 30
-
-
-def record_stop(folder: JobFolder, record: Record) -> None:
-    """An empty file, so that a full disk takes it too."""
-    marker = open_private(folder.stop_marker(record.launch.origin), os.O_WRONLY)
-    with contextlib.suppress(OSError):
-        os.fsync(marker)
-    os.close(marker)
-
-
-def end(record: Record, number: int) -> None:
-    """Signal the keeper and wait for its end. One that overstays is killed, and then its guardian clears up."""
-    if not is_kept(record):
-        return
-    processes.send([record.keeper], number, signal.SIGCONT)
-    processes.send([record.guardian], signal.SIGCONT)
-    settings = record.settings
-    patience = settings.stop_grace + _KEEPER_SECONDS + (settings.on_event_timeout if settings.on_event else 0)
-    for seconds, process in ((patience, record.keeper), (_KILL_SECONDS, record.guardian)):
-        if processes.wait_until(lambda: not is_kept(record), seconds):
-            return
-        processes.send([process], signal.SIGKILL)
-
-
-def clear_remains(folder: JobFolder) -> None:
-    """Do the guardian's work where it could not. The caller holds the folder's lock."""
-    record = latest(folder)[0]
-    if record is None or record.scheduled or is_kept(record):
-        return
-    if record.outcome and record.node.host not in record.outcome.unconfirmed:
-        return
-    from .._engines.registry import release  # noqa: PLC0415 - seldom needed, and slow to compile for every stop
-
-    processes.kill_all(lambda: processes.tagged(folder.root), _KILL_SECONDS)
-    release(record.settings, folder)
+from .look import view_of
 
 
 @dataclass(frozen=True)

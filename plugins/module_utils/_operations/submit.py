@@ -14,7 +14,7 @@ from typing import Dict, Optional, Sequence, Tuple
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, State
 from .._job.plan import NodePlan
-from .._job.record import FORMAT, NodeView, Record
+from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings
 from .._node import processes, snapshot, storage
 from .._slurm import checks, folds, lanes, manage, script
@@ -23,7 +23,6 @@ from .._slurm.login import LOGIN
 from .._slurm.submission import Submission
 from .base import NODE_CODE, Operation
 from .look import view_of
-from .ownership import require_owner
 from .source import Archive
 from .spawn import install_code
 

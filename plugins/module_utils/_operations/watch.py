@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Tuple
 
 from .._job.codec import FormatError
+from .._job.model import State
 from .._job.record import NodeView, Record
+from .._keeper.remains import clear_remains
 from .._node.processes import uptime
+from .._node.records import is_kept, latest
+from .._node.tail import last_lines
 from .base import Operation, Target, controller_left
-from .look import is_kept, latest, view_of
-from .stop import clear_remains
-from .tail import last_lines
+from .look import view_of
 
 _LINES_A_ROUND = 40
 _POLL_SECONDS = 0.05
+_ASK_SLURM_EVERY = 30
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,7 @@ class Watch(Operation[Round]):
         folder, began = self.target.folder, uptime()
         record = latest(folder)[0]
         if record and record.scheduled:
-            from .._slurm.manage import watch  # noqa: PLC0415 - only a Slurm job pays for compiling it
-
-            return watch(self)
+            return _watch_slurm(self)
         while True:
             record, waited = latest(folder)[0], uptime() - began
             over = record is None or self._is_over(record)
@@ -93,3 +94,43 @@ class Watch(Operation[Round]):
             if outcome and outcome.cause:
                 return f", after {outcome.cause.host or 'the job'}: {outcome.cause.summary}"
         return ""
+
+
+def _watch_slurm(watching: Watch) -> Round:
+    """The records are read often, and Slurm is asked seldom."""
+    from .._slurm.login import LOGIN  # noqa: PLC0415 - only a Slurm job pays for compiling it
+
+    folder, host = watching.target.folder, watching.target.host
+    began, asked_at = uptime(), watching.cursor.asked_at
+    while True:
+        waited = uptime() - began
+        LOGIN.leave_alone()
+        seen = view_of(folder, host, history=False)
+        record, last = seen.record, waited >= watching.longest or controller_left()
+        ended_for = time.time() - (record.ended_at or 0) if record and not seen.alive else float("inf")
+        if last or not asked_at or uptime() - asked_at >= min(1 + max(ended_for, 0) / 3, _ASK_SLURM_EVERY):
+            LOGIN.look_again()
+            seen, asked_at = view_of(folder, host), uptime()
+            record = seen.record
+            over = record is None or not seen.alive or (watching.until_started and record.state is State.RUNNING)
+        else:
+            over = False
+        if over or last or (record and 0 < watching.output_after <= waited and _has_news(watching, record)):
+            lines, cursor = _output(watching, record)
+            return Round(seen, over, lines, replace(cursor, asked_at=asked_at))
+        time.sleep(min(0.2 + waited / 20, 2))
+
+
+def _progress(record: Record) -> str:
+    return ", ".join(f"fold {row['fold']} {row['state']}" for row in record.extra.get("folds", ()))
+
+
+def _has_news(watching: Watch, record: Record) -> bool:
+    return _progress(record) != watching.cursor.log if "folds" in record.extra else watching.has_news(record)
+
+
+def _output(watching: Watch, record: Record | None) -> tuple[tuple[str, ...], Cursor]:
+    if record and "folds" in record.extra:
+        is_new = watching.output_after and _has_news(watching, record)
+        return (_progress(record),) if is_new else (), Cursor(_progress(record))
+    return watching.output(record)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Mapping
 
-from .step import Machine, Outcome, StepError, absolute, read, write
+from .base import Machine, Outcome, StepError, absolute, read, write
 
 
 def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:

@@ -7,7 +7,7 @@ import pwd
 import socket
 from typing import Any, Mapping
 
-from .step import Machine, Outcome, StepError, complaint, run, save, skip, write
+from .base import Machine, Outcome, StepError, complaint, run, save, skip, write
 
 
 def apply(machine: Machine, params: Mapping[str, Any]) -> Outcome:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, Mapping
 
-from .step import Machine, Outcome, StepError, complaint, load, read, run, save, skip, write
+from .base import Machine, Outcome, StepError, complaint, load, read, run, save, skip, write
 
 _EFA_MODULE = "efa_nv_peermem"
 _REMEDIES = {

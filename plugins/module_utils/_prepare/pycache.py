@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from .._job.plan import PYCACHE_DIR
-from .step import Machine, Outcome, StepError, absolute
+from .base import Machine, Outcome, StepError, absolute
 
 # Python writes NAME.pyc.NUMBER and renames it, so a killed rank can leave one behind.
 _BYTECODE = re.compile(r"\.pyc(\.\d+)?$")

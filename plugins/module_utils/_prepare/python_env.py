@@ -11,7 +11,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, Mapping
 
-from .step import Machine, Outcome, StepError, absolute, complaint, load, locked, run, save, write
+from .base import Machine, Outcome, StepError, absolute, complaint, load, locked, run, save, write
 
 _RECORD = "muster-env.json"
 

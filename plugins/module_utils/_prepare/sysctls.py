@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
-from .step import Machine, Outcome, StepError, load, read, save, skip, write
+from .base import Machine, Outcome, StepError, load, read, save, skip, write
 
 _BUFFER_LIMITS = ("net.core.rmem_max", "net.core.wmem_max")
 _LIMIT = re.compile(r"max|backlog|mem$|mem_default$")

@@ -22,7 +22,7 @@ from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._node import gpus
 from .._node.processes import TREE_VARIABLE
-from . import survey
+from . import image_lookup
 from .base import Runtime, Starter
 
 PULL_SECONDS = 2 * 3600
@@ -90,7 +90,7 @@ class Container(Runtime, ABC):
             plan = replace(plan, workdir=image.workdir or plan.workdir)
         venv, program = plan.site.venv, plan.command[0]
         likely = ["python3", "python", "bash", f"{venv}/bin/torchrun" if venv else "torchrun", plan.binder]
-        found = self._survey(plan, image, [*filter(None, likely), program, os.path.join(".", program)])
+        found = self._look_inside(plan, image, [*filter(None, likely), program, os.path.join(".", program)])
         is_made_later = os.path.normpath(plan.output_dir) == os.path.normpath(on_host(plan.workdir, plan.mounts))
         if not found.has_workdir and not is_made_later and plan.workdir != image.workdir:
             summary = f"the working directory {plan.workdir} was not found in {plan.image}"
@@ -158,10 +158,10 @@ class Container(Runtime, ABC):
         if not image.present:
             return Lookup(name, is_file=True)
         if name not in image.lookups:
-            image.lookups.update(self._survey(plan, image, [name]).lookups)
+            image.lookups.update(self._look_inside(plan, image, [name]).lookups)
         return image.lookups[name]
 
-    def _survey(self, plan: NodePlan, image: Image, names: Sequence[str]) -> survey.Survey:
+    def _look_inside(self, plan: NodePlan, image: Image, names: Sequence[str]) -> image_lookup.Found:
         """With the job's own options, so that whatever the runtime dislikes about them shows before the launch."""
         source = [Mount(plan.site.source_dir, plan.site.source_dir)] if plan.site.source_dir else []
         mounts = [
@@ -169,10 +169,10 @@ class Container(Runtime, ABC):
             for mount in _distinct([*source, *_implied_mounts(plan), *plan.mounts])
             if os.path.exists(mount.source)
         ]
-        words = survey.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
+        words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
         argv = (*self._run(plan, plan.folder, image, mounts), *(plan.installed(word) for word in words))
         done = call(argv, plan.site.environ, plan.settings.start_timeout)
-        found = survey.parse(done.stdout)
+        found = image_lookup.parse(done.stdout)
         if found is None:
             said, detail = complaint(done), done.stderr.decode(errors="replace")[-2000:].strip()
             summary = f"{self.name} cannot run {plan.image}: {said}"

@@ -14,18 +14,17 @@ from typing import Mapping
 
 from .._engines.registry import engine_for
 from .._job.addressing import Candidate
-from .._job.model import Launch, Member, Refusal
+from .._job.masking import mask
+from .._job.model import Launch, Member, Refusal, refusal_for
 from .._job.plan import Site, plan_node
 from .._job.settings import Settings
-from .._keeper.attempt import Attempt
 from .._keeper.loop import Loop
-from .._keeper.masking import mask
 from .._keeper.outputs import Outputs
 from .._keeper.protocol import BEAT, SHORT_GRACE, SLACK, Order, Phase, Report, Step
+from .._keeper.ranks.attempt import Attempt
 from .._node import network, processes, storage
 from .._node.processes import uptime
 from .._node.shell import prepare_site
-from .._operations.base import refusal_for
 from .._runtimes.registry import runtime_for
 from .submission import Submission
 from .wire import PULSE, AwakeClock, Down, Hello, Inbox, Up, pack_up, unpack_down
@@ -132,7 +131,7 @@ class Agent:
                 attempt=attempt.plan.attempt,
                 phase=attempt.phase,
                 node=attempt.node,
-                failure=attempt.witness.failure,
+                failure=attempt.failures.failure,
                 examined=attempt.examined,
                 suspect=attempt.suspect,
                 stop=self._down.halt is not None,

@@ -18,10 +18,10 @@ from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, PastAttempt, Record
 from .._job.result import merge
 from .._keeper.alerts import Alerts
-from .._keeper.journal import Journal
 from .._keeper.loop import Loop
 from .._keeper.outputs import signature
 from .._keeper.protocol import BEAT
+from .._keeper.record_writer import RecordWriter
 from .._node import processes
 from .._node.shell import prepare_site
 from . import policy
@@ -49,7 +49,7 @@ class Batch:
             self._loop.on_signal(number, partial(self._signals.add, number))
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self._allocation = Allocation(submission)
-        self._journal = Journal(self._loop, self._folder)
+        self._writer = RecordWriter(self._loop, self._folder)
         attempts = [number for number in self._folder.attempts() if number >= submission.launch.first_attempt]
         *self._earlier, self._record = (_record_of(self._folder, number) for number in attempts)
         self._plan: NodePlan | None = None
@@ -121,7 +121,7 @@ class Batch:
             keeper=None,
             extra={"slurm": slurm},
         )
-        self._journal.put(self._record)
+        self._writer.put(self._record)
         say(f"attempt {self._record.attempt} begins in job {slurm['job_id']} on {slurm['node_list']}")
         if self._settings.done_file and not os.path.exists(self._submission.done_file_note):
             with contextlib.suppress(Refusal):  # the agents meet the same problem, and report it
@@ -154,7 +154,7 @@ class Batch:
                 started_at=record.started_at or (time.time() if step.settled else None),
             )
         if self._record != record:
-            self._journal.put(self._record)
+            self._writer.put(self._record)
 
     def _judge(self, step: JobStep, fate: Fate, why: str) -> Decision:
         ended = step.outcome or Outcome(State.STOPPED)
@@ -208,9 +208,9 @@ class Batch:
 
     def _conclude(self, outcome: Outcome) -> None:
         self._record = self._record.ended(outcome, time.time())
-        self._journal.put(self._record)
+        self._writer.put(self._record)
         say(f"attempt {self._record.attempt} {outcome.state.value}. {outcome.cause or ''}".strip())
-        processes.wait_until(lambda: self._journal.written, _RECORD_SECONDS)
+        processes.wait_until(lambda: self._writer.written, _RECORD_SECONDS)
 
     def _end(self) -> None:
         self._allocation.end()

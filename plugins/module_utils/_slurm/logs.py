@@ -11,7 +11,7 @@ from typing import Iterator
 
 from .._job.folder import JobFolder, host_folder_name
 from .._job.record import NodeView, Record
-from .._operations.tail import LogFile, ReadLogs, Tail, last_lines
+from .._node.tail import LogFile, LogQuery, Tail, last_lines
 from .manage import parts_of
 from .submission import Submission
 from .view import submission_in
@@ -19,13 +19,13 @@ from .view import submission_in
 _PLACE = re.compile(r"([^/]+)/attempt-([0-9]+)/[^/]+\.(?:log|txt)$")
 
 
-def read(wanted: ReadLogs, view: NodeView, record: Record) -> Tail:
+def read(wanted: LogQuery, job: JobFolder, view: NodeView, record: Record) -> Tail:
     """Of many folds, only each one's first node is shown, unless a node or a rank is asked for."""
     lines: list[str] = []
     files: list[LogFile] = []
     latest = 0
     name = "node.log" if wanted.rank is None else f"rank-{wanted.rank}.log"
-    for folder in parts_of(wanted.target.folder, record):
+    for folder in parts_of(job, record):
         submission = submission_in(folder)
         found = [file for file in _files(submission) if _is_wanted(wanted, file, name)]
         attempt = wanted.attempt or max((file.attempt for file in found), default=folder.attempts()[-1])
@@ -60,7 +60,7 @@ def _files(submission: Submission) -> Iterator[LogFile]:
             yield LogFile(int(place.group(2)), path, job=submission.settings.name, host=place.group(1))
 
 
-def _is_wanted(wanted: ReadLogs, file: LogFile, name: str) -> bool:
+def _is_wanted(wanted: LogQuery, file: LogFile, name: str) -> bool:
     return (
         wanted.attempt in (None, file.attempt)
         and (not wanted.nodes or file.host in map(host_folder_name, wanted.nodes))

@@ -11,7 +11,7 @@ from typing import Sequence
 from .._job.model import Cause, Kind, Outcome, State
 from .._job.record import PastAttempt
 from .._job.settings import Settings
-from .._keeper.budget import Budget
+from .._keeper.coordinator.budget import Budget
 from .request import Request
 
 INTERRUPTED = "interrupted"

@@ -13,7 +13,7 @@ from typing import Callable, Sequence
 
 from .._job import addressing
 from .._job.model import Cause, Kind, Launch, Member, NodeStatus, Outcome, Refusal, State
-from .._keeper.gang import Gang
+from .._keeper.coordinator.gang import Gang
 from .._keeper.loop import Loop
 from .._keeper.protocol import Step, Weight
 from .submission import Submission

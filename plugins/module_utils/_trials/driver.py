@@ -18,8 +18,8 @@ import sys
 import time
 from dataclasses import replace
 
+from .._job.masking import Masker
 from .._job.model import State
-from .._keeper.masking import Masker
 from .._node import processes
 from . import caches, mllog
 from .score import Series, Trial

@@ -1,43 +1,43 @@
-"""From the nodes' surveys to the network that a launch would choose, and the groups of the all-reduce. Pure."""
+"""From the nodes' inspections to the network that a launch would choose, and the groups of the all-reduce. Pure."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...module_utils._job.addressing import Address
 from ...module_utils._job.model import Cause, Member, Refusal
 from ...module_utils._job.record import NodeView
-from ...module_utils._node.network import Address
-from ...module_utils._operations.all_reduce import Schedule, Seat
 from ...module_utils._operations.check import Probe
-from ...module_utils._operations.reach import Peer
-from ...module_utils._operations.survey import Surveyed
-from .. import _network as network
-from .model import Check, Drill, Group, Layout
-from .wishes import Wishes
+from ...module_utils._operations.preflight.all_reduce import Schedule, Seat
+from ...module_utils._operations.preflight.inspect_node import Inspection
+from ...module_utils._operations.preflight.reach import Peer
+from .._launch import network
+from .model import AllReducePlan, Check, Group, Layout
+from .options import PreflightOptions
 
 _MEGABYTES = {"nccl": 256, "gloo": 16}
 
 
-def lay_out(nodes: Mapping[str, Surveyed], wishes: Wishes) -> Layout:
+def lay_out(nodes: Mapping[str, Inspection], options: PreflightOptions) -> Layout:
     addresses, problems = _addresses(nodes)
     members = {
         host: Member(host, address.ip, address.interface, len(nodes[host].info.gpus) or 1)
         for host, address in addresses.items()
     }
     peers = tuple(
-        Peer(host, member.address, beacon.name, beacon.ports)
+        Peer(host, member.address, echo_server.name, echo_server.ports)
         for host, member in members.items()
-        if (beacon := nodes[host].beacon)
+        if (echo_server := nodes[host].echo_server)
     )
-    able = {peer.host: nodes[peer.host] for peer in peers if not why_left_out(nodes[peer.host], wishes)}
-    drill = _drill(able, wishes) if wishes.all_reduce and able else None
-    if drill and drill.backend == "gloo":
+    able = {peer.host: nodes[peer.host] for peer in peers if not why_left_out(nodes[peer.host], options)}
+    all_reduce = _drill(able, options) if options.all_reduce and able else None
+    if all_reduce and all_reduce.backend == "gloo":
         members = {host: replace(member, procs=1) for host, member in members.items()}
-    return Layout(members, peers, tuple(problems), drill)
+    return Layout(members, peers, tuple(problems), all_reduce)
 
 
-def why_left_out(node: Surveyed, wishes: Wishes) -> str:
+def why_left_out(node: Inspection, options: PreflightOptions) -> str:
     """Of the all-reduce, which must not take memory from another's job."""
     if node.settings.image:
         return "it cannot run in job_image"
@@ -45,7 +45,7 @@ def why_left_out(node: Surveyed, wishes: Wishes) -> str:
         return "it has no torch"
     if Check.GPUS in node.problems:
         return "its GPUs cannot be listed"
-    return "a GPU is in use" if node.info.gpu_users and Check.GPUS_IN_USE not in wishes.ignore else ""
+    return "a GPU is in use" if node.info.gpu_users and Check.GPUS_IN_USE not in options.ignore else ""
 
 
 def rounds(hosts: Sequence[str]) -> list[Group]:
@@ -63,25 +63,27 @@ def rounds(hosts: Sequence[str]) -> list[Group]:
     return sorted(groups, key=lambda group: group.round)
 
 
-def schedule_of(host: str, members: Mapping[str, Member], drill: Drill) -> Schedule:
+def schedule_of(host: str, members: Mapping[str, Member], all_reduce: AllReducePlan) -> Schedule:
     def seat(group: Group) -> Seat:
         procs = [members[each].procs for each in group.hosts]
         first_rank = sum(procs[: group.hosts.index(host)])
         return Seat(group.round, members[group.hosts[0]].address, group.port, first_rank, sum(procs))
 
-    seats = tuple(seat(group) for group in drill.groups if host in group.hosts)
-    return Schedule(drill.backend, members[host].procs, drill.megabytes, drill.round_seconds, seats)
+    seats = tuple(seat(group) for group in all_reduce.groups if host in group.hosts)
+    return Schedule(all_reduce.backend, members[host].procs, all_reduce.megabytes, all_reduce.round_seconds, seats)
 
 
-def _drill(nodes: Mapping[str, Surveyed], wishes: Wishes) -> Drill:
+def _drill(nodes: Mapping[str, Inspection], options: PreflightOptions) -> AllReducePlan:
     backend = "nccl" if all(node.info.gpus for node in nodes.values()) else "gloo"
     groups = (replace(group, port=nodes[group.hosts[0]].spare_ports[group.round]) for group in rounds(list(nodes)))
     # With few forks the last node starts well after the first.
-    lag = (wishes.turns(len(nodes)) - 1) * (1 + max(node.seconds for node in nodes.values()))
-    return Drill(backend, wishes.all_reduce_mb or _MEGABYTES[backend], wishes.all_reduce_timeout + lag, tuple(groups))
+    lag = (options.turns(len(nodes)) - 1) * (1 + max(node.seconds for node in nodes.values()))
+    return AllReducePlan(
+        backend, options.all_reduce_mb or _MEGABYTES[backend], options.all_reduce_timeout + lag, tuple(groups)
+    )
 
 
-def _addresses(nodes: Mapping[str, Surveyed]) -> tuple[dict[str, Address], list[Cause]]:
+def _addresses(nodes: Mapping[str, Inspection]) -> tuple[dict[str, Address], list[Cause]]:
     """A node that has no place on the network is left out, so that the others are still tested."""
     probes = {
         host: Probe(NodeView(host), node.settings, addresses=node.info.addresses, network_id=node.network_id)

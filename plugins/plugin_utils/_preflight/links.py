@@ -6,9 +6,9 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...module_utils._operations.reach import Miss, Peer, Reached
-from ...module_utils._operations.survey import Surveyed
-from .._planning import name_some
+from ...module_utils._job.model import name_some
+from ...module_utils._operations.preflight.inspect_node import Inspection
+from ...module_utils._operations.preflight.reach import Miss, Peer, Reached
 from .model import Check, Finding, Severity
 
 _REMEDY = "Check its firewall and routes, or choose another job_network."
@@ -35,13 +35,13 @@ def blame(peers: Sequence[Peer], reached: Mapping[str, Reached]) -> Iterator[Fin
         misses = [(caller, miss) for caller, miss in misses if host not in (caller, miss.host)]
 
 
-def taken_ports(nodes: Mapping[str, Surveyed], master: str) -> Iterator[Finding]:
-    """Only the master needs them. Where two hosts are one machine, the other's beacon may be what holds one."""
+def taken_ports(nodes: Mapping[str, Inspection], master: str) -> Iterator[Finding]:
+    """Only the master needs them. Where two hosts are one machine, the other's echo server may be what holds one."""
     node = nodes.get(master)
-    if node and node.beacon:
-        near = [each.beacon for each in nodes.values() if each.beacon and each.network_id == node.network_id]
-        for port, why in node.beacon.unavailable.items():
-            if not any(int(port) in beacon.ports for beacon in near):
+    if node and node.echo_server:
+        near = [each.echo_server for each in nodes.values() if each.echo_server and each.network_id == node.network_id]
+        for port, why in node.echo_server.unavailable.items():
+            if not any(int(port) in echo_server.ports for echo_server in near):
                 remedy = "End what holds it, or choose another job_port or job_link_port."
                 yield Finding((master,), Check.CONNECTIONS, f"port {port} cannot be used: {why.lower()}", remedy)
 

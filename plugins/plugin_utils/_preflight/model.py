@@ -8,10 +8,10 @@ from enum import StrEnum
 
 from ...module_utils._job.codec import decode
 from ...module_utils._job.model import Cause, Member
-from ...module_utils._operations.all_reduce import Running, Timings
-from ...module_utils._operations.reach import Peer, Reached
-from ...module_utils._operations.survey import Surveyed
-from .._answers import Answer
+from ...module_utils._operations.preflight.all_reduce import Running, Timings
+from ...module_utils._operations.preflight.inspect_node import Inspection
+from ...module_utils._operations.preflight.reach import Peer, Reached
+from .._launch.answers import Answer
 
 
 class Check(StrEnum):
@@ -79,7 +79,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Drill:
+class AllReducePlan:
     """The all-reduce, for all nodes."""
 
     backend: str
@@ -95,18 +95,18 @@ class Layout:
     members: dict[str, Member] = field(default_factory=dict)
     peers: tuple[Peer, ...] = ()
     problems: tuple[Cause, ...] = ()
-    drill: Drill | None = None
+    all_reduce: AllReducePlan | None = None
 
 
 @dataclass(frozen=True)
 class Notes:
     """A step fills in its own field, and a host's notes are those of all its steps."""
 
-    surveyed: Surveyed | None = None
+    inspection: Inspection | None = None
     layout: Layout | None = None
     reached: Reached | None = None
     listened: bool | None = None
-    """Whether the beacon lasted until it was dismissed."""
+    """Whether the echo server lasted until it was dismissed."""
     running: Running | None = None
     timings: Timings | None = None
 

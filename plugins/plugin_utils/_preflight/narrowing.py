@@ -6,10 +6,9 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...module_utils._job.model import Member
-from ...module_utils._operations.all_reduce import Timing, Timings
-from .._planning import name_some
-from .model import Check, Drill, Finding
+from ...module_utils._job.model import Member, name_some
+from ...module_utils._operations.preflight.all_reduce import Timing, Timings
+from .model import AllReducePlan, Check, Finding
 
 _REMEDY = "Check its GPUs, adapters and variables, or leave it out with --limit. job_env_profiles=debug says more."
 _PATH_REMEDY = "Check the network between them."
@@ -24,17 +23,17 @@ class Trial:
     errors: dict[str, str]
 
 
-def trials(drill: Drill, members: Mapping[str, Member], timings: Mapping[str, Timings]) -> list[Trial]:
+def trials(all_reduce: AllReducePlan, members: Mapping[str, Member], timings: Mapping[str, Timings]) -> list[Trial]:
     def timing(host: str, number: int) -> Timing:
         said = timings.get(host, Timings((), "it gave no answer"))
         return next((each for each in said.rounds if each.round == number), Timing(number, error=said.last_words))
 
     found = []
-    for group in drill.groups:
+    for group in all_reduce.groups:
         taken = {host: timing(host, group.round) for host in group.hosts}
         errors = {host: each.error[:300] for host, each in taken.items() if each.seconds is None}
         ranks, seconds = sum(members[host].procs for host in taken), max(each.seconds or 0 for each in taken.values())
-        bandwidth = None if errors else (drill.megabytes << 20) * 2 * (ranks - 1) / ranks / max(seconds, 1e-9)
+        bandwidth = None if errors else (all_reduce.megabytes << 20) * 2 * (ranks - 1) / ranks / max(seconds, 1e-9)
         found.append(Trial(group.hosts, ranks, bandwidth, errors))
     return found
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ...module_utils._operations.survey import GpuUser, NodeInfo, Surveyed
-from .._planning import name_some
+from ...module_utils._job.model import name_some
+from ...module_utils._operations.preflight.inspect_node import GpuUser, Inspection, NodeInfo
 from .model import Check, Finding, Severity
 
 VERSIONS = (Check.PYTHON, Check.TORCH, Check.CUDA, Check.DRIVER, Check.NCCL, Check.MPI)
@@ -37,7 +37,7 @@ def size(count: int | None, absent: str = "unlimited") -> str:
     return f"{number} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
 
 
-def cells(node: Surveyed) -> dict[Check, str]:
+def cells(node: Inspection) -> dict[Check, str]:
     """What the table shows. What could not be looked at is left out."""
     info = node.info
     active = [f"{port.kind} {port.rate}".strip() for port in info.rdma if port.active]
@@ -61,7 +61,7 @@ def cells(node: Surveyed) -> dict[Check, str]:
     return shown
 
 
-def findings(nodes: Mapping[str, Surveyed]) -> list[Finding]:
+def findings(nodes: Mapping[str, Inspection]) -> list[Finding]:
     found = [
         Finding((host,), Check(check), cause.summary, cause.remedy)
         for host, node in nodes.items()

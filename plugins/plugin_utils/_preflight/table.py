@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .._planning import name_some
-from .._text import table
+from ...module_utils._job.model import name_some
+from .._output.text import table
 from .model import Check, Finding, Severity
 
 _MOST_COLUMNS = 5

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils._job.codec import encode
-from ...module_utils._job.model import Cause, Kind, NodeStatus, State
-from .._answers import Answer
-from .._planning import name_some
-from .._verdict import Verdict
+from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
+from .._launch.answers import Answer
+from .._output.verdict import Verdict
 from . import links, narrowing, nodes
 from .layout import why_left_out
 from .model import Check, Finding, Layout, Notes, Severity, notes_by_host
+from .options import PreflightOptions
 from .table import describe
-from .wishes import Wishes
 
 ENGINE = "preflight"
 _MOST_FINDINGS = 100
@@ -29,23 +28,23 @@ class _Sheet:
     footnote: str = ""
 
 
-def judge(answers: Sequence[Answer], hosts: Sequence[str], name: str, wishes: Wishes) -> Verdict:
+def judge(answers: Sequence[Answer], hosts: Sequence[str], name: str, options: PreflightOptions) -> Verdict:
     notes = notes_by_host(answers)
     layout = next((each.layout for each in notes.values() if each.layout), Layout())
-    surveyed = {host: each.surveyed for host, each in notes.items() if each.surveyed}
-    sheet = _Sheet({host: nodes.cells(surveyed[host]) if host in surveyed else {} for host in hosts})
+    inspection = {host: each.inspection for host, each in notes.items() if each.inspection}
+    sheet = _Sheet({host: nodes.cells(inspection[host]) if host in inspection else {} for host in hosts})
     unreachable = {answer.host for answer in answers if answer.view and answer.view.unreachable}
     for host, why in {answer.host: answer.problem for answer in reversed(answers) if answer.problem}.items():
         check = Check.SSH if host in unreachable else Check.SETUP
         sheet.cells[host][check] = "unreachable" if host in unreachable else "failed"
         sheet.findings.insert(0, Finding((host,), check, why.summary, why.remedy))
-    sheet.findings += [*nodes.findings(surveyed), *links.taken_ports(surveyed, hosts[0])]
-    _add_network(sheet, layout, notes, wishes)
-    if wishes.all_reduce:
-        _add_all_reduce(sheet, layout, notes, wishes)
+    sheet.findings += [*nodes.findings(inspection), *links.taken_ports(inspection, hosts[0])]
+    _add_network(sheet, layout, notes, options)
+    if options.all_reduce:
+        _add_all_reduce(sheet, layout, notes, options)
 
     # What kept a node from being looked at can be ignored only where the node was seen after all.
-    findings = _merged([_lenient(each, wishes) if each.hosts[0] in surveyed else each for each in sheet.findings])
+    findings = _merged([_lenient(each, options) if each.hosts[0] in inspection else each for each in sheet.findings])
     problems = [finding for finding in findings if finding.severity is Severity.PROBLEM]
     cause = _cause(problems[0]) if problems else None
     failed = {host for finding in problems for host in finding.hosts}
@@ -66,7 +65,7 @@ def judge(answers: Sequence[Answer], hosts: Sequence[str], name: str, wishes: Wi
     return Verdict(result, describe(sheet.cells, findings, sheet.footnote), str(cause or ""))
 
 
-def _add_network(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], wishes: Wishes) -> None:
+def _add_network(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], options: PreflightOptions) -> None:
     sheet.findings += [
         Finding((each.host or "",), Check.NETWORK, each.summary, each.remedy) for each in layout.problems
     ]
@@ -75,7 +74,7 @@ def _add_network(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], wish
     reached = {host: each.reached for host, each in notes.items() if each.reached}
     for host, skew in (skews := links.skews(reached)).items():
         sheet.cells[host][Check.CLOCK] = f"{skew:+.3f} s" if abs(skew) >= 0.001 else "0 s"
-    sheet.findings += links.wrong_clocks(skews, wishes.max_skew)
+    sheet.findings += links.wrong_clocks(skews, options.max_skew)
 
     broken: dict[str, set[str]] = {peer.host: set() for peer in layout.peers}
     for host, each in reached.items():
@@ -92,22 +91,22 @@ def _add_network(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], wish
             sheet.findings.append(finding)
 
 
-def _add_all_reduce(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], wishes: Wishes) -> None:
+def _add_all_reduce(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], options: PreflightOptions) -> None:
     for host, each in notes.items():
-        if each.surveyed and (why := why_left_out(each.surveyed, wishes)):
+        if each.inspection and (why := why_left_out(each.inspection, options)):
             sheet.cells[host][Check.ALL_REDUCE] = "left out"
             summary = f"left out of the all-reduce, since {why}"
             sheet.findings.append(
                 Finding((host,), Check.ALL_REDUCE, summary, "Fix that, or unset preflight_all_reduce.")
             )
-    drill = layout.drill
-    if drill is None:
+    all_reduce = layout.all_reduce
+    if all_reduce is None:
         return
     if not any(each.running for each in notes.values()):
         sheet.footnote = "The all-reduce was not run."
         return
     tried = narrowing.trials(
-        drill, layout.members, {host: each.timings for host, each in notes.items() if each.timings}
+        all_reduce, layout.members, {host: each.timings for host, each in notes.items() if each.timings}
     )
     whole = tried[-1]
     for host in whole.hosts:
@@ -115,15 +114,17 @@ def _add_all_reduce(sheet: _Sheet, layout: Layout, notes: Mapping[str, Notes], w
             (trial.bandwidth or 0 for trial in tried if len(trial.hosts) == 2 and host in trial.hosts), default=0
         )
         sheet.cells[host][Check.ALL_REDUCE] = narrowing.rate(best) if best else "failed" if whole.errors else "ok"
-    sheet.findings += narrowing.narrow(tried, wishes.slow_percent)
+    sheet.findings += narrowing.narrow(tried, options.slow_percent)
     outcome = "failed" if whole.errors else narrowing.rate(whole.bandwidth) if whole.bandwidth else "ok"
-    sheet.footnote = f"All-reduce of {drill.megabytes} MiB on all {whole.ranks} ranks with {drill.backend}: {outcome}."
+    sheet.footnote = (
+        f"All-reduce of {all_reduce.megabytes} MiB on all {whole.ranks} ranks with {all_reduce.backend}: {outcome}."
+    )
     groups = [{"hosts": list(trial.hosts), "ranks": trial.ranks, "bandwidth": trial.bandwidth} for trial in tried]
-    sheet.all_reduce = {"backend": drill.backend, "megabytes": drill.megabytes, "groups": groups}
+    sheet.all_reduce = {"backend": all_reduce.backend, "megabytes": all_reduce.megabytes, "groups": groups}
 
 
-def _lenient(finding: Finding, wishes: Wishes) -> Finding:
-    return replace(finding, severity=Severity.WARNING) if finding.check in wishes.ignore else finding
+def _lenient(finding: Finding, options: PreflightOptions) -> Finding:
+    return replace(finding, severity=Severity.WARNING) if finding.check in options.ignore else finding
 
 
 def _merged(findings: Sequence[Finding]) -> list[Finding]:

@@ -14,10 +14,10 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
 from ...module_utils._operations.digest import MOST_ENDINGS, Digested
-from .._text import duration, span
-from .._variables import COLLECTION
-from . import chart, scores, setup, story, timeline
-from .privacy import Censor
+from .._output.text import duration, span
+from .._variables.reader import COLLECTION
+from . import attempts, chart, scores, setup, timeline
+from .privacy import Redactor
 
 LARGEST = 1_900_000
 _LONGEST_TEXT = 8000
@@ -28,40 +28,40 @@ _MOST_LANES = 32
 def render(
     job: Job, views: Sequence[NodeView], digests: Mapping[str, Digested], pattern: str, secrets: Iterable[str]
 ) -> bytes:
-    chapters, members = story.tell(job, digests), job.record.launch.hosts
+    summaries, members = attempts.summarise(job, digests), job.record.launch.hosts
     known = {view.host: view.record for view in views if view.record and view.record.launch.id == job.record.launch.id}
     records = [known[host] for host in members if host in known] or [job.record]
     traced = [
-        (each.traced, f"fold {each.fold}" if each.fold else each.title.lower()) for each in chapters if each.traced
+        (each.traced, f"fold {each.fold}" if each.fold else each.title.lower()) for each in summaries if each.traced
     ]
     compiled = re.compile(pattern)
     result = job.as_result()
     facts = {
         "job": job,
         "result": result,
-        "chapters": chapters,
+        "summaries": summaries,
         "left_out": any(each.left_out for each in digests.values()),
-        "failures": [chapter for chapter in chapters if chapter.failed],
-        "wall": story.wall_seconds(chapters),
-        "share": story.running_share(chapters),
+        "failures": [summary for summary in summaries if summary.failed],
+        "wall": attempts.wall_seconds(summaries),
+        "share": attempts.running_share(summaries),
         "silent": [view.host for view in views if view.unreachable and view.host in members],
         "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
         "quantity": next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value"),
-        "ranks": sorted({stint.rank for stint, _name in traced if stint.rank is not None}),
+        "ranks": sorted({run.rank for run, _name in traced if run.rank is not None}),
         "scores": scores.of(result),
         "versions": setup.versions(records),
         "commands": setup.commands(records),
         "scripts": [each.batch_script for each in digests.values() if each.batch_script],
         "failed_trials": [ending for each in digests.values() for ending in each.failed_trials],
-        "chart": chart.draw([(name, stint.points) for stint, name in traced]),
+        "chart": chart.draw([(name, run.points) for run, name in traced]),
         "variables": setup.variables(job.record.settings),
         "most_endings": MOST_ENDINGS,
         "now": time.time(),
     }
-    censor = Censor(secrets, (record.settings for record in records))
+    censor = Redactor(secrets, (record.settings for record in records))
     # Escaping makes hostile text several times longer, so the only sure measure is the page itself.
     for squeeze in (1, 2, 4, 16, 64):
-        lanes = timeline.draw(chapters, [node.host for node in job.nodes], _MOST_LANES // squeeze + 1)
+        lanes = timeline.draw(summaries, [node.host for node in job.nodes], _MOST_LANES // squeeze + 1)
         template = _environment(censor, _LONGEST_TEXT // squeeze).get_template("report.html.j2")
         page = template.render(**facts, timeline=lanes, rows=_MOST_ROWS // squeeze).encode()
         if len(page) <= LARGEST:
@@ -69,7 +69,7 @@ def render(
     return page
 
 
-def _environment(censor: Censor, longest: int) -> jinja2.Environment:
+def _environment(censor: Redactor, longest: int) -> jinja2.Environment:
     def finalize(value: Any) -> Any:
         """Every value that the template prints passes here, and is escaped afterwards."""
         if isinstance(value, Markup) or not isinstance(value, str):

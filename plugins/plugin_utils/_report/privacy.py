@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from ...module_utils._job.masking import MASK, Masker
 from ...module_utils._job.settings import Settings
-from ...module_utils._keeper.masking import MASK, Masker
-from .._text import printable
+from .._output.text import printable
 
 # The word ends the name: HF_TOKEN and --api-key hold secrets, and MAX_TOKENS and --token-budget do not.
 _NAME = r"(?<![a-z])(?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[-_]?key)"
@@ -16,7 +16,7 @@ _IN_ADDRESS = re.compile(r"(://[^\s/:@]{1,200}:)[^\s/@]{1,500}(?=@)")
 _SECRET_VARIABLE = re.compile(rf"(?i){_NAME}$")
 
 
-class Censor:
+class Redactor:
     def __init__(self, secrets: Iterable[str], settings: Iterable[Settings]) -> None:
         misplaced = {text for each in settings for name, text in each.env.items() if _SECRET_VARIABLE.search(name)}
         self._masker = Masker({*secrets, *misplaced})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._comparison import limit_in_force, size
+from .._output.comparison import limit_in_force, size
 
 Result = Mapping[str, Any]
 

@@ -6,9 +6,9 @@ import json
 import shlex
 from collections.abc import Sequence
 
+from ...module_utils._job.model import name_some
 from ...module_utils._job.record import Record
 from ...module_utils._job.settings import Settings
-from .._planning import name_some
 
 _NAMES = {"python": "Python", "torch": "torch", "cuda": "CUDA", "nccl": "NCCL", "mpi": "MPI", "driver": "Driver"}
 

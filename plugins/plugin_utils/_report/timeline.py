@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...module_utils._job.model import State
-from .._text import duration
-from .story import Chapter, wall_seconds
+from .._output.text import duration
+from .attempts import AttemptSummary, wall_seconds
 
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 _Part = tuple[float, float, str, str]
@@ -32,21 +32,21 @@ class Timeline:
     """Nodes that there is no room for."""
 
 
-def draw(chapters: Sequence[Chapter], members: Sequence[str], most_lanes: int) -> Timeline:
-    start, wall = min((each.created_at for each in chapters), default=0), max(wall_seconds(chapters), 1e-3)
-    parts: dict[str, list[tuple[Chapter, _Part]]] = {host: [] for host in members}
+def draw(summaries: Sequence[AttemptSummary], members: Sequence[str], most_lanes: int) -> Timeline:
+    start, wall = min((each.created_at for each in summaries), default=0), max(wall_seconds(summaries), 1e-3)
+    parts: dict[str, list[tuple[AttemptSummary, _Part]]] = {host: [] for host in members}
     blamed: Counter[str] = Counter()
-    for chapter in chapters:
-        culprit = chapter.cause.host if chapter.cause else None
-        blamed[f"fold {chapter.fold}" if chapter.fold else culprit or ""] += chapter.failed
-        for lane, part in _of_fold(chapter) if chapter.fold else _of_nodes(chapter, culprit):
-            parts.setdefault(lane, []).append((chapter, part))
+    for summary in summaries:
+        culprit = summary.cause.host if summary.cause else None
+        blamed[f"fold {summary.fold}" if summary.fold else culprit or ""] += summary.failed
+        for lane, part in _of_fold(summary) if summary.fold else _of_nodes(summary, culprit):
+            parts.setdefault(lane, []).append((summary, part))
 
-    def bar_of(chapter: Chapter, part: _Part) -> Bar:
+    def bar_of(summary: AttemptSummary, part: _Part) -> Bar:
         begin, end, look, words = part
         left, width = 100 * (begin - start) / wall, 100 * max(end - begin, 0) / wall
-        title = f"{chapter.title}: {words}, {duration(end - begin)}"
-        return Bar(round(left, 2), round(width, 2), chapter.attempt, look, title)
+        title = f"{summary.title}: {words}, {duration(end - begin)}"
+        return Bar(round(left, 2), round(width, 2), summary.attempt, look, title)
 
     kept = set(sorted(parts, key=lambda lane: -blamed[lane])[:most_lanes])
     lanes = {lane: [bar_of(*each) for each in own] for lane, own in parts.items() if lane in kept}
@@ -55,20 +55,20 @@ def draw(chapters: Sequence[Chapter], members: Sequence[str], most_lanes: int) -
     return Timeline(lanes, ticks, len(parts) - len(lanes))
 
 
-def _of_fold(chapter: Chapter) -> Iterator[tuple[str, _Part]]:
-    look = "failed" if chapter.state is State.LOST else chapter.state.value
-    for part in _split(chapter.created_at, chapter.started_at, chapter.ended_at, look, chapter.state.value):
-        yield f"fold {chapter.fold}", part
+def _of_fold(summary: AttemptSummary) -> Iterator[tuple[str, _Part]]:
+    look = "failed" if summary.state is State.LOST else summary.state.value
+    for part in _split(summary.created_at, summary.started_at, summary.ended_at, look, summary.state.value):
+        yield f"fold {summary.fold}", part
 
 
-def _of_nodes(chapter: Chapter, culprit: str | None) -> Iterator[tuple[str, _Part]]:
-    if culprit and culprit not in chapter.stints:
-        yield culprit, (chapter.created_at, chapter.ended_at, "failed", "at fault, and its record is missing")
-    for host, stint in chapter.stints.items():
-        state, code = stint.node.state, stint.node.exit_code
+def _of_nodes(summary: AttemptSummary, culprit: str | None) -> Iterator[tuple[str, _Part]]:
+    if culprit and culprit not in summary.runs:
+        yield culprit, (summary.created_at, summary.ended_at, "failed", "at fault, and its record is missing")
+    for host, run in summary.runs.items():
+        state, code = run.node.state, run.node.exit_code
         look = "failed" if host == culprit or state in (State.LOST, State.UNREACHABLE) else state.value
         words = state.value + ("" if code is None else f" with exit code {code}")
-        for part in _split(stint.created_at, stint.past.started_at, stint.last_seen, look, words):
+        for part in _split(run.created_at, run.past.started_at, run.last_seen, look, words):
             yield host, part
 
 

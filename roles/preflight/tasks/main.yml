@@ -3,12 +3,12 @@
 - name: Look at the nodes
   muster.train.node_info:
     listen: true
-  register: _preflight_surveyed
+  register: _preflight_inspected
   failed_when: false
 
 - name: Choose the job's network
   muster.train.preflight_plan:
-    registered: [_preflight_surveyed]
+    registered: [_preflight_inspected]
   run_once: true
   register: _preflight_plan
   failed_when: false
@@ -23,7 +23,7 @@
 - name: Stop listening
   muster.train.preflight_probe:
     do: stop_listening
-    after: ["{{ _preflight_surveyed }}"]
+    after: ["{{ _preflight_inspected }}"]
   register: _preflight_listened
   failed_when: false
 
@@ -33,21 +33,21 @@
     - name: Start the all-reduce
       muster.train.preflight_probe:
         do: start_all_reduce
-        after: ["{{ _preflight_surveyed }}", "{{ _preflight_plan }}"]
+        after: ["{{ _preflight_inspected }}", "{{ _preflight_plan }}"]
       register: _preflight_started
       failed_when: false
 
     - name: Wait for the all-reduce
       muster.train.preflight_probe:
         do: await_all_reduce
-        after: ["{{ _preflight_surveyed }}", "{{ _preflight_plan }}", "{{ _preflight_started }}"]
+        after: ["{{ _preflight_inspected }}", "{{ _preflight_plan }}", "{{ _preflight_started }}"]
       register: _preflight_timed
       failed_when: false
 
 - name: Compare the nodes
   muster.train.preflight_result:
     registered:
-      - _preflight_surveyed
+      - _preflight_inspected
       - _preflight_plan
       - _preflight_reached
       - _preflight_listened

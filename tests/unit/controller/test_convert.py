@@ -6,9 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.plugin_utils import _convert as convert
-from ansible_collections.muster.train.plugins.plugin_utils._settings import JOB, OPTIONS, read_settings, variables_read
-from ansible_collections.muster.train.plugins.plugin_utils._variables import Variables, documented_variables
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import (
+    JOB,
+    OPTIONS,
+    read_settings,
+    variables_read,
+)
+from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables, documented_variables
 
 texts = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
 anything = st.recursive(

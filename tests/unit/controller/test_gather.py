@@ -3,7 +3,7 @@
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, NodeStatus
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.plugin_utils._answers import KEY, Answer, gather, seal
+from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import KEY, Answer, gather, seal
 
 
 def test_hosts_of_one_launch_share_one_copy_of_its_members():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
     Kind,
@@ -17,10 +18,10 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, PastAttempt, Record
 from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._node.network import Address
 from ansible_collections.muster.train.plugins.module_utils._operations.check import Probe
-from ansible_collections.muster.train.plugins.plugin_utils import _healing, _network
-from ansible_collections.muster.train.plugins.plugin_utils._planning import Wishes, plan_launch
+from ansible_collections.muster.train.plugins.plugin_utils._launch import healing as _healing
+from ansible_collections.muster.train.plugins.plugin_utils._launch import network as _network
+from ansible_collections.muster.train.plugins.plugin_utils._launch.planning import Wishes, plan_launch
 
 SETTINGS = Settings("run", "torchrun", command=("train.py",))
 WISHES = Wishes("new", "ada")

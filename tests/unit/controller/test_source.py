@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._node import snapshot
-from ansible_collections.muster.train.plugins.plugin_utils import _source
+from ansible_collections.muster.train.plugins.plugin_utils._source import source as _source
 
 FILES = ["a.py", "b.log", "a b", "#c", "d/a.py", "d/b.log", "d/e/a.py", "d/e/f/b.log", "e/d", "e/a.py"]
 pieces = st.sampled_from(["a", "b.log", "d", "e", "*", "**", "?", "*.py", "[ab]*", "[!a]*", "a b", "\\#c", "f", "a**"])

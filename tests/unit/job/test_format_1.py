@@ -8,9 +8,9 @@ import pytest
 from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.record import Record
 from ansible_collections.muster.train.plugins.module_utils._job.result import merge
+from ansible_collections.muster.train.plugins.module_utils._node.tail import last_lines
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.look import Look
-from ansible_collections.muster.train.plugins.module_utils._operations.tail import last_lines
 
 STATE = Path(__file__).resolve().parents[2] / "fixtures/format-1"
 TARGETS = [Target("chaos", f"blade{number}", str(STATE)) for number in (1, 2, 3)]

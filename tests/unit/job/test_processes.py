@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._node import processes
-from ansible_collections.muster.train.plugins.module_utils._operations.look import is_kept
+from ansible_collections.muster.train.plugins.module_utils._node.records import is_kept
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._keeper.diagnosis import diagnose, diagnose_halted
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Weight
+from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.diagnosis import diagnose, diagnose_halted
 
 PEER = "RuntimeError: [../gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.3]:5121"
 

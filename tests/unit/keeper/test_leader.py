@@ -8,8 +8,8 @@ import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, NodeStatus
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._keeper.follower import Follower
-from ansible_collections.muster.train.plugins.module_utils._keeper.leader import Leader
+from ansible_collections.muster.train.plugins.module_utils._keeper.link.follower import Follower
+from ansible_collections.muster.train.plugins.module_utils._keeper.link.leader import Leader
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, Phase, Report, Step
 from ansible_collections.muster.train.plugins.module_utils._node.processes import uptime

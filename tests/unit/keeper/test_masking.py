@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.train.plugins.module_utils._keeper.masking import Masker, mask
+from ansible_collections.muster.train.plugins.module_utils._job.masking import Masker, mask
 
 secrets = st.lists(st.text("ab\n", min_size=4, max_size=8), min_size=1, max_size=3)
 

@@ -5,9 +5,9 @@ import re
 import pytest
 from ansible.parsing.dataloader import DataLoader
 
-from ansible_collections.muster.train.plugins.plugin_utils import _convert as convert
-from ansible_collections.muster.train.plugins.plugin_utils._settings import read_settings, variables_read
-from ansible_collections.muster.train.plugins.plugin_utils._variables import Variables, documented_variables
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings, variables_read
+from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables, documented_variables
 from tools.lab.lab import ROOT
 
 FILES = sorted((ROOT / "examples/jobs").glob("*.yml"))

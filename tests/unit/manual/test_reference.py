@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from ansible_collections.muster.train.plugins.plugin_utils._engines import ENGINES
-from ansible_collections.muster.train.plugins.plugin_utils._settings import variables_read
-from ansible_collections.muster.train.plugins.plugin_utils._specs import without_markup
+from ansible_collections.muster.train.plugins.plugin_utils._engines.registry import ENGINES
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import variables_read
+from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import without_markup
 from tools.lab.lab import ROOT
 from tools.reference import pages
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.plugin_utils._specs import entry_points
-from ansible_collections.muster.train.plugins.plugin_utils._survey import options_of, questions
+from ansible_collections.muster.train.plugins.plugin_utils._variables.awx_questions import options_of, questions
+from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import entry_points
 
 ENTRIES = entry_points()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.means import BYTE_UNITS, Means, last_means
 from ansible_collections.muster.train.plugins.module_utils._job.model import State
-from ansible_collections.muster.train.plugins.plugin_utils._comparison import Row, Tuning, describe_comparison
+from ansible_collections.muster.train.plugins.plugin_utils._output.comparison import Row, Tuning, describe_comparison
 
 RATES = "local throughput: 512 MiB/s | global throughput: 1.50 GiB/s"
 

@@ -8,9 +8,9 @@ from ansible_collections.muster.train.plugins.module_utils._engines.open_mpi imp
 from ansible_collections.muster.train.plugins.module_utils._job.model import Login, Member, Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
 from ansible_collections.muster.train.plugins.module_utils._operations.check import Probe
-from ansible_collections.muster.train.plugins.plugin_utils._mpirun import MPIRUN
-from ansible_collections.muster.train.plugins.plugin_utils._settings import read_settings
-from ansible_collections.muster.train.plugins.plugin_utils._variables import Variables
+from ansible_collections.muster.train.plugins.plugin_utils._engines.mpirun import MPIRUN
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 
 def settings_of(engine, **variables):

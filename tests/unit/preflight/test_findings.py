@@ -3,19 +3,23 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind
 from ansible_collections.muster.train.plugins.module_utils._job.record import ProcessId
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._node.beacon import Beacon
-from ansible_collections.muster.train.plugins.module_utils._node.network import Address
+from ansible_collections.muster.train.plugins.module_utils._node.echo import EchoServer
 from ansible_collections.muster.train.plugins.module_utils._node.rdma import Port
-from ansible_collections.muster.train.plugins.module_utils._operations.survey import GpuUser, NodeInfo, Surveyed
-from ansible_collections.muster.train.plugins.plugin_utils._answers import Answer
+from ansible_collections.muster.train.plugins.module_utils._operations.preflight.inspect_node import (
+    GpuUser,
+    Inspection,
+    NodeInfo,
+)
+from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import Answer
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.layout import lay_out
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.model import Notes
+from ansible_collections.muster.train.plugins.plugin_utils._preflight.options import PreflightOptions
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.verdict import judge
-from ansible_collections.muster.train.plugins.plugin_utils._preflight.wishes import Wishes
 
 VERSIONS = {"python": "3.11.9", "torch": "2.6.0", "cuda": "12.4", "nccl": "2.21.5", "driver": "570.86.15"}
 UP = Port("mlx5_0", "InfiniBand", "ACTIVE", "400 Gb/sec")
@@ -27,18 +31,18 @@ def cluster(count=3, odd="n1", network="", **changes):
     def node(number):
         info = replace(SOUND, addresses=(Address("eth0", f"10.0.{number // 200}.{number % 200 + 1}", 16),))
         info = replace(info, **changes) if odd in (f"n{number}", "all") else info
-        lit = Beacon(ProcessId(1, 1), "", (40001,), {})
+        lit = EchoServer(ProcessId(1, 1), "", (40001,), {})
         settings = Settings("job", "torchrun", network=network)
-        return Surveyed(settings, info, network_id=str(number), beacon=lit, spare_ports=(1, 2, 3, 4, 5))
+        return Inspection(settings, info, network_id=str(number), echo_server=lit, spare_ports=(1, 2, 3, 4, 5))
 
     return {f"n{number}": node(number) for number in range(count)}
 
 
 def judged(nodes, **wished):
-    wishes = Wishes(**wished)
-    answers = [Answer(host, notes=encode(Notes(surveyed=node))) for host, node in nodes.items()]
-    answers.append(Answer("n0", notes=encode(Notes(layout=lay_out(nodes, wishes)))))
-    return judge(answers, list(nodes), "job", wishes)
+    options = PreflightOptions(**wished)
+    answers = [Answer(host, notes=encode(Notes(inspection=node))) for host, node in nodes.items()]
+    answers.append(Answer("n0", notes=encode(Notes(layout=lay_out(nodes, options)))))
+    return judge(answers, list(nodes), "job", options)
 
 
 def found(verdict):
@@ -90,13 +94,13 @@ def test_an_ignored_check_is_a_warning():
 
 
 def test_a_node_whose_gpu_is_in_use_is_kept_out_of_the_all_reduce():
-    assert lay_out(cluster(**BUSY), Wishes(all_reduce=True)).drill.groups[-1].hosts == ("n0", "n2")
+    assert lay_out(cluster(**BUSY), PreflightOptions(all_reduce=True)).all_reduce.groups[-1].hosts == ("n0", "n2")
 
 
 def test_a_node_off_the_jobs_network_is_named_and_the_others_are_still_tested():
     nodes = cluster(network="10.0.0.0/16", addresses=(Address("eth0", "192.168.1.1", 24),))
     assert found(judged(nodes)) == {("network", "problem", "n1")}
-    assert [peer.host for peer in lay_out(nodes, Wishes()).peers] == ["n0", "n2"]
+    assert [peer.host for peer in lay_out(nodes, PreflightOptions()).peers] == ["n0", "n2"]
 
 
 def test_a_failed_setup_is_not_also_told_as_missing_software():
@@ -107,7 +111,7 @@ def test_a_failed_setup_is_not_also_told_as_missing_software():
 
 def test_a_port_that_is_taken_on_the_master_is_a_problem():
     nodes = cluster()
-    nodes["n0"] = replace(nodes["n0"], beacon=replace(nodes["n0"].beacon, unavailable={"29500": "In use"}))
+    nodes["n0"] = replace(nodes["n0"], echo_server=replace(nodes["n0"].echo_server, unavailable={"29500": "In use"}))
     assert judged(nodes).error.startswith("n0: port 29500 cannot be used: in use.")
 
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Member
-from ansible_collections.muster.train.plugins.module_utils._node.beacon import Echo
-from ansible_collections.muster.train.plugins.module_utils._operations.all_reduce import Timing, Timings
-from ansible_collections.muster.train.plugins.module_utils._operations.reach import Miss, Peer, Reached
+from ansible_collections.muster.train.plugins.module_utils._node.echo import Echo
+from ansible_collections.muster.train.plugins.module_utils._operations.preflight.all_reduce import Timing, Timings
+from ansible_collections.muster.train.plugins.module_utils._operations.preflight.reach import Miss, Peer, Reached
 from ansible_collections.muster.train.plugins.plugin_utils._preflight import layout, links, narrowing
-from ansible_collections.muster.train.plugins.plugin_utils._preflight.model import Drill
+from ansible_collections.muster.train.plugins.plugin_utils._preflight.model import AllReducePlan
 
 EPHEMERAL, FIXED = 40001, 29500
 
@@ -26,12 +26,16 @@ def one_among(draw, least=3):
 
 def drilled(hosts, seconds):
     """`seconds` gives a group's time, or None if it fails."""
-    drill = Drill("nccl", 1, 60, tuple(layout.rounds(hosts)))
+    all_reduce = AllReducePlan("nccl", 1, 60, tuple(layout.rounds(hosts)))
     timings = {
-        host: Timings(tuple(Timing(g.round, seconds(g.hosts), "boom") for g in drill.groups if host in g.hosts), "")
+        host: Timings(
+            tuple(Timing(g.round, seconds(g.hosts), "boom") for g in all_reduce.groups if host in g.hosts), ""
+        )
         for host in hosts
     }
-    return narrowing.narrow(narrowing.trials(drill, {host: Member(host, "", "", 8) for host in hosts}, timings), 50)
+    return narrowing.narrow(
+        narrowing.trials(all_reduce, {host: Member(host, "", "", 8) for host in hosts}, timings), 50
+    )
 
 
 def blamed(findings):
@@ -48,7 +52,7 @@ def test_no_node_is_in_two_groups_at_once_and_five_rounds_suffice(count):
 
 def test_ranks_follow_each_other_where_nodes_have_different_counts():
     members = {host: Member(host, f"address of {host}", "", procs) for host, procs in (("a", 2), ("b", 8), ("c", 4))}
-    seat = layout.schedule_of("c", members, Drill("nccl", 1, 60, tuple(layout.rounds(list(members))))).seats[-1]
+    seat = layout.schedule_of("c", members, AllReducePlan("nccl", 1, 60, tuple(layout.rounds(list(members))))).seats[-1]
     assert (seat.address, seat.first_rank, seat.world_size) == ("address of a", 10, 14)
 
 
@@ -79,8 +83,8 @@ def test_no_single_node_is_named_without_evidence(count, fails, expected):
 
 
 def test_a_node_whose_program_never_came_to_a_round_is_told_by_its_last_words():
-    drill, members = Drill("gloo", 1, 60, tuple(layout.rounds(["a"]))), {"a": Member("a", "", "", 1)}
-    tried = narrowing.trials(drill, members, {"a": Timings((), "ImportError: libcudnn.so.9")})
+    all_reduce, members = AllReducePlan("gloo", 1, 60, tuple(layout.rounds(["a"]))), {"a": Member("a", "", "", 1)}
+    tried = narrowing.trials(all_reduce, members, {"a": Timings((), "ImportError: libcudnn.so.9")})
     assert "libcudnn.so.9" in narrowing.narrow(tried, 50)[0].summary
 
 

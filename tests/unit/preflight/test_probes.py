@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.train.plugins.module_utils._node import beacon, detached, processes, rdma, software
+from ansible_collections.muster.train.plugins.module_utils._node import detached, echo, processes, rdma, software
 
 
 def write(root, files):
@@ -87,22 +87,22 @@ def reap(lit):
     os.waitpid(lit.process.pid, 0)
 
 
-def test_a_beacon_tells_its_clock_and_is_told_from_another(monkeypatch):
+def test_an_echo_server_tells_its_clock_and_is_told_from_another(monkeypatch):
     now = time.time
     with monkeypatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as taken:
         patch.setattr(time, "time", lambda: now() + 30)
-        lit = beacon.light([taken.getsockname()[1]], 60)
+        lit = echo.serve([taken.getsockname()[1]], 60)
     try:
         assert list(lit.unavailable.values()) == ["Address already in use"]
-        echo = beacon.call("127.0.0.1", lit.ports[0], lit.name, 10)
-        assert abs(echo.offset - 30) <= echo.doubt + 1e-3
-        assert beacon.call("127.0.0.1", lit.ports[0], "another", 10).error == "something else answered"
+        heard = echo.call("127.0.0.1", lit.ports[0], lit.name, 10)
+        assert abs(heard.offset - 30) <= heard.doubt + 1e-3
+        assert echo.call("127.0.0.1", lit.ports[0], "another", 10).error == "something else answered"
     finally:
         reap(lit)
 
 
-def test_a_beacon_that_nobody_dismisses_ends_by_itself():
-    lit = beacon.light([], 0.3)
+def test_an_echo_server_that_nobody_dismisses_ends_by_itself():
+    lit = echo.serve([], 0.3)
     assert processes.wait_until(lambda: not processes.is_alive(lit.process), 20)
     assert not detached.dismiss(lit.process)
     reap(lit)

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import binder
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, StepError
 
 
 def deploy(check=False, content="#!/bin/sh\necho one\n", state="present"):

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import linger
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, NeedsRootError, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, NeedsRootError, StepError
 
 NOBODY = pwd.getpwnam("nobody").pw_uid
 FLAG = "var/lib/systemd/linger/nobody"

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import peermem
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, NeedsRootError, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, NeedsRootError, StepError
 
 DEVICE = "sys/bus/pci/devices/0000:10:1b.0"
 

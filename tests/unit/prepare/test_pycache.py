@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import pycache
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, StepError
 
 
 def cache(check=False, path="~/cache", state="present", **machine):

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import python_env
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, StepError
 
 PYTHON = r"""
 case $1 in

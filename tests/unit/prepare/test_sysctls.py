@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import sysctls
-from ansible_collections.muster.train.plugins.module_utils._prepare.step import Machine, NeedsRootError, StepError
+from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, NeedsRootError, StepError
 
 RMEM, WMEM = "net.core.rmem_max", "net.core.wmem_max"
 BOOT_FILE = "etc/sysctl.d/zz-muster-default.conf"

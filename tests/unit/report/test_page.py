@@ -22,8 +22,8 @@ from ansible_collections.muster.train.plugins.module_utils._node.curve import LO
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.digest import Digest
 from ansible_collections.muster.train.plugins.module_utils._trials.score import Series, Trial
-from ansible_collections.muster.train.plugins.plugin_utils._report import page, story
-from ansible_collections.muster.train.plugins.plugin_utils._report.privacy import Censor
+from ansible_collections.muster.train.plugins.plugin_utils._report import attempts, page
+from ansible_collections.muster.train.plugins.plugin_utils._report.privacy import Redactor
 
 START = 1_700_000_000
 
@@ -56,9 +56,9 @@ class Cluster:
         replies = {host: Digest(Target("job", host, self._folder), LOSS).perform() for host in self.hosts}
         return [each.view for each in replies.values()], {host: each.digested for host, each in replies.items()}
 
-    def chapters(self):
+    def summaries(self):
         views, digests = self.ask()
-        return story.tell(merge(views), digests)
+        return attempts.summarise(merge(views), digests)
 
     def page(self):
         views, digests = self.ask()
@@ -79,9 +79,9 @@ def test_restarts_heals_and_launches_are_told_apart_and_the_pauses_count_against
     cluster.attempt(2, (40, 45, 65), crash())
     cluster.attempt(3, (100, 105, 155), crash(), launch=("two", "one"))
     cluster.attempt(4, (160, 170, 200), launch=("three", "three"))
-    chapters = cluster.chapters()
-    assert [chapter.began_by for chapter in chapters] == ["launch", "restart", "heal", "launch"]
-    assert story.running_share(chapters) == (30 + 20 + 50 + 30) / 200
+    summaries = cluster.summaries()
+    assert [summary.began_by for summary in summaries] == ["launch", "restart", "heal", "launch"]
+    assert attempts.running_share(summaries) == (30 + 20 + 50 + 30) / 200
 
 
 def test_a_failure_comes_first_and_shows_the_log_of_the_rank_at_fault(cluster):
@@ -95,7 +95,7 @@ def test_a_damaged_record_costs_only_its_own_bar(cluster, tmp_path):
     cluster.attempt(1, (0, 1, 2), crash())
     cluster.attempt(2, (2, 3, 4))
     (tmp_path / "jobs/job/a/attempt-1/record.json").write_text("{")
-    assert [list(chapter.stints) for chapter in cluster.chapters()] == [["b"], ["a", "b"]]
+    assert [list(summary.runs) for summary in cluster.summaries()] == [["b"], ["a", "b"]]
 
 
 def test_many_attempts_with_the_longest_escapes_stay_under_two_megabytes(cluster):
@@ -123,7 +123,7 @@ def test_many_attempts_with_the_longest_escapes_stay_under_two_megabytes(cluster
 )
 def test_what_looks_like_a_secret_is_masked_too(text, shown):
     settings = Settings("job", "torchrun", env={"WANDB_API_KEY": "in-job-env", "MAX_TOKENS": "4096"})
-    assert Censor(["given-again"], [settings])(text) == shown
+    assert Redactor(["given-again"], [settings])(text) == shown
 
 
 def test_trials_show_their_times_their_score_and_the_log_of_one_that_failed(cluster, tmp_path):

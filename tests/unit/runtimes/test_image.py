@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.image import Lookup, Mount
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._runtimes import survey
+from ansible_collections.muster.train.plugins.module_utils._runtimes import image_lookup
 from ansible_collections.muster.train.plugins.module_utils._runtimes.container import mount_option
-from ansible_collections.muster.train.plugins.plugin_utils._settings import read_settings
-from ansible_collections.muster.train.plugins.plugin_utils._variables import Variables
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 PATHS = st.text(st.characters(exclude_characters=":")).filter(str.isprintable).map("/{}".format)
 
@@ -68,15 +68,15 @@ def test_settings_that_cannot_work_are_refused(variables, said):
         read(**variables)
 
 
-def test_a_survey_finds_programs_as_a_shell_would_and_their_interpreters(tmp_path):
+def test_a_lookup_finds_programs_as_a_shell_would_and_their_interpreters(tmp_path):
     venv = tmp_path / "my venv"
     (venv / "bin").mkdir(parents=True)
     (venv / "bin/tool").write_text("#!/bin/sh\n")
     (venv / "bin/tool").chmod(0o755)
     (tmp_path / "a *.py").touch()
-    argv = survey.command(str(tmp_path), str(venv), "", ["tool", "a *.py", "./my venv/bin/tool"])
+    argv = image_lookup.command(str(tmp_path), str(venv), "", ["tool", "a *.py", "./my venv/bin/tool"])
 
-    found = survey.parse(b"a banner\n" + subprocess.check_output(argv))
+    found = image_lookup.parse(b"a banner\n" + subprocess.check_output(argv))
 
     assert (found.has_workdir, found.has_venv, found.is_conda, found.has_python) == (True, True, False, True)
     assert found.lookups["tool"] == Lookup(f"{venv}/bin/tool", is_file=False, first_line="#!/bin/sh")
@@ -86,6 +86,6 @@ def test_a_survey_finds_programs_as_a_shell_would_and_their_interpreters(tmp_pat
 
 
 @given(st.binary())
-def test_no_output_breaks_the_surveys_parser(output):
-    assert survey.parse(output) is None
-    assert (survey.parse(b"\0muster-survey\0" + output) is None) == (output.count(b"\0") < 5)
+def test_no_output_breaks_the_lookups_parser(output):
+    assert image_lookup.parse(output) is None
+    assert (image_lookup.parse(b"\0muster-lookup\0" + output) is None) == (output.count(b"\0") < 5)

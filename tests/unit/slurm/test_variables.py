@@ -9,8 +9,8 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import Ref
 from ansible_collections.muster.train.plugins.module_utils._slurm import folds
 from ansible_collections.muster.train.plugins.module_utils._slurm.agent import procs_of
 from ansible_collections.muster.train.plugins.module_utils._slurm.request import Request, parse_time
-from ansible_collections.muster.train.plugins.plugin_utils._settings import read_settings
-from ansible_collections.muster.train.plugins.plugin_utils._variables import Variables
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 
 def read(engine="slurm", **variables):

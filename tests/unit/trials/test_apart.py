@@ -9,7 +9,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
     State,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._keeper.gang import Gang
+from ansible_collections.muster.train.plugins.module_utils._keeper.coordinator.gang import Gang
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Failure, Phase, Report, Step, Weight
 
 

@@ -1,0 +1,255 @@
+"""The master's decisions, as a pure state machine: reports and the time go in, one order for all comes out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
+from ..._job.result import HEAL_REMEDY
+from ..._job.settings import Settings
+from ..protocol import SLACK, Failure, Order, Phase, Report, Step, Weight
+from .budget import Budget
+
+AWAIT_CULPRIT = 2.0
+"""A rank that lost a peer often exits sooner than that peer does."""
+AWAIT_EXAMINATION = 20.0
+
+_STALL_REMEDY = "See stall.txt beside each node's log, or raise job_stall_timeout if the job was only slow."
+
+
+@dataclass
+class _Member:
+    host: str
+    heard: float | None = None
+    report: Report | None = None
+    progress: int = 0
+    lost: bool = False
+
+
+class Gang:
+    def __init__(self, settings: Settings, launch: Launch, now: float) -> None:
+        self._settings, self._launch = settings, launch
+        self._members = {host: _Member(host) for host in launch.hosts}
+        self._budget = Budget(settings)
+        self._stop = self._ever_settled = False
+        self._abort: Cause | None = None
+        self._loss: Cause | None = None
+        self._last_join = now
+        self._begin(launch.first_attempt, None, now)
+
+    def _begin(self, attempt: int, previous: Outcome | None, not_before: float) -> None:
+        self.order = Order(attempt, Step.GATHER, previous=previous)
+        self._since = not_before
+        self._started: float | None = None
+        self._quiet_since = not_before
+        self._progressed = False
+        self._finding: Cause | None = None
+        self._failures: dict[str, Failure] = {}
+        for member in self._members.values():
+            member.report, member.progress = None, 0
+
+    def beat(self, host: str, attempt: int, progress: int, now: float) -> None:
+        member = self._members[host]
+        if member.lost:
+            return
+        if member.heard is None:
+            self._last_join = now
+        member.heard = now
+        if attempt == self.order.attempt and progress != member.progress:
+            member.progress, self._quiet_since, self._progressed = progress, now, True
+
+    def hear(self, report: Report, clock: float, now: float) -> None:
+        """`clock` is the sender's at sending: a failure's age carries over, though clocks do not agree."""
+        member = self._members[report.node.host]
+        self._stop |= report.stop
+        self._abort = self._abort or report.abort
+        if member.lost or report.attempt != self.order.attempt:
+            return
+        member.report = report
+        known, failure = self._failures.get(member.host), report.failure
+        if failure and (known is None or failure.weight > known.weight):
+            self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
+
+    def lose(self, host: str, summary: str) -> None:
+        self._members[host].lost = True
+        self._loss = self._loss or Cause(Kind.LOST, summary, host=host, remedy=HEAL_REMEDY)
+
+    @property
+    def lease_end(self) -> float:
+        """Until when ranks may run: the least of the members' leases, so that no part of a split gang outlasts it."""
+        heard = (member.heard for member in self._members.values() if member.heard is not None)
+        return (max if self._apart else min)(heard, default=math.inf) + self._settings.lease + SLACK
+
+    @property
+    def _apart(self) -> bool:
+        """The members have all begun work of their own, which another's fate does not end."""
+        return not self._settings.is_gang and self.order.settled and not self._members[self._launch.master.host].lost
+
+    @property
+    def nodes(self) -> tuple[NodeStatus, ...]:
+        nodes = []
+        for rank, member in enumerate(self._members.values()):
+            node = member.report.node if member.report else NodeStatus(member.host, rank)
+            nodes.append(replace(node, state=State.LOST) if member.lost and node.state.active else node)
+        return tuple(nodes)
+
+    @property
+    def output_shared(self) -> bool | None:
+        reports = self._reports()
+        return all(report.sees_output for report in reports) if len(reports) == len(self._members) else None
+
+    def decide(self, now: float) -> Order:
+        if self.order.step is Step.END:
+            return self.order
+        for member in self._members.values():
+            if not member.lost and self._silence(member, now) > self._settings.lease + SLACK:
+                self._loss = self._loss or self._own_isolation(now)
+                self.lose(member.host, f"the node was silent for longer than job_lease ({self._settings.lease:g} s)")
+        broken = self._loss and not self._apart
+        if broken:
+            self.order = replace(self.order, hurry=True)
+        if (self._stop or self._abort or broken) and self.order.step < Step.HALT:
+            self._enter(Step.HALT, now)
+        for step, act in (
+            (Step.GATHER, self._gather),
+            (Step.RUN, self._run),
+            (Step.EXAMINE, self._examine),
+            (Step.HALT, self._halt),
+            (Step.SWEEP, self._sweep),
+        ):
+            if self.order.step is step:
+                act(now)
+        return self.order
+
+    def _own_isolation(self, now: float) -> Cause | None:
+        """When several workers all fall silent, the fault is likelier the master's than each of theirs."""
+        master, *workers = self._members.values()
+        if len(workers) < 2 or any(self._silence(worker, now) <= SLACK for worker in workers):
+            return None
+        summary = f"the node heard from no other for longer than job_lease ({self._settings.lease:g} s)"
+        return Cause(Kind.LOST, summary, host=master.host, remedy=HEAL_REMEDY)
+
+    def _enter(self, step: Step, now: float, finding: Cause | None = None) -> None:
+        self.order, self._since, self._finding = replace(self.order, step=step), now, finding or self._finding
+
+    def _gather(self, now: float) -> None:
+        absent = [member.host for member in self._members.values() if member.heard is None]
+        if self._failures:
+            self._enter(Step.HALT, now)
+        elif absent and now - self._last_join > self._settings.start_timeout:
+            summary = f"{', '.join(absent)} did not join the master in {self._settings.start_timeout:g} s"
+            remedy = "If the launch was interrupted, launch again. Else check job_network and the firewall."
+            self._enter(Step.HALT, now, Cause(Kind.START, summary, host=absent[0], remedy=remedy))
+        elif now >= self._since and not self._behind(Phase.READY):
+            self._started = self._quiet_since = now
+            self._enter(Step.RUN, now)
+
+    def _run(self, now: float) -> None:
+        if any(self._silence(member, now) > SLACK for member in self._members.values()):
+            self._quiet_since = now  # an outage is for the lease to judge
+        first = self._first_failure()
+        if first and (self._settings.is_gang or first.cause.kind in (Kind.START, Kind.FATAL)):
+            if first.weight > Weight.COLLATERAL or now - first.at >= AWAIT_CULPRIT:
+                self._enter(Step.HALT, now)
+        elif not self.order.settled and self._behind(Phase.RUNNING):
+            if now - self._quiet_since > self._settings.start_timeout:
+                self._enter(Step.HALT, now, self._late_start())
+        else:
+            if not self.order.settled:
+                self.order, self._ever_settled, self._quiet_since = replace(self.order, settled=True), True, now
+            if all(self._members[host].lost for host in self._behind(Phase.DONE)):
+                self._enter(Step.HALT, now)
+            elif self._settings.stall_timeout:
+                self._watch_progress(now)
+
+    def _late_start(self) -> Cause:
+        late, master = self._behind(Phase.RUNNING), self._launch.master
+        return Cause(
+            Kind.START,
+            f"the ranks of {', '.join(late)} had not started after {self._settings.start_timeout:g} s",
+            host=late[0],
+            remedy=f"Check that every node reaches {master.address} port {self._launch.port}, "
+            "or raise job_start_timeout.",
+        )
+
+    def _watch_progress(self, now: float) -> None:
+        settings = self._settings
+        limit = settings.stall_timeout if self._progressed else settings.stall_startup_timeout or settings.stall_timeout
+        if now - self._quiet_since > limit:
+            summary = f"no progress for {limit:g} s" + ("" if self._progressed else " after the start")
+            self._enter(Step.EXAMINE, now, Cause(Kind.STALL, summary, remedy=_STALL_REMEDY))
+
+    def _examine(self, now: float) -> None:
+        reports = self._reports()
+        if all(report.examined for report in reports) or now - self._since > AWAIT_EXAMINATION:
+            finding, suspect = self._finding, next((report.suspect for report in reports if report.suspect), None)
+            if finding and suspect:
+                summary = f"{finding.summary}: {suspect.summary}"
+                finding = replace(suspect, summary=summary, remedy=finding.remedy)
+            self._enter(Step.HALT, now, finding)
+
+    def _halt(self, now: float) -> None:
+        if not self._awaited(Phase.DONE, now):
+            self._enter(Step.SWEEP, now)
+
+    def _sweep(self, now: float) -> None:
+        if self._awaited(Phase.CLEAR, now):
+            return
+        for report in self._reports():
+            if report.phase is Phase.STUCK:
+                self.lose(report.node.host, "a process of the job outlasts SIGKILL, as one stuck in a driver does")
+        outcome, wait = self._verdict(now)
+        if outcome.final:
+            joined = [member for member in self._members.values() if member.heard is not None]
+            doubted = [member.host for member in joined if not member.report or member.report.phase is not Phase.CLEAR]
+            self.order = replace(self.order, step=Step.END, outcome=replace(outcome, unconfirmed=tuple(doubted)))
+        else:
+            self._begin(self.order.attempt + 1, outcome, now + wait)
+
+    def _verdict(self, now: float) -> tuple[Outcome, float]:
+        first = self._first_failure()
+        cause = first.cause if first and (first.weight is Weight.FATAL or not self._finding) else self._finding
+        all_zero = cause is None and all(node.state is State.SUCCEEDED for node in self.nodes)
+        master = self._members[self._launch.master.host].report
+        if all_zero and (not self._settings.done_file or (master and master.done_file)):
+            return Outcome(State.SUCCEEDED), 0
+        imposed = self._imposed(cause)
+        if imposed:
+            return imposed, 0
+        if cause is None:
+            return self._budget.after_unfinished(self._launch.master.host), 0
+        if cause.kind is Kind.START and not self._ever_settled:
+            return Outcome(State.FAILED, cause), 0
+        return self._budget.after_failure(cause, 0 if self._started is None else self._since - self._started)
+
+    def _imposed(self, cause: Cause | None) -> Outcome | None:
+        """The endings that leave no room for another attempt, strongest first."""
+        if self._stop:
+            return Outcome(State.STOPPED)
+        if self._abort:
+            return Outcome(State.FAILED, self._abort)
+        if self._loss and not (cause and cause.kind is Kind.FATAL):
+            return Outcome(State.LOST, self._loss)
+        return None
+
+    def _first_failure(self) -> Failure | None:
+        return min(self._failures.values(), key=lambda failure: (-failure.weight, failure.at), default=None)
+
+    def _reports(self) -> list[Report]:
+        return [member.report for member in self._members.values() if member.report]
+
+    def _behind(self, phase: Phase) -> list[str]:
+        return [host for host, member in self._members.items() if not member.report or member.report.phase < phase]
+
+    def _awaited(self, phase: Phase, now: float) -> bool:
+        """A stop does not wait out a silent member's lease: it names that member as unconfirmed."""
+        behind = (self._members[host] for host in self._behind(phase))
+        return any(
+            member.heard is not None and not member.lost and not (self._stop and self._silence(member, now) > SLACK)
+            for member in behind
+        )
+
+    @staticmethod
+    def _silence(member: _Member, now: float) -> float:
+        return 0 if member.heard is None else now - member.heard

@@ -1,0 +1,118 @@
+"""A worker's end of the link. Without a master it decides one thing alone: to end."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from dataclasses import replace
+from typing import Any
+
+from ..._job.codec import decode, encode
+from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
+from ..._job.result import HEAL_REMEDY
+from ..._job.settings import Settings
+from ..._node.network import family_of
+from ..._node.processes import uptime
+from ..loop import Loop
+from ..protocol import BEAT, SLACK, Order, Phase, Report, Step
+from .channel import Channel
+from .connection import Connection
+
+_DIALS_AT_ONCE = 8
+_WENT_DOWN = "the keeper or its node went down"
+
+
+class Follower:
+    nodes: tuple[NodeStatus, ...] = ()
+    output_shared: bool | None = None
+    has_listeners = False
+
+    def __init__(self, loop: Loop, settings: Settings, launch: Launch, key: str, host: str) -> None:
+        self._loop, self._settings, self._launch, self._key, self._host = loop, settings, launch, key, host
+        self._connection: Connection | None = None
+        self._dials: list[Connection] = []
+        self._order = Order(launch.first_attempt, Step.GATHER)
+        self._sent: Report | None = None
+        self._stop = False
+        self._abort: Cause | None = None
+        self._heard = uptime()
+        self._next_beat = self._next_dial = 0.0
+        self._hung_up: float | None = None
+        self.lease_end = uptime() + max(settings.lease + SLACK, settings.start_timeout)
+
+    def exchange(self, report: Report, progress: int, now: float) -> Order:
+        self._stop, self._abort = report.stop, report.abort
+        if self._order.step is not Step.END:
+            self._keep_connected(now)
+            self._speak(report, progress, now)
+            self._judge_master(report, now)
+        return self._order
+
+    def abandon(self, summary: str) -> None:
+        """A heal may get here before we have given up a master that hung up. That loss still came first."""
+        host, summary = (self._launch.master.host, _WENT_DOWN) if self._hung_up else (self._host, summary)
+        self._end(Cause(Kind.LOST, summary, host=host, remedy=HEAL_REMEDY))
+
+    def close(self) -> None:
+        for connection in filter(None, (self._connection, *self._dials)):
+            connection.close()
+
+    def _keep_connected(self, now: float) -> None:
+        """TCP backs off for minutes in an outage, so fresh connections race the quiet one."""
+        connected = self._connection and not self._connection.closed
+        if not connected and any(each.hung_up for each in filter(None, (self._connection, *self._dials))):
+            self._hung_up = self._hung_up or now
+        if (connected and now - self._heard < 3 * BEAT) or now < self._next_dial:
+            return
+        self._next_dial = now + BEAT
+        if len(self._dials) >= _DIALS_AT_ONCE:
+            self._dials.pop(0).close()
+        address = self._launch.master.address
+        with contextlib.suppress(OSError):
+            sock = socket.socket(family_of(address))
+            sock.setblocking(False)
+            sock.connect_ex((address, self._launch.link_port))
+            self._dials.append(Connection(self._loop, sock, Channel(self._key, is_master=False), self._hear, now))
+            self._dials[-1].send({"host": self._host})
+
+    def _speak(self, report: Report, progress: int, now: float) -> None:
+        if self._connection and (report != self._sent or now >= self._next_beat):
+            news = {"report": encode(report)} if report != self._sent else {}
+            self._connection.send({"clock": now, "attempt": report.attempt, "progress": progress, **news})
+            self._sent, self._next_beat = report, now + BEAT * 0.9
+
+    def _hear(self, connection: Connection, message: dict[str, Any]) -> None:
+        if self._order.step is Step.END:
+            return
+        if connection is not self._connection:
+            self._dials.remove(connection)
+            self.close()
+            self._connection, self._dials, self._sent, self._hung_up = connection, [], None, None
+        self._heard = uptime()
+        if "lease" in message:
+            # Counted from when we sent the beat, so a late answer never lengthens the lease.
+            self.lease_end = message["clock"] + message["lease"]
+        if "order" in message:
+            self._order = decode(Order, message["order"])
+
+    def _judge_master(self, report: Report, now: float) -> None:
+        leaving = (report.stop or report.abort) and report.phase >= Phase.DONE
+        if not self._settings.is_gang and report.phase is Phase.RUNNING and self._order.step is Step.RUN:
+            self.lease_end = now + self._settings.lease  # its own work does not need the master
+            return
+        if self._hung_up and now - self._hung_up > SLACK:
+            summary = _WENT_DOWN
+        elif (leaving or now > self.lease_end) and now - self._heard > SLACK:
+            summary = f"{self._host} heard nothing from it for longer than job_lease ({self._settings.lease:g} s)"
+        else:
+            return
+        self._end(Cause(Kind.LOST, summary, host=self._launch.master.host, remedy=HEAL_REMEDY))
+
+    def _end(self, cause: Cause) -> None:
+        if self._order.step is Step.END:
+            return
+        ending = Outcome(State.FAILED, self._abort) if self._abort else Outcome(State.LOST, cause)
+        others = tuple(host for host in self._launch.hosts if host != self._host)
+        outcome = replace(Outcome(State.STOPPED) if self._stop else ending, unconfirmed=others, by_master=False)
+        self._order = replace(self._order, step=Step.END, hurry=True, outcome=outcome)
+        self.close()

@@ -1,0 +1,144 @@
+"""From the ranks' pipes to the logs, in a thread of its own: a slow disk must not hold up the keeper's decisions."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import queue
+import re
+import select
+import time
+from typing import NamedTuple, Sequence
+
+from ..._job.settings import Settings
+from ..loop import Loop
+from .logfile import LogFile
+from .recovery import LogRecovery
+from .shared_buffer import Note
+from .stream import LONGEST_LINE, Carry, Destination, Stream
+
+_PIPE_SIZE = 256 << 10
+_F_SETPIPE_SZ = 1031
+_BATCH_SECONDS = 0.02
+
+
+class _Pipe(NamedTuple):
+    fd: int
+    inode: int
+    rank: int | None
+    stream: Stream
+
+
+class Logs:
+    """Also watches what passes for signs of progress and for fatal lines."""
+
+    def __init__(
+        self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str], recovery: LogRecovery
+    ) -> None:
+        self._loop, self._secrets, self._node_path, self._recovery = loop, secrets, node_log, recovery
+        self._node_log = LogFile(node_log)
+        self._fatal_patterns = [re.compile(pattern) for pattern in settings.fatal_patterns]
+        self._progress_pattern = re.compile(settings.progress_pattern) if settings.progress_pattern else None
+        self._any_output_counts = not settings.progress_pattern and not settings.progress_file
+        self._arrivals: queue.SimpleQueue[_Pipe] = queue.SimpleQueue()
+        self._pipes: list[_Pipe] = []
+        self._carries: dict[int, Carry] = {}
+        self._alarm, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._asked = self._answered = 0
+        self._closing = False
+        self.progress = 0
+        self.fatal: tuple[int, str] | None = None
+        """The rank and the line that first matched a fatal pattern."""
+        self.closed = loop.aside(self._pump)
+
+    def add(self, fd: int, label: str, rank: int | None = None, path: str = "") -> Stream:
+        os.set_blocking(fd, False)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(fd, _F_SETPIPE_SZ, _PIPE_SIZE)
+        destination = Destination(label, path, self._node_path)
+        self._recovery.hold(fd, destination)
+        stream = Stream(destination, self._node_log, self._secrets)
+        self._arrivals.put(_Pipe(fd, os.fstat(fd).st_ino, rank, stream))
+        self._ring()
+        return stream
+
+    def catch_up(self) -> int:
+        """A ticket for `has_read`: whether all that was written up to now has been looked at."""
+        self._asked += 1
+        self._ring()
+        return self._asked
+
+    def has_read(self, ticket: int) -> bool:
+        return self._answered >= ticket
+
+    def close(self) -> None:
+        if not self._closing:
+            self._closing = True
+            os.close(self._bell)
+
+    def _ring(self) -> None:
+        if not self._closing:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._bell, b"\0")
+
+    def _pump(self) -> None:
+        self._node_log.write()
+        while True:
+            poll = select.poll()
+            for fd in (self._alarm, *(pipe.fd for pipe in self._pipes)):
+                poll.register(fd, select.POLLIN)
+            poll.poll(5000)
+            with contextlib.suppress(BlockingIOError):
+                os.read(self._alarm, 4096)
+            asked, closing = self._asked, self._closing
+            while not self._arrivals.empty():
+                self._pipes.append(self._arrivals.get())
+            most = max([self._read(pipe, closing) for pipe in list(self._pipes)], default=0)
+            self._node_log.write()
+            if asked != self._answered:
+                self._answered = asked
+                self._loop.wake()
+            if closing:
+                break
+            if 0 < most < LONGEST_LINE // 2:
+                time.sleep(_BATCH_SECONDS)  # so a chatty rank costs a write for each batch, not for each line
+        self._finish(self._node_log)
+        for fd in (self._alarm, *(pipe for pipe, _destination in self._recovery.take())):
+            os.close(fd)
+
+    def _finish(self, file: LogFile) -> None:
+        if not file.close():
+            self._recovery.retry(file.close)
+
+    def _read(self, pipe: _Pipe, closing: bool) -> int:
+        stream = pipe.stream
+        note = Note(pipe.inode, stream.file.position if stream.file else 0, self._node_log.position, self._carries)
+        try:
+            raw = self._recovery.buffer.read(pipe.fd, note)
+            ended = closing or not raw
+        except BlockingIOError:
+            raw, ended = b"", closing
+        text = stream.write(raw, ended)
+        self._carries.pop(pipe.inode, None)
+        if any(stream.carry):
+            self._carries[pipe.inode] = stream.carry
+        if text and pipe.rank is not None:
+            self._watch(pipe.rank, text)
+        if ended:
+            self._pipes.remove(pipe)
+            os.close(pipe.fd)
+            if stream.file:
+                self._finish(stream.file)
+        return len(raw)
+
+    def _watch(self, rank: int, text: bytes) -> None:
+        wanted = self._progress_pattern
+        lines = text.decode(errors="replace").splitlines() if wanted or self._fatal_patterns else []
+        if self._any_output_counts or (wanted and any(map(wanted.search, lines))):
+            self.progress += 1
+        for pattern in self._fatal_patterns:
+            line = next(filter(pattern.search, lines), None)
+            if line is not None and self.fatal is None:
+                self.fatal = (rank, line)
+                self._loop.wake()

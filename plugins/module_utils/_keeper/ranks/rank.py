@@ -1,0 +1,67 @@
+"""One rank as the keeper sees it: the other end of its shim."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import json
+import socket
+import struct
+from typing import Any, Callable
+
+from ..logs.stream import Stream
+from ..loop import Loop
+
+_SEND_SECONDS = 5
+
+
+class Rank:
+    def __init__(self, loop: Loop, sock: socket.socket, on_hello: Callable[[Rank, int], None]) -> None:
+        self._loop, self._sock, self._on_hello = loop, sock, on_hello
+        self._buffer = b""
+        self._pipe = -1
+        self.shim_pid: int = struct.unpack("3i", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        self.number = self.node_rank = -1
+        self.inherited: dict[str, str] = {}
+        self.output: Stream | None = None
+        self.released = self.started = self.gone = self.closed = False
+        self.start_error = ""
+        self.exit_code: int | None = None
+        self.told = False
+        """It ended after a signal of ours."""
+        self.outside_signal = 0
+        loop.watch(sock, self._read)
+
+    def send(self, **message: Any) -> None:
+        with contextlib.suppress(OSError):
+            self._sock.settimeout(_SEND_SECONDS)
+            self._sock.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+
+    def close(self) -> None:
+        self.closed = self.gone = True
+        self._loop.close(self._sock)
+
+    def _read(self) -> None:
+        try:
+            data, extras, _flags, _address = self._sock.recvmsg(1 << 16, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+        except OSError:
+            data, extras = b"", []
+        for _level, _kind, payload in extras:
+            self._pipe = array.array("i", payload[:4])[0]
+        *lines, self._buffer = (self._buffer + data).split(b"\n")
+        for line in lines:
+            self._take(json.loads(line))
+        if not data:
+            self.close()
+
+    def _take(self, message: dict[str, Any]) -> None:
+        if "environ" in message:
+            self.inherited = message["environ"]
+            self._on_hello(self, self._pipe)
+        elif "started" in message:
+            self.start_error = message["error"]
+            self.started = not self.start_error
+        elif "exit" in message:
+            self.exit_code, self.told, self.outside_signal = message["exit"], message["told"], message["outside_signal"]
+        else:
+            self.gone = True

@@ -1,0 +1,183 @@
+"""Stands in for a rank under its launcher, and runs what the keeper says as its child.
+
+It stays until the keeper lets it go, so the launcher never sees a rank end and never tears down the others by its own
+rules. If the keeper vanishes, it kills the rank. It starts once for each rank, so it imports little.
+"""
+
+# A program of its own, which has no AnsibleModule to print or exit through.
+# pylint: disable=ansible-bad-function
+
+from __future__ import annotations
+
+import array
+import contextlib
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
+_ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
+_CODE = os.path.abspath(__file__).rpartition("/muster_node/")[0]
+
+
+class Shim:
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._sock = socket.socket(socket.AF_UNIX)
+        self._buffer = b""
+        self._child = self._outside_signal = 0
+        self._code: int | None = None
+        self._group = self._told = self._gone = self._released = False
+
+    def run(self) -> int:
+        output = self._introduce()
+        alarm, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_arguments: None)
+        while True:
+            watches_group = self._code is not None and not self._gone
+            ready = select.select([self._sock.fileno(), alarm], [], [], 0.05 if watches_group else None)[0]
+            if alarm in ready:
+                os.read(alarm, 4096)
+            if not self._reap() and self._released:
+                return 0
+            for message in self._receive() if self._sock.fileno() in ready else ():
+                self._obey(message, output)
+                os.write(bell, b"\0")
+
+    def _introduce(self) -> int:
+        # By way of the open folder, since a socket's path has about a hundred bytes at most.
+        folder = os.open(os.path.dirname(_CODE), os.O_PATH)
+        self._sock.connect(f"/proc/self/fd/{folder}/ranks.sock")
+        os.close(folder)
+        with open("/proc/self/environ", "rb") as file:  # as given, before Python added its locale
+            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+        reader, writer = os.pipe()
+        self._sock.sendmsg([b" "], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [reader]))])
+        os.close(reader)
+        self._say(environ={name: value for name, _sign, value in entries})
+        return writer
+
+    def _say(self, **message: object) -> None:
+        self._sock.sendall(json.dumps(message).encode() + b"\n")
+
+    def _receive(self) -> list[Any]:
+        data = self._sock.recv(1 << 16)
+        if not data:
+            raise ConnectionResetError
+        *lines, self._buffer = (self._buffer + data).split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def _obey(self, message: Any, output: int) -> None:
+        if "argv" in message:
+            self._start(message, output)
+        elif "signal" in message:
+            self._told = True
+            self._signal(message["signal"])
+        else:
+            self._released = True
+            if self._reap():
+                self._signal_descendants(signal.SIGTERM, signal.SIGCONT)
+
+    def _start(self, order: Any, output: int) -> None:
+        self._group = order["group"]
+        failed, failure = os.pipe()
+        self._child = os.fork()
+        if not self._child:
+            try:
+                self._become(order, output)
+            except (OSError, ValueError) as error:
+                os.write(failure, os.fsencode(f"{order['argv'][0]}: {error}"))
+            finally:
+                os._exit(127)
+        os.close(failure)
+        os.close(output)
+        for number in _FORWARDED:
+            signal.signal(number, self._forward)
+        self._say(started=True, error=os.fsdecode(os.read(failed, 4096)))
+        os.close(failed)
+
+    def _become(self, order: Any, output: int) -> None:
+        os.setpgid(0, 0)
+        self._libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        # Under Yama, as on Ubuntu, only an ancestor may read a process, and the keeper's py-spy is none.
+        keeper = array.array("i", self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        self._libc.prctl(_PR_SET_PTRACER, keeper, 0, 0, 0)
+        for number in (*_FORWARDED, signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.chdir(order["workdir"])
+        for which, soft, hard in order["limits"]:
+            resource.setrlimit(which, (soft, hard))
+        os.execvpe(order["argv"][0], order["argv"], order["environ"])
+
+    def _forward(self, number: int, _frame: object) -> None:
+        if number in _ENDING:
+            self._outside_signal = number
+        self._signal(number)
+
+    def _signal(self, number: int) -> None:
+        if self._child and not self._gone:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                (os.killpg if self._group else os.kill)(self._child, number)
+                os.killpg(self._child, signal.SIGCONT)
+
+    def _reap(self) -> bool:
+        """Whether any child is left."""
+        left = False
+        with contextlib.suppress(ChildProcessError):
+            while not left:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                left = not pid
+                if pid and pid == self._child:
+                    self._code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                    self._say(exit=self._code, told=self._told, outside_signal=self._outside_signal)
+        if self._code is not None and not self._gone and not (self._told and self._group and self._group_lives()):
+            self._gone = True
+            self._say(gone=True)
+        return left
+
+    def _group_lives(self) -> bool:
+        """A wrapper script dies of a signal at once, while the program under it still writes its checkpoint."""
+        try:
+            os.killpg(self._child, 0)
+        except OSError:
+            return False
+        return True
+
+    def kill_all(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._signal_descendants(signal.SIGKILL)
+
+    @staticmethod
+    def _signal_descendants(*numbers: int) -> None:
+        sys.path.insert(0, _CODE)
+        processes = __import__("muster_node._node.processes", fromlist=["send"])
+        processes.send([process.id for process in processes.descendants(os.getpid())], *numbers)
+
+
+def main() -> int:
+    shim = Shim()
+    try:
+        return shim.run()
+    except OSError as error:
+        shim.kill_all()
+        print(f"muster: no keeper answers for this rank: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

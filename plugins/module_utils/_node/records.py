@@ -1,0 +1,97 @@
+"""A job on this node: its records, whether its keeper is there, and how that keeper is ended."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+from dataclasses import replace
+
+from .._job.codec import FormatError
+from .._job.folder import JobFolder, open_private
+from .._job.model import State
+from .._job.record import NodeView, PastAttempt, Record
+from . import processes
+
+_KILL_SECONDS = 30
+_KEEPER_SECONDS = 20
+HISTORY = 100
+
+
+def latest(folder: JobFolder) -> tuple[Record | None, str]:
+    """The newest record, or what can stand in for it, and what is wrong with it."""
+    attempts = folder.attempts()
+    if not attempts:
+        return None, ""
+    try:
+        return folder.load(attempts[-1]), ""
+    except (FormatError, OSError) as error:
+        damage = f"{folder.record_path(attempts[-1])} is damaged ({error})"
+    try:
+        claim = folder.load_claim()
+    except (FormatError, OSError):
+        return None, damage
+    node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempts[-1]))
+    return replace(claim, attempt=attempts[-1], state=State.RUNNING, node=node), damage
+
+
+def is_here(record: Record) -> bool:
+    return record.machine == processes.this_machine()
+
+
+def is_kept(record: Record) -> bool:
+    same_boot = record.machine.boot == processes.this_machine().boot
+    return same_boot and (processes.is_alive(record.keeper) or processes.is_alive(record.guardian))
+
+
+def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
+    """What the records and the process table say. For a Slurm job that is only half of the truth."""
+    record, damage = latest(folder)
+    alive = record is not None and is_kept(record)
+    if record and not alive and not (record.outcome and record.outcome.final):
+        record, damage = latest(folder)  # its keeper may have had a last word since
+        alive = record is not None and is_kept(record)
+    attempts = folder.attempts()
+    if record is None:
+        return NodeView(host, attempt=max(attempts, default=0), damage=damage)
+    if not record.outcome:
+        with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
+            record = replace(record, extra=json.load(file))
+    confirmed = record.outcome is not None and host not in record.outcome.unconfirmed
+    past = []
+    for attempt in attempts[-HISTORY:] if history else ():
+        with contextlib.suppress(FormatError, OSError):
+            past += [PastAttempt.of(folder.load(attempt))] if attempt < record.attempt else []
+    return NodeView(
+        host,
+        attempt=record.attempt,
+        record=record,
+        damage=damage,
+        alive=alive,
+        strays=not alive and not confirmed and not record.scheduled and bool(processes.tagged(folder.root)),
+        stopped=os.path.exists(folder.stop_marker(record.launch.origin)),
+        history=tuple(past),
+    )
+
+
+def record_stop(folder: JobFolder, record: Record) -> None:
+    """An empty file, so that a full disk takes it too."""
+    marker = open_private(folder.stop_marker(record.launch.origin), os.O_WRONLY)
+    with contextlib.suppress(OSError):
+        os.fsync(marker)
+    os.close(marker)
+
+
+def end(record: Record, number: int) -> None:
+    """Signal the keeper and wait for its end. One that overstays is killed, and then its guardian clears up."""
+    if not is_kept(record):
+        return
+    processes.send([record.keeper], number, signal.SIGCONT)
+    processes.send([record.guardian], signal.SIGCONT)
+    settings = record.settings
+    patience = settings.stop_grace + _KEEPER_SECONDS + (settings.on_event_timeout if settings.on_event else 0)
+    for seconds, process in ((patience, record.keeper), (_KILL_SECONDS, record.guardian)):
+        if processes.wait_until(lambda: not is_kept(record), seconds):
+            return
+        processes.send([process], signal.SIGKILL)

@@ -1,0 +1,177 @@
+"""What a node has to offer a job. Nothing is judged here, and nothing is changed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import resource
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Dict, Iterator, Mapping, Optional, Tuple
+
+from ..._job.addressing import Address
+from ..._job.folder import JobFolder
+from ..._job.model import Cause, Launch, Member, Refusal
+from ..._job.plan import NodePlan, plan_node
+from ..._job.settings import Settings
+from ..._node import echo, gpus, network, processes, rdma, snapshot, software, storage
+from ..._node.shell import prepare_site
+from ..base import Operation
+from ..source import Archive
+
+_SPARE_PORTS = 5
+
+
+@dataclass(frozen=True)
+class GpuUser:
+    gpu: str
+    pid: int
+    user: str = ""
+    program: str = ""
+    """Its name alone, since another user's arguments may hold secrets."""
+    job: str = ""
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    versions: Dict[str, str] = field(default_factory=dict)
+    gpus: Tuple[str, ...] = ()
+    """The model of each GPU that the job would get."""
+    gpu_users: Tuple[GpuUser, ...] = ()
+    rdma: Tuple[rdma.Port, ...] = ()
+    peer_memory: str = ""
+    locked_memory: Optional[int] = None
+    """The hard limit, to which a launch raises the soft one. None stands for unlimited."""
+    open_files: Optional[int] = None
+    shared_memory_free: Optional[int] = None
+    disk_free: Optional[int] = None
+    addresses: Tuple[Address, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inspection:
+    settings: Settings
+    info: NodeInfo = NodeInfo()
+    problems: Dict[str, Cause] = field(default_factory=dict)
+    """What kept a part from being looked at, by the name of its check."""
+    needs_source: bool = False
+    network_id: str = ""
+    echo_server: Optional[echo.EchoServer] = None
+    spare_ports: Tuple[int, ...] = ()
+    seconds: float = 0
+
+
+@contextlib.contextmanager
+def planned(settings: Settings, member: Member, archive: Archive) -> Iterator[NodePlan]:
+    """The plan of a job on this node alone. Its source, which `job_setup` may read, is gone afterwards."""
+    folder = JobFolder.locate(settings.name, member.host, settings.state_dir, settings.log_dir)
+    with archive.staged(folder, settings.source, keep=False) as source:
+        site = prepare_site(settings, member.host, source)
+        yield plan_node(settings, Launch("", "", "", 1, (member,), 1, 1), site, 1)
+
+
+@dataclass(frozen=True)
+class InspectNode(Operation[Inspection]):
+    settings: Settings
+    host: str
+    listen: float
+    """For how many seconds at most the node then answers its peers."""
+    archive: Archive = field(default_factory=Archive)
+
+    def perform(self) -> Inspection:
+        settings, began = self.settings, processes.uptime()
+        problems: dict[str, Cause] = {}
+        info = _of_the_machine()
+        try:
+            with _noting(problems, "setup"), planned(settings, Member(self.host, "", "", 1), self.archive) as plan:
+                info = _of_the_job(info, plan, problems)
+        except snapshot.SourceNeededError:
+            return Inspection(settings, needs_source=True)
+        network_id = f"{processes.this_machine().boot}/{network.namespace()}"
+        inspection = Inspection(settings, info, problems, network_id=network_id, seconds=processes.uptime() - began)
+        if not self.listen:
+            return inspection
+        ports = [port for port in (settings.port, settings.link_port) if port]
+        ports += [network.free_port(ports)] if len(ports) < 2 else []
+        return replace(inspection, echo_server=echo.serve(ports, self.listen), spare_ports=_spare_ports())
+
+
+@contextlib.contextmanager
+def _noting(problems: dict[str, Cause], check: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        problems[check] = refusal.cause
+
+
+def _of_the_machine() -> NodeInfo:
+    locked, files = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1], resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return NodeInfo(
+        versions=software.of_host(),
+        rdma=rdma.ports(),
+        peer_memory=rdma.peer_memory(),
+        locked_memory=None if locked == resource.RLIM_INFINITY else locked,
+        open_files=None if files == resource.RLIM_INFINITY else files,
+        shared_memory_free=_free("/dev/shm") if os.path.isdir("/dev/shm") else 0,
+        addresses=network.addresses(),
+    )
+
+
+def _of_the_job(info: NodeInfo, plan: NodePlan, problems: dict[str, Cause]) -> NodeInfo:
+    settings, environ = plan.settings, plan.environ
+    with ThreadPoolExecutor() as pool:
+        python = pool.submit(software.of_python, None if settings.image else software.find_python(environ), environ)
+        mpi = pool.submit(software.of_mpi, environ)
+        with _noting(problems, "gpus"):
+            info = _with_gpus(info, environ)
+    folder = JobFolder.locate(settings.name, plan.site.host, settings.state_dir, settings.log_dir)
+    paths = {"job_state_dir": folder.root, "job_log_dir": folder.log_root, "job_output_dir": plan.output_dir}
+    with _noting(problems, "disk"):
+        for variable, path in paths.items():
+            storage.require_room(path, variable)
+    sizes = [size for size in map(_free, paths.values()) if size is not None]
+    versions = {**info.versions, **python.result(), **mpi.result()}
+    return replace(info, versions=versions, disk_free=min(sizes, default=None))
+
+
+def _with_gpus(info: NodeInfo, environ: Mapping[str, str]) -> NodeInfo:
+    devices = gpus.of_job(environ)
+    if not devices:
+        return info
+    lines = gpus.query("--query-gpu=uuid,driver_version,name", environ).splitlines()
+    rows = [row for row in (line.split(", ", 2) for line in lines) if len(row) == 3]
+    models = {uuid: name for uuid, _driver, name in rows}
+    return replace(
+        info,
+        versions={**info.versions, "driver": rows[0][1]} if rows else info.versions,
+        gpus=tuple(models.get(gpu.uuid, "MIG") for gpu in devices),
+        gpu_users=tuple(_user(gpu.index, pid) for gpu in devices for pid in gpu.pids),
+    )
+
+
+def _user(gpu: str, pid: int) -> GpuUser:
+    """As much as this user may see of the process."""
+    known = GpuUser(gpu, pid)
+    with contextlib.suppress(OSError):
+        uid = os.stat(f"/proc/{pid}").st_uid
+        with open(f"/proc/{pid}/comm", encoding="utf-8", errors="replace") as name:
+            known = replace(known, user=str(uid), program=name.read().strip())
+        with contextlib.suppress(KeyError):
+            known = replace(known, user=pwd.getpwuid(uid).pw_name)
+        with open(f"/proc/{pid}/environ", encoding="utf-8", errors="replace") as file:
+            environ = dict(entry.partition("=")[::2] for entry in file.read().split("\0"))
+        known = replace(known, job=environ.get("MUSTER_JOB", ""))
+    return known
+
+
+def _free(path: str) -> int | None:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else None
+
+
+def _spare_ports() -> tuple[int, ...]:
+    with contextlib.ExitStack() as held:
+        return tuple(held.enter_context(echo.listen_anywhere(0)).getsockname()[1] for _n in range(_SPARE_PORTS))

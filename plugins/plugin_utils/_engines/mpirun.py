@@ -1,0 +1,95 @@
+"""The `mpirun_` and `mpi_ssh_` variables, and what mpirun needs of its nodes as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils._job.model import Member, Refusal
+from ...module_utils._job.settings import Settings
+from ...module_utils._operations.check import Probe
+from .._variables import convert
+from .kind import EngineKind
+
+SSH_VARIABLES: dict[str, convert.Converter] = {
+    "mpi_ssh_port": convert.whole(1, 65535),
+    "mpi_ssh_authorized_keys": convert.text,
+}
+
+_OURS = {
+    **dict.fromkeys(("H", "host", "hostfile", "machinefile", "default-hostfile", "nolocal"), "job_hosts"),
+    **dict.fromkeys(("n", "np", "c", "N", "npernode", "pernode", "npersocket"), "job_procs_per_node"),
+    **dict.fromkeys(("wd", "wdir"), "job_workdir"),
+    "app": "job_command",
+    "prefix": "job_venv",
+    "launch-agent": "job_venv",
+}
+_OUR_SETTINGS = {
+    **dict.fromkeys(("plm_rsh_agent", "plm_ssh_agent", "plm_rsh_args", "plm_ssh_args"), "the mpi_ssh_ variables"),
+    **dict.fromkeys(("oob_tcp_if_include", "oob_tcp_if_exclude", "prte_if_include", "prte_if_exclude"), "job_network"),
+}
+
+_ISOLATING = (
+    "--cleanenv", "-e", "--contain", "-c", "--containall", "-C", "--compat", "--pid", "-p", "--ipc", "-i",
+    "--net", "-n",
+)  # fmt: skip
+
+
+def _require_reachable_ranks(settings: Settings) -> None:
+    if settings.runtime == "docker":
+        raise Refusal(
+            "mpirun cannot run ranks in Docker: its engine starts them, so they lack the link to Open MPI's daemon",
+            "Set job_runtime=apptainer, with job_image as a SIF or as docker://NAME:TAG.",
+        )
+    for word in settings.runtime_args:
+        if word in _ISOLATING:
+            summary = f"job_runtime_args has {word}, which cuts the ranks off from Open MPI's daemon and each other"
+            raise Refusal(summary, "Leave it out.")
+
+
+def _validate(settings: Settings) -> None:
+    _require_reachable_ranks(settings)
+    if settings.launcher != "torchrun":
+        raise Refusal(f"job_launcher is {settings.launcher}, but mpirun starts these ranks", "Unset job_launcher.")
+    if settings.command[0].rpartition("/")[2] in ("mpirun", "mpiexec"):
+        summary = f"job_command starts with {settings.command[0]}, but it is what each rank runs"
+        raise Refusal(summary, "Start it with the program, and put mpirun's options in mpirun_args.")
+    for word in settings.options.get("mpirun_args", ()):
+        if word == ":":
+            raise Refusal("mpirun_args has a colon, which would start a second program", "Branch on the rank instead.")
+        instead = _OURS.get(word.partition("=")[0].lstrip("-")) if word.startswith("-") else _OUR_SETTINGS.get(word)
+        if instead:
+            raise Refusal(f"mpirun_args has {word}, which the launch sets itself", f"Use {instead} instead.")
+
+
+def require_logins(members: Sequence[Member]) -> None:
+    for member in members:
+        if member.address != members[0].address and not member.login.host_keys:
+            port = member.login.port
+            raise Refusal(
+                f"no sshd answers on port {port}"
+                if port
+                else "Ansible does not reach it by ssh, so its port is unknown",
+                "Set mpi_ssh_port to the port at which the master reaches its sshd.",
+                host=member.host,
+            )
+
+
+def _validate_gang(probes: Sequence[Probe], members: Sequence[Member]) -> None:
+    versions = [probe.facts["open_mpi"] for probe in probes]
+    for member, version in zip(members, versions, strict=True):
+        if version.split(".")[:2] != versions[0].split(".")[:2]:
+            summary = f"Open MPI is {version} there, but {versions[0]} on {members[0].host}"
+            raise Refusal(summary, "Give every node the same release, with job_venv or job_setup.", host=member.host)
+        if ":" in member.address:
+            summary = f"the job's address there is {member.address}, and mpirun's host list takes no IPv6"
+            raise Refusal(summary, "Set job_network to an IPv4 subnet.", host=member.host)
+    require_logins(members)
+
+
+MPIRUN = EngineKind(
+    example="mpi",
+    example_command=("all_to_all.py",),
+    variables={"mpirun_args": convert.words, **SSH_VARIABLES},
+    validate=_validate,
+    validate_gang=_validate_gang,
+)

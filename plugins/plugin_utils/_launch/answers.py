@@ -1,0 +1,97 @@
+"""What one task hands to the next through `register`.
+
+It travels as one opaque word. So its shape stays private, and no Ansible release templates the user's text in it.
+"""
+
+from __future__ import annotations
+
+import base64
+import functools
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._job.codec import decode, encode
+from ...module_utils._job.model import Cause, Launch
+from ...module_utils._job.record import NodeView
+from ...module_utils._job.settings import Settings
+from ...module_utils._operations.check import Probe
+
+KEY = "_answer"
+_LAUNCH = "\0launch"
+
+
+@dataclass(frozen=True)
+class Plan:
+    launch: Launch
+    starts: bool
+    """False where the job already runs, or has succeeded, with these settings."""
+    replace: bool = False
+    doubted: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Heal:
+    why: str
+    """What is done, or why nothing is."""
+    settings: dict[str, Settings] = field(default_factory=dict)
+    """For each host of the new gang, the master first."""
+    earlier: Launch | None = None
+    passed_over: dict[str, str] = field(default_factory=dict)
+    doubted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    host: str
+    name: str = ""
+    engine: str | None = None
+    problem: Cause | None = None
+    view: NodeView | None = None
+    probe: Probe | None = None
+    plan: Plan | None = None
+    heal: Heal | None = None
+    jobs: dict[str, NodeView] | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Encoded, so that a launch need not import what `preflight` and `report` hand on."""
+    text: str = ""
+    """For people, shown once all hosts have answered."""
+
+
+def seal(answer: Answer) -> str:
+    """Every host's record lists every host. So a launch is a word within the word, which is opened once for all."""
+    return _packed(encode(answer, {Launch: lambda launch: {_LAUNCH: _packed(encode(launch))}}))
+
+
+def _packed(data: Any) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(data).encode(), 1)).decode()
+
+
+def unseal(registered: Any) -> Answer | None:
+    """None for the result of a task that was skipped."""
+    word = registered.get(KEY) if isinstance(registered, Mapping) else None
+    return _opened(str(word)) if word else None
+
+
+def _opened(word: str) -> Answer:
+    text = zlib.decompress(base64.b64decode(word))
+    return decode(
+        Answer, json.loads(text, object_hook=lambda data: _launch(data[_LAUNCH]) if _LAUNCH in data else data)
+    )
+
+
+@functools.cache
+def _launch(word: str) -> Launch:
+    return decode(Launch, json.loads(zlib.decompress(base64.b64decode(word))))
+
+
+def gather(task_vars: Mapping[str, Any], names: Sequence[str]) -> list[Answer]:
+    """What the play's hosts have registered under these names, step by step and in the play's order."""
+    hosts = [task_vars["hostvars"][host] for host in task_vars["ansible_play_hosts_all"]]
+    results = (variables.get(name) for name in names for variables in hosts)
+    # A task that ran once has registered the same result for every host.
+    words = dict.fromkeys(str(result[KEY]) for result in results if isinstance(result, Mapping) and KEY in result)
+    return [_opened(word) for word in words]

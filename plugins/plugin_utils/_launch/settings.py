@@ -1,0 +1,164 @@
+"""From a host's variables to the settings of its part of a job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._job.model import Refusal
+from ...module_utils._job.profiles import PROFILES
+from ...module_utils._job.settings import Settings
+from .._engines import containers
+from .._engines.registry import ENGINES
+from .._source.source import Source, locate
+from .._variables import convert
+from .._variables.reader import COLLECTION, Variables
+
+JOB: dict[str, convert.Converter] = {
+    "job_command": convert.words,
+    "job_args": convert.words,
+    "job_launcher": convert.choice(("torchrun", "direct", "node")),
+    "job_workdir": convert.text,
+    "job_output_dir": convert.text,
+    "job_venv": convert.text,
+    "job_setup": convert.lines,
+    "job_env": convert.environment,
+    "job_env_profiles": convert.listed(convert.choice(PROFILES)),
+    "job_procs_per_node": convert.procs,
+    "job_gpus": convert.gpus,
+    "job_network": convert.text,
+    "job_port": convert.whole(1, 65535),
+    "job_link_port": convert.whole(1, 65535),
+    "job_ulimits": convert.ulimits,
+    "job_start_timeout": convert.seconds(1),
+    "job_stop_grace": convert.seconds(),
+    "job_lease": convert.seconds(1),
+    "job_max_restarts": convert.whole(),
+    "job_no_retry_codes": convert.listed(convert.whole(-64, 255)),
+    "job_done_file": convert.text,
+    "job_max_continuations": convert.whole(),
+    "job_fatal_patterns": convert.patterns,
+    "job_stall_timeout": convert.seconds(),
+    "job_stall_startup_timeout": convert.seconds(),
+    "job_progress_pattern": convert.pattern,
+    "job_progress_file": convert.text,
+    "job_on_event": convert.words,
+    "job_on_event_timeout": convert.seconds(1),
+    "job_state_dir": convert.text,
+    "job_log_dir": convert.text,
+    **containers.VARIABLES,
+}
+"""Each is the field of Settings of the same name."""
+
+OPTIONS: dict[str, convert.Converter] = {
+    "infiniband_adapter": convert.text,
+    "infiniband_interface": convert.text,
+    "pycache_enabled": convert.flag,
+    "pycache_dir": convert.text,
+    "binder_enabled": convert.flag,
+    "binder_path": convert.text,
+    "binder_nic": convert.flag,
+    "stage_source": convert.text,
+    "stage_dir": convert.text,
+    "stage_keep_free": convert.size,
+}
+"""Variables of roles, which go with any engine."""
+
+OTHERS = {
+    "job_name", "job_hosts", "job_source", "job_source_exclude", "job_secret_env", "job_wait", "job_replace",
+    "job_force", "job_owner", "job_result_file",
+}  # fmt: skip
+
+# Half of the 2 MiB that Linux gives a process for both by default; the node's own environment needs room too.
+LARGEST_COMMAND_AND_ENVIRONMENT = 1 << 20
+
+_RESERVED = {
+    "MASTER_ADDR": "job_network",
+    "MASTER_PORT": "job_port",
+    "WORLD_SIZE": "job_hosts and job_procs_per_node",
+    "RANK": "job_hosts and job_procs_per_node",
+    "LOCAL_RANK": "job_procs_per_node",
+    "MUSTER_JOB": "job_name",
+    "MUSTER_OUTPUT": "job_output_dir",
+    "MUSTER_SOURCE": "job_source",
+    "MUSTER_NODES": "job_hosts",
+    "MUSTER_NODE_RANK": "job_hosts",
+    "MUSTER_DATA": "stage_source",
+    "MUSTER_FOLD": "folds_list",
+    "MUSTER_ATTEMPT": "another name",
+}
+_SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")
+
+
+def read_secrets(variables: Variables) -> dict[str, str]:
+    secrets: dict[str, str] = variables.get("job_secret_env", convert.environment, {}, secret=True)
+    return secrets
+
+
+def read_settings(variables: Variables, name: str, engine: str) -> tuple[Settings, Source | None]:
+    kind = ENGINES[engine]
+    fields: dict[str, Any] = {key.removeprefix("job_"): value for key, value in variables.given(JOB).items()}
+    source = _read_source(variables, has_command=bool(fields.get("command")), example=kind.example)
+    fields["command"] = fields.get("command") or kind.example_command
+    fields["runtime"] = containers.choose_runtime(fields)
+    secrets = read_secrets(variables)
+    options = variables.given({**OPTIONS, **kind.variables})
+    settings = Settings(
+        name=name,
+        engine=engine,
+        source=source.digest if source else "",
+        secret_env=tuple(sorted(secrets)),
+        options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
+        **fields,
+    )
+    settings = kind.complete(settings, variables)
+    _require_sound(settings, secrets)
+    if isinstance(variables.get("job_command", lambda value: value), str):
+        _require_no_shell(variables.get("job_command", convert.verbatim), settings.command)
+    kind.validate(settings)
+    return settings, source if settings.source else None
+
+
+def variables_read(engine: str) -> set[str]:
+    return {*JOB, *OPTIONS, *OTHERS, *ENGINES[engine].variables}
+
+
+def _read_source(variables: Variables, *, has_command: bool, example: str) -> Source | None:
+    path = variables.get("job_source", convert.text)
+    if not has_command:
+        if path:
+            raise Refusal("job_source is set, but job_command is not", "Name what to run, such as train.py.")
+        return Source.of(COLLECTION / "examples" / example, ("__pycache__",), outer_rules=False)
+    if not path:
+        return None
+    excluded = variables.get("job_source_exclude", convert.words, ())
+    return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded)
+
+
+def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
+    for name in (*settings.env, *secrets):
+        if name in _RESERVED:
+            raise Refusal(f"{name} cannot be given in the environment: the launch sets it", f"Use {_RESERVED[name]}.")
+    both = sorted({*settings.env} & {*secrets})
+    if both:
+        raise Refusal(f"{both[0]} is in both job_env and job_secret_env", "Take it out of job_env.")
+    if settings.port and settings.port == settings.link_port:
+        raise Refusal(f"job_port and job_link_port are both {settings.port}", "Give each its own port.")
+    if not settings.command[0]:
+        raise Refusal("job_command starts with an empty word", "Start it with the program.")
+    texts = (*settings.command, *settings.args, *settings.env, *settings.env.values(), *secrets.values())
+    size = sum(len(text.encode(errors="replace")) + 9 for text in texts)
+    if size > LARGEST_COMMAND_AND_ENVIRONMENT:
+        raise Refusal(
+            f"command and environment take {size} bytes, and {LARGEST_COMMAND_AND_ENVIRONMENT} is the most",
+            "Put the data in a file, and ship it with job_source.",
+        )
+
+
+def _require_no_shell(written: str, command: tuple[str, ...]) -> None:
+    """An unquoted `&&` would reach the program as an argument, and what follows it would never run."""
+    for operator in _SHELL_OPERATORS:
+        if operator in command and operator in written.split():
+            raise Refusal(
+                f"job_command has {operator}, but no shell runs it",
+                "Move earlier steps to job_setup, use bash -c '...', or quote it if it is an argument.",
+            )

@@ -1,0 +1,141 @@
+"""A job, for people."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import textwrap
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils._job.model import Cause
+from ...module_utils._job.record import NodeView, PastAttempt
+from ...module_utils._job.result import Job
+from ...module_utils._job.settings import Settings
+from ...module_utils._operations.start import Preview
+from .._variables import convert
+from .._variables.reader import COLLECTION, Variables
+from .comparison import describe_comparison
+from .describe_slurm import describe_slurm
+from .text import duration, indent, span, table
+
+_ATTEMPTS_SHOWN = 10
+_COMMAND_WIDTH = 200
+
+
+def describe_cause(cause: Cause) -> str:
+    return f"{cause}\n{indent(cause.detail)}".rstrip()
+
+
+def describe_command(settings: Settings) -> str:
+    """So that one sees what Ansible has made of `-e job_command=train.py lr=0.1`."""
+    return f"Command: {textwrap.shorten(shlex.join((*settings.command, *settings.args)), _COMMAND_WIDTH)}"
+
+
+def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
+    record, launch = job.record, job.record.launch
+    rows = [
+        (node.host, node.state.value, span(node.ranks), node.exit_code, f"{member.address} ({member.interface})")
+        for node, member in zip(job.nodes, launch.members, strict=False)
+    ]
+    sharing = {True: ", shared by the nodes", False: ", not shared by the nodes", None: ""}
+    parts = [
+        *(describe_slurm(job) if record.scheduled else [_headline(job)]),
+        *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
+        f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}",
+        *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
+        *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
+        *(f"{view.host}: {view.damage}" for view in views if view.damage),
+    ]
+    if any(series["trials"] for series in job.node_results.values()):
+        parts.append(describe_series(job.node_results))
+    if history and len(job.history) > 1:
+        parts.append(
+            table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), map(_attempt, job.history[-_ATTEMPTS_SHOWN:]))
+        )
+    if "comparison" in record.extra:
+        parts.append(describe_comparison(record.extra))
+    if job.cause:
+        parts.append(f"Cause: {describe_cause(job.cause)}")
+    return "\n".join(parts)
+
+
+def _headline(job: Job) -> str:
+    record = job.record
+    return f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}"
+
+
+def describe_jobs(jobs: Mapping[str, Job]) -> str:
+    newest_last = sorted(jobs.items(), key=lambda item: (item[1].state.active, item[1].record.created_at))
+    rows = [(name, job.record.launch.owner, len(job.nodes), *_attempt(job.history[-1])) for name, job in newest_last]
+    return table(("JOB", "OWNER", "NODES", "ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), rows) if rows else "No jobs."
+
+
+def _attempt(past: PastAttempt) -> tuple[object, ...]:
+    end = past.ended_at or (time.time() if past.state.active else None)
+    return (
+        past.attempt,
+        past.state.value,
+        past.started_at and time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(past.started_at)),
+        past.started_at and end and duration(end - past.started_at),
+        past.cause and f"{past.cause.host or 'job'}: {past.cause.summary}"[:110],
+    )
+
+
+def describe_preview(host: str, preview: Preview, secrets: Sequence[str]) -> str:
+    lines = [
+        f"in {preview.workdir}",
+        *(f"launcher: {shlex.join(argv)}" for argv in preview.launchers),
+        f"each rank: {shlex.join(preview.command)}",
+        *(f"{name}={shlex.quote(value)}" for name, value in sorted(preview.env.items())),
+        *(f"{name}=********" for name in secrets),
+    ]
+    return f"{host} would run:\n" + "\n".join(f"    {line}" for line in lines)
+
+
+def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, first_log: str) -> str:
+    options = []
+    for source in variables.get("ansible_inventory_sources", list, ()):
+        options += ["-i", _nearby(source)]
+    needed = {"job_name": job.record.settings.name, "job_state_dir": job.record.settings.state_dir}
+    needed.update(variables.given({"job_owner": convert.text, "job_hosts": _host_pattern}))
+    for name, value in needed.items():
+        options += ["-e", f"{name}={shlex.quote(value)}"] if value else []
+    if job.record.scheduled:
+        names = ("status", "logs", "stop")
+        return "\n".join(f"  {shlex.join(['ansible-playbook', _playbook(name), *options])}" for name in names)
+    host = next((node.host for node in job.nodes if 0 in node.ranks), job.nodes[0].host)
+    login = next((view.login for view in views if view.host == host), ())
+    tail = ["tail", "-F", first_log]
+    commands = [["ansible-playbook", _playbook(name), *options] for name in ("status", "stop")]
+    return "\n".join(f"  {shlex.join(argv)}" for argv in (*commands, [*login, shlex.join(tail)] if login else tail))
+
+
+def _host_pattern(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _playbook(name: str) -> str:
+    installed = COLLECTION.parent.parent.name == "ansible_collections"
+    return f"muster.train.{name}" if installed else _nearby(f"{COLLECTION}/playbooks/{name}.yml")
+
+
+def _nearby(path: str) -> str:
+    return path.removeprefix(f"{os.getcwd()}/")
+
+
+def describe_series(results: Mapping[str, Mapping[str, Any]]) -> str:
+    """From each host's own result keys."""
+    rows, scores = [], []
+    for host, series in results.items():
+        for number, trial in enumerate(series["trials"], 1):
+            state = ": ".join(filter(None, (trial["state"], trial["reason"])))
+            rows.append((host, number, state, _seconds(trial["time"]), trial["log"]))
+        score = _seconds(series["score"])
+        scores.append(f"Score of {host}: " + (f"{score} s" if score else f"none, as {series['score_reason']}"))
+    return "\n".join([table(("HOST", "TRIAL", "STATE", "SECONDS", "LOG"), rows), *scores])
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.3f}"

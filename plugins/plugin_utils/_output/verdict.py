@@ -1,0 +1,193 @@
+"""From all that a play's steps have learnt to its result, its words and whether it fails. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from ...module_utils._job.codec import encode
+from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
+from ...module_utils._job.record import NodeView
+from ...module_utils._job.result import Job, merge, refused_result
+from .._launch.answers import Answer, Plan
+from .describe import describe_cause, describe_command, describe_job, describe_jobs
+
+# A word of its own or an option's value. One with spaces may be a script for a shell.
+_AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
+
+
+class Expect(StrEnum):
+    ANY = "any"
+    LOGS = "logs"
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    ENDED = "ended"
+    REMOVABLE = "removable"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    result: dict[str, Any]
+    text: str
+    error: str = ""
+    job: Job | None = None
+    warnings: Sequence[str] = ()
+
+
+def views_of(answers: Sequence[Answer]) -> list[NodeView]:
+    """Each host's latest."""
+    return list({answer.view.host: answer.view for answer in answers if answer.view}.values())
+
+
+def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode: bool = False) -> Verdict:
+    views = views_of(answers)
+    if any(answer.jobs is not None for answer in answers):
+        return _listing(answers, views)
+    job = merge(views)
+    plan = next((answer.plan for answer in answers if answer.plan), None)
+    # Unless a launch needs it, a node that cannot be reached is part of the job's state and no reason to say nothing.
+    problems = [a.problem for a in answers if a.problem and (a.engine or not (a.view and a.view.unreachable))]
+    if _engine(answers):
+        if plan and plan.starts and check_mode and not problems:
+            return _previewed(answers, plan)
+        if not (job and plan and _came_of(job, plan)):
+            return _refused(answers, problems or [_superseded()])
+    elif job is None:
+        verdict = _refused(answers, problems or [_unknown(answers, views)])
+        is_gone = expect is Expect.REMOVABLE and not problems and not all(view.unreachable for view in views)
+        return replace(verdict, error="") if is_gone else verdict
+    elif problems:
+        return replace(_refused(answers, problems), result=job.as_result())
+    return _judge_job(job, plan, answers, expect, force=force, check_mode=check_mode)
+
+
+def _came_of(job: Job, plan: Plan) -> bool:
+    launch = job.record.launch
+    return launch.id == plan.launch.id or (launch.origin == plan.launch.origin and launch.heals > plan.launch.heals)
+
+
+def _judge_job(
+    job: Job, plan: Plan | None, answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode: bool
+) -> Verdict:
+    views, texts = views_of(answers), [answer.text for answer in answers if answer.text]
+    if expect is Expect.LOGS:
+        return _logs(job, texts, views)
+    texts.append(describe_job(job, views, history=plan is None or not job.state.active))
+    if plan and plan.starts and job.state.active:
+        texts.append(describe_command(job.record.settings))
+    if plan and not plan.starts:
+        texts.append("No change: it has these settings already. Set job_replace=true to run it again.")
+    unreachable = {view.host for view in views if view.unreachable}
+    error = "" if check_mode and expect is not Expect.REMOVABLE else _shortfall(job, expect, unreachable, force=force)
+    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan))
+
+
+def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
+    members = job.record.launch.hosts
+    silent = [f"{view.host}: {view.unreachable}" for view in views if view.unreachable and view.host in members]
+    nothing = (
+        f"{name_some([view.host for view in views])}: no such log. Check logs_host, logs_rank and logs_attempt; "
+        f"the latest attempt is {job.record.attempt}."
+    )
+    cause = [f"Attempt {job.record.attempt} failed. {job.cause}"] if job.state is State.FAILED and job.cause else []
+    return Verdict(job.as_result(), "\n".join([*texts, *silent, *cause]), "" if texts else nothing, job)
+
+
+def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) -> str:
+    name, state = job.record.settings.name, job.state
+    if expect in (Expect.STARTED, Expect.SUCCEEDED):
+        under_way = state is State.RUNNING or (state is State.PENDING and job.record.scheduled)
+        if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
+            return ""
+        words = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "failed"}
+        unknown = f"is still {state.value}: wait_timeout has passed, or its master cannot be reached. Run wait again"
+        return f"{name} {words.get(state, unknown)}. {job.cause or ''}".strip()
+    if expect is Expect.REMOVABLE and state.active:
+        return f"{job.record.launch.master.host}: the job {name} is still {state.value}. Stop it first."
+    missing = [host for host in job.record.launch.hosts if expect is Expect.REMOVABLE and host in unreachable]
+    doubted = [] if expect is Expect.ANY else list(dict.fromkeys([*job.unconfirmed, *missing]))
+    if doubted and not force:
+        return (
+            f"{name_some(doubted)}: cannot confirm that nothing of {name} is left there. A node that is cut off ends "
+            "its ranks after job_lease. Run this again once it is reachable, or set job_force=true."
+        )
+    return ""
+
+
+def _warnings(job: Job, plan: Plan | None) -> list[str]:
+    settings = job.record.settings
+    if not (plan and plan.starts):
+        return []
+    unshared = job.record.output_shared is False and (settings.max_restarts or settings.done_file)
+    warning = (
+        f"Restarts are on, but the nodes do not share job_output_dir ({job.record.output_dir}): "
+        "a restarted job may not find its checkpoints."
+    )
+    names = [found[1] for word in (*settings.command, *settings.args) if (found := _AS_IN_A_SHELL.fullmatch(word))]
+    literal = [f"No shell runs the command, so ${name} reaches it as that text. Write @{{{name}}}." for name in names]
+    return [*plan.notes, *([warning] if unshared else []), *literal]
+
+
+def _name(answers: Sequence[Answer]) -> str:
+    return next((answer.name for answer in answers if answer.name), "")
+
+
+def _engine(answers: Sequence[Answer]) -> str | None:
+    return next((answer.engine for answer in answers if answer.engine), None)
+
+
+def _superseded() -> Cause:
+    return Cause(Kind.REFUSED, "another launch of this name took this one's place", remedy="See the job's status.")
+
+
+def _unknown(answers: Sequence[Answer], views: Sequence[NodeView]) -> Cause:
+    asked, silent = [view.host for view in views if not view.unreachable], [view for view in views if view.unreachable]
+    if silent and not asked:
+        return Cause(Kind.REFUSED, silent[0].unreachable, silent[0].host, remedy="Check that ssh reaches the nodes.")
+    damaged = next((view for view in views if view.damage), None)
+    if damaged:
+        return Cause(Kind.REFUSED, damaged.damage, damaged.host, remedy="Its logs are beside it. Clean the job.")
+    summary = f"there is no job named {_name(answers)} on {name_some(asked)}"
+    summary += f" ({name_some([view.host for view in silent])} unreachable)" if silent else ""
+    remedy = "Run status without job_name to list the jobs. Give the job_hosts and job_state_dir of the launch, if any."
+    return Cause(Kind.REFUSED, summary, remedy=remedy)
+
+
+def _refused(answers: Sequence[Answer], problems: Sequence[Cause]) -> Verdict:
+    """The same problem on many hosts is told once."""
+    alike: dict[str, list[Cause]] = {}
+    for problem in problems:
+        alike.setdefault(problem.summary, []).append(problem)
+    texts = []
+    for first, *others in alike.values():
+        also = [cause.host for cause in others if cause.host and cause.host != first.host]
+        texts.append(describe_cause(first) + (f"\n    Also on {name_some(also)}." if also else ""))
+    unreachable = {view.host for view in views_of(answers) if view.unreachable}
+    blamed = {problem.host for problem in problems}
+    states = {host: State.UNREACHABLE if host in unreachable else State.FAILED for host in blamed}
+    hosts = dict.fromkeys(answer.host for answer in answers if answer.engine)
+    nodes = [encode(NodeStatus(host, rank, states.get(host, State.STOPPED))) for rank, host in enumerate(hosts)]
+    result = {**refused_result(_name(answers), _engine(answers), problems[0]), "nodes": nodes}
+    return Verdict(result, "\n".join(texts), str(problems[0]))
+
+
+def _previewed(answers: Sequence[Answer], plan: Plan) -> Verdict:
+    launch = plan.launch
+    nodes = [encode(NodeStatus(host, rank)) for rank, host in enumerate(launch.hosts)]
+    result = {"name": _name(answers), "engine": _engine(answers), "state": State.PENDING.value, "cause": None}
+    text = "\n".join(answer.text for answer in answers if answer.text)
+    return Verdict({**result, "attempt": launch.first_attempt, "nodes": nodes}, text, warnings=plan.notes)
+
+
+def _listing(answers: Sequence[Answer], unreachable: Sequence[NodeView]) -> Verdict:
+    listings = {answer.host: answer.jobs for answer in answers if answer.jobs is not None}
+    jobs = {}
+    for name in sorted({name for listing in listings.values() for name in listing}):
+        job = merge([*unreachable, *(listing.get(name, NodeView(host)) for host, listing in listings.items())])
+        if job:
+            jobs[name] = job
+    notes = [str(answer.problem) for answer in answers if answer.problem]
+    return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "\n".join([describe_jobs(jobs), *notes]))

@@ -1,0 +1,94 @@
+"""What every action shares: its options, its host, and a result that later steps can read even if it failed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ...module_utils._job.codec import encode
+from ...module_utils._job.model import Refusal
+from ...module_utils._job.record import NodeView
+from ...module_utils._operations.base import Target
+from .._launch.answers import KEY, Answer, gather, seal
+from .._launch.remote import Remote, UnreachableError
+from .._output.text import printable
+from .._variables import convert
+from .._variables.reader import Variables
+
+NAME = {"type": "str"}
+REGISTERED = {"type": "list", "elements": "str", "required": True}
+
+
+class Task:
+    def __init__(self, action: ActionBase, task_vars: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        self.action: Any = action
+        self.task_vars, self.options = task_vars, options
+        self.variables = Variables(task_vars, self.action._templar)
+        self.host = "".join(list(task_vars["inventory_hostname"]))
+        self.check_mode = bool(self.action._task.check_mode)
+        self.answer = Answer(self.host, engine=options.get("engine"))
+
+    @cached_property
+    def remote(self) -> Remote:
+        return Remote(self.action, self.variables, self.host)
+
+    def job_name(self, default: str | None = None) -> str:
+        """The task's own, else the variable, else the default, else that of the task before in an AWX workflow."""
+        self.variables.require_intact()
+        own = Variables({"name": self.options.get("name")}).get("name", convert.job_name)
+        name: str | None = own or self.variables.get("job_name", convert.job_name, default)
+        if name is None and "muster_job" in self.task_vars:
+            name = Variables(self.variables.get("muster_job", convert.mapping, {})).get("name", convert.job_name)
+        if name is None:
+            raise Refusal("job_name is not set", "Add -e job_name=NAME. The status playbook lists the jobs.")
+        self.tell(name=name)
+        return name
+
+    @property
+    def state_dir(self) -> str:
+        return str(self.variables.get("job_state_dir", convert.text, ""))
+
+    @property
+    def target(self) -> Target:
+        return Target(self.job_name(), self.host, self.state_dir)
+
+    @property
+    def owner(self) -> str | None:
+        """Whose jobs may be ended; None for anybody's."""
+        return None if self.variables.force else self.variables.owner
+
+    def registered(self) -> list[Answer]:
+        return gather(self.task_vars, self.options["registered"])
+
+    def tell(self, **fields: Any) -> None:
+        """Add to what later steps learn from this one."""
+        if "view" in fields:
+            fields["view"] = replace(fields["view"], login=self.remote.login)
+        self.answer = replace(self.answer, **fields)
+
+    def show(self, text: str) -> None:
+        if text and not self.action._task.no_log:
+            Display().display(printable(text))
+
+
+def run_task(
+    action: ActionBase,
+    task_vars: Mapping[str, Any] | None,
+    body: Callable[[Task], dict[str, Any]],
+    **options: Mapping[str, Any],
+) -> dict[str, Any]:
+    task = Task(action, task_vars or {}, action.validate_argument_spec(options)[1])
+    try:
+        result = {"changed": False, **body(task)}
+    except Refusal as refusal:
+        cause = replace(refusal.cause, host=refusal.cause.host or task.host)
+        task.tell(problem=cause)
+        if isinstance(refusal, UnreachableError):
+            task.tell(view=NodeView(task.host, unreachable=cause.summary))
+        result = {"changed": False, "failed": True, "msg": str(cause), "cause": encode(cause)}
+    return {**result, KEY: seal(task.answer)}

@@ -1,0 +1,201 @@
+"""From a variable as people write it (YAML, `-e k=v`, a survey's text) to the value that it means.
+
+Each converter raises ValueError with the words that complete "it must be ...".
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import re
+import shlex
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ...module_utils._node import limits
+
+Converter = Callable[[Any], Any]
+
+# Linux refuses a longer argument or variable (MAX_ARG_STRLEN, less room for the name).
+LONGEST_WORD = 128_000
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def verbatim(value: Any) -> str:
+    if isinstance(value, bool):
+        raise ValueError("text, but YAML reads an unquoted yes, no, on, off, true or false as a boolean: quote it")
+    if not isinstance(value, (str, int, float)):
+        raise ValueError("text: put each value in quotes")
+    word = str(value)
+    if "\0" in word or len(word.encode(errors="replace")) > LONGEST_WORD:
+        raise ValueError(f"text without a NUL, and of {LONGEST_WORD} bytes at most: put larger data in a file")
+    return word
+
+
+def text(value: Any) -> str:
+    return verbatim(value).strip()
+
+
+def job_name(value: Any) -> str:
+    if not _NAME.fullmatch(text(value)):
+        raise ValueError("letters, digits, '.', '_' or '-', starting with a letter or digit, and 64 at most")
+    return text(value)
+
+
+def flag(value: Any) -> bool:
+    try:
+        return bool(boolean(value.strip() if isinstance(value, str) else value))
+    except TypeError:
+        raise ValueError("true or false") from None
+
+
+def whole(least: int = 0, most: int = 1_000_000) -> Converter:
+    def convert(value: Any) -> int:
+        digits = re.fullmatch(r"(-?[0-9]{1,18})(\.0*)?", str(value).strip())
+        if not digits or not least <= int(digits[1]) <= most:
+            raise ValueError(f"a whole number from {least} to {most}")
+        return int(digits[1])
+
+    return convert
+
+
+def seconds(least: float = 0) -> Converter:
+    def convert(value: Any) -> float:
+        written = str(value).strip()
+        unit = _SECONDS_IN.get(written[-1:])
+        with contextlib.suppress(ValueError):
+            number = float(written[:-1] if unit else written) * (unit or 1)
+            if math.isfinite(number) and number >= least:
+                return number
+        raise ValueError(f"{least:g} or more seconds, as a number or like 90s, 15m or 2h")
+
+    return convert
+
+
+def size(value: Any) -> int:
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([KMGT])I?)?B?", str(value).strip().upper())
+    if not match:
+        raise ValueError("a number of bytes, or like 500M or 50G")
+    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
+
+
+def choice(choices: Collection[str]) -> Converter:
+    def convert(value: Any) -> str:
+        if str(value).strip() not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return str(value).strip()
+
+    return convert
+
+
+def _from_json(value: Any, kind: type) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            parsed = json.loads(value, parse_float=str)  # so that 0.10 and 3e-4 stay as written
+            if isinstance(parsed, kind):
+                return parsed
+    return value
+
+
+def _split(value: Any) -> list[str]:
+    line = verbatim(value).replace("\r\n", "\n").replace("\\\n", "")
+    if re.match(r"""\s*[\[{]\s*["']""", line):
+        raise ValueError("valid JSON, or words without brackets: check the quotes and commas")
+    try:
+        return shlex.split(line)
+    except ValueError:
+        raise ValueError("words as a shell would split them, but a quote is not closed") from None
+
+
+def words(value: Any) -> tuple[str, ...]:
+    value = _from_json(value, list)
+    return tuple(map(verbatim, value if isinstance(value, list) else _split(value)))
+
+
+def listed(item: Converter) -> Converter:
+    """A list, or its items with commas or spaces between them."""
+
+    def convert(value: Any) -> tuple[Any, ...]:
+        value = _from_json(value, list)
+        return tuple(map(item, value if isinstance(value, list) else verbatim(value).replace(",", " ").split()))
+
+    return convert
+
+
+def lines(value: Any) -> tuple[str, ...]:
+    value = _from_json(value, list)
+    return tuple(verbatim(line).replace("\r\n", "\n").rstrip("\r") for line in _as_list(value))
+
+
+def pattern(value: Any) -> str:
+    try:
+        if re.compile(verbatim(value)).search(""):
+            raise ValueError("a pattern that does not match every line")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"a Python regular expression ({error}); write \\( for a literal (") from None
+    return verbatim(value)
+
+
+def patterns(value: Any) -> tuple[str, ...]:
+    return tuple(map(pattern, _as_list(_from_json(value, list))))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    value = _from_json(value, dict)
+    if isinstance(value, dict):
+        return {str(name): item for name, item in value.items()}
+    pairs = [word.partition("=") for word in words(value)]
+    if not all(sign for _name, sign, _item in pairs):
+        raise ValueError("a mapping, JSON text, or NAME=value words")
+    return {name: item for name, _sign, item in pairs}
+
+
+def environment(value: Any) -> dict[str, str]:
+    variables = {}
+    for name, item in mapping(value).items():
+        if not _VARIABLE_NAME.fullmatch(name):
+            raise ValueError("a mapping whose names are letters, digits and underscores")
+        try:
+            variables[name] = "" if item is None else verbatim(item)
+        except ValueError as error:
+            raise ValueError(f"a mapping in which {name} is {error}") from None
+    return variables
+
+
+def ulimits(value: Any) -> dict[str, str]:
+    given = {name: text(item).replace("-1", limits.UNLIMITED) for name, item in mapping(value).items()}
+    one = f"([0-9]{{1,18}}|{limits.UNLIMITED}|{limits.HIGHEST})"
+    for name, item in given.items():
+        if name not in limits.NAMES:
+            raise ValueError(f"a mapping with names among {', '.join(limits.NAMES)}")
+        if not re.fullmatch(f"{one}(:{one})?", item):
+            raise ValueError(f"a mapping in which {name} is a number, unlimited, max, or two of these as SOFT:HARD")
+    return given
+
+
+def procs(value: Any) -> int | None:
+    if str(value).strip() == "auto":
+        return None
+    try:
+        count: int = whole(1, 1024)(value)
+    except ValueError as error:
+        raise ValueError(f"auto, or {error}") from None
+    return count
+
+
+def gpus(value: Any) -> tuple[str, ...] | None:
+    devices: tuple[str, ...] = listed(text)(value)
+    if devices in (("all",), ("none",)):
+        return None if devices == ("all",) else ()
+    if not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[\w/-]+", name) for name in devices) or len({*devices}) < len(devices):
+        raise ValueError("all, none, or a list of different GPU indexes or UUIDs")
+    return devices

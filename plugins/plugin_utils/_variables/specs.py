@@ -1,0 +1,64 @@
+"""The roles' argument specs, which are the one description of every variable."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from .reader import COLLECTION
+
+_MARKUP = re.compile(r"\b(?:[VOE]\(((?:\\.|[^\\)])*)\)|[CM]\(([^)]*)\))")
+_DEFAULT = re.compile(r"\s*\bDefault: (.*?)\.?$")
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    meaning: str
+    default: str
+    """In words, or empty. Like `meaning`, it is in Ansible's markup."""
+    choices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    role: str
+    name: str
+    summary: str
+    options: tuple[Option, ...]
+
+
+def entry_points() -> list[EntryPoint]:
+    return [
+        EntryPoint(
+            path.parents[1].name,
+            name,
+            entry["short_description"],
+            tuple(_option(*item) for item in entry.get("options", {}).items()),
+        )
+        for path in sorted(COLLECTION.glob("roles/*/meta/argument_specs.yml"))
+        for name, entry in yaml.safe_load(path.read_text("utf-8"))["argument_specs"].items()
+    ]
+
+
+def without_markup(text: str, quote: str = "") -> str:
+    return _MARKUP.sub(lambda found: quote + (found[2] or re.sub(r"\\(.)", r"\1", found[1] or "")) + quote, text)
+
+
+def _option(name: str, spec: Mapping[str, Any]) -> Option:
+    written = spec["description"]
+    meaning = " ".join(written if isinstance(written, list) else [written]).strip()
+    default = ""
+    if "default" in spec:
+        value = spec["default"] if isinstance(spec["default"], str) else json.dumps(spec["default"])
+        default = f"C({value})" if value else ""
+    elif said := _DEFAULT.search(meaning):
+        meaning, default = meaning[: said.start()], said[1]
+    choices = tuple(str(choice) for choice in spec.get("choices", ()) if choice != "")
+    is_flag = without_markup(default) in ("true", "false")
+    return Option(name, meaning, default, choices or (("true", "false") if is_flag else ()))
