@@ -10,8 +10,9 @@ import random
 import socket
 from typing import Collection
 
-from .._job.addressing import Address
+from .._job.addressing import Address, Candidate
 from .._job.model import Refusal
+from .processes import this_machine
 
 # Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
 _PORTS = range(20000, 30000)
@@ -60,9 +61,13 @@ def _default_interfaces() -> set[str]:
     return set()
 
 
-def namespace() -> int:
-    """With the boot id, this tells whether two hosts share one loopback interface."""
-    return os.stat("/proc/self/ns/net").st_ino
+def identity() -> str:
+    """Equal for hosts that share a loopback interface."""
+    return f"{this_machine().boot}/{os.stat('/proc/self/ns/net').st_ino}"
+
+
+def candidate(host: str, network: str) -> Candidate:
+    return Candidate(host, addresses(), identity(), network)
 
 
 def family_of(ip: str) -> socket.AddressFamily:

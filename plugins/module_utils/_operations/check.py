@@ -14,7 +14,7 @@ from .._job.model import Cause, Launch, Login, Member, Refusal, refusal_for
 from .._job.plan import plan_node
 from .._job.record import NodeView
 from .._job.settings import Settings
-from .._node import gpus, network, processes, snapshot, storage
+from .._node import gpus, network, snapshot, storage
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from .base import Operation
@@ -92,7 +92,7 @@ class Check(Operation[Probe]):
         return replace(
             probe,
             addresses=network.addresses(),
-            network_id=f"{processes.this_machine().boot}/{network.namespace()}",
+            network_id=network.identity(),
             procs=settings.procs_per_node or engine.default_procs or len(devices) or 1,
             port=port,
             link_port=settings.link_port or network.free_port([port]),

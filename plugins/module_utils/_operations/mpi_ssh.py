@@ -11,7 +11,7 @@ from .._job.folder import host_folder_name, jobs_dir
 from .._job.model import Member
 from .._job.record import NodeView
 from .._job.settings import Settings
-from .._node import network, processes
+from .._node import network
 from .._node.ssh_access import Access, find_login
 from .base import Operation, Target
 from .check import Probe
@@ -41,7 +41,7 @@ class Collect(Operation[Probe]):
             NodeView(self.target.host),
             Settings(self.target.name, "mpirun", network=self.network),
             addresses=network.addresses(),
-            network_id=f"{processes.this_machine().boot}/{network.namespace()}",
+            network_id=network.identity(),
             login=find_login(access.folder, self.chosen_port, self.inventory_port),
             facts={"public_key": access.make_key() if is_new and not self.check_mode else key, "changed": is_new},
         )

@@ -112,7 +112,7 @@ class Agent:
             network.require_free(settings.port, "job_port")
         carrier = _address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
         addresses = tuple(replace(address, ssh=address.ip == carrier) for address in network.addresses())
-        network_id = f"{processes.this_machine().boot}/{network.namespace()}"
+        network_id = network.identity()
         node = Candidate(self._host, addresses, network_id, settings.network)
         port, versions = settings.port or network.free_port(), None if self._task else engine.versions()
         return site, Hello(node, procs_of(settings, os.environ), port, versions=versions)

@@ -88,7 +88,7 @@ class InspectNode(Operation[Inspection]):
                 info = _of_the_job(info, plan, problems)
         except snapshot.SourceNeededError:
             return Inspection(settings, needs_source=True)
-        network_id = f"{processes.this_machine().boot}/{network.namespace()}"
+        network_id = network.identity()
         inspection = Inspection(settings, info, problems, network_id=network_id, seconds=processes.uptime() - began)
         if not self.listen:
             return inspection

@@ -1,0 +1,38 @@
+"""The roster says who is in an attempt: hosts, ranks, addresses and the rendezvous port. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Sequence, Tuple
+
+from . import addressing
+from .model import Login, Member
+
+
+@dataclass(frozen=True)
+class Hello:
+    """What a node says about itself before an attempt."""
+
+    node: addressing.Candidate
+    procs: int = 1
+    port: int = 0
+    """Free on this node, for the rendezvous if it is the master."""
+    login: Login = field(default_factory=Login)
+    follows: str = ""
+    """The launch that the node has on record."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    members: Tuple[Member, ...]
+    port: int
+
+
+def make(hellos: Sequence[Hello]) -> Roster:
+    """Every node takes part, and the first is the master. Raises Refusal if the nodes have no usable network."""
+    addresses = addressing.choose([hello.node for hello in hellos])
+    members = tuple(
+        Member(hello.node.host, address.ip, address.interface, hello.procs, hello.follows, hello.login)
+        for hello, address in zip(hellos, addresses)
+    )
+    return Roster(members, hellos[0].port)
