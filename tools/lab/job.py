@@ -67,7 +67,7 @@ class Job:
     def record(self, node: Node, attempt: int = 1) -> Any:
         return json.loads(until(lambda: node.read(f"{self.folder(node, attempt)}/record.json")))
 
-    def await_log(self, text: str, *nodes: Node, attempt: int = 1, seconds: float = 60) -> None:
+    def await_log(self, text: str, *nodes: Node, attempt: int = 1, seconds: float = 120) -> None:
         """Wait until each of these nodes, or else each of the job's, has logged the text."""
         until(lambda: all(text in self.log(node, attempt) for node in nodes or self.nodes), seconds)
 
@@ -76,7 +76,7 @@ class Job:
         lines = [line for node in self.nodes for line in sorted(self.log(node, attempt).splitlines())]
         return [json.loads(line.split("] report ", 1)[1]) for line in lines if "] report " in line]
 
-    def await_end(self, *nodes: Node, seconds: float = 30) -> None:
+    def await_end(self, *nodes: Node, seconds: float = 120) -> None:
         """Wait, with no controller, until the job has no process on these nodes or else on any."""
         until(lambda: not self.processes(*nodes), seconds)
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from tools.lab.engine import LabError, docker, docker_succeeds
+from tools.lab import shells
+from tools.lab.engine import LabError, docker
 from tools.lab.waiting import until
 
 _FAULTS = "inet lab_faults"
@@ -26,11 +27,7 @@ class Node:
 
     def run(self, script: str, *args: str, user: str | None = None, stdin: str = "") -> str:
         """Run a shell script in the user's home and return its output. One that fails raises LabError."""
-        # Docker now and then fails to pass on the end of the input, so the script is given a counted one.
-        counted = f"exec < <(head -c {len(stdin.encode())}); " if stdin else ""
-        shell = ["bash", "-c", f"{counted}cd; {script}", "bash", *args]
-        options = [f"--interactive={str(bool(stdin)).lower()}", f"--user={user or self.user}"]
-        return docker("exec", *options, self.container, *shell, stdin=stdin)
+        return shells.run(self.container, ["bash", "-c", f"cd; {script}", "bash", *args], user or self.user, stdin)
 
     def read(self, path: str) -> str:
         """A file's text, or nothing while there is no such file."""
@@ -62,6 +59,8 @@ class Node:
             self.run('kill -s KILL "$@" || true', *(str(process.pid) for process in processes), user="root")
 
     def is_running(self) -> bool:
+        if shells.is_open(self.container):
+            return True
         return docker("inspect", "--format={{.State.Running}}", self.container).strip() == "true"
 
     def stop(self) -> None:
@@ -72,8 +71,8 @@ class Node:
     def start(self) -> None:
         docker("start", self.container)
         try:
-            until(lambda: docker_succeeds("exec", self.container, "bash", "-c", ": </dev/tcp/127.0.0.1/22"))
-        except TimeoutError:
+            until(lambda: self.run("ss -Hltn 'sport = :22'", user="root"), 60)
+        except (TimeoutError, LabError):
             raise LabError(f"{self.name}: sshd did not start. See `docker logs {self.container}`.") from None
         self.run("chmod 1777 /small", user="root")  # A tmpfs is given its mode at the container's first start alone.
 
