@@ -8,9 +8,11 @@ BIN := $(CURDIR)/.venv/bin
 VENV := .venv/.installed
 DEMO := $(CURDIR)/.venv-demo
 SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensions/molecule/*/molecule.yml))
+# Debian's own Python is built with optimisations that pyenv's and others lack, and the tests are mostly Python.
+DEBIAN_PYTHON = $(if $(filter file,$(origin PYTHON)),$(shell /usr/bin/python3 -c 'import ensurepip, tomllib' 2>/dev/null && echo /usr/bin/python3))
 WITH_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: help demo test quick lint lint-python sanity unit package awx docs molecule chaos bench lab-up lab-down system-packages
+.PHONY: help demo test test-slow test-all quick lint lint-python sanity unit package awx docs molecule chaos bench lab-up lab-down system-packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
@@ -21,7 +23,13 @@ demo: .venv-demo/.installed ## Train the example on two nodes on this machine
 		-e "job_name=demo job_wait=true job_replace=true job_venv='$(DEMO)'" \
 		-e "job_output_dir='$$(mktemp -d "$(CURDIR)/build/demo/run-XXXXXX")'" </dev/null
 
-test: system-packages lint unit package awx molecule ## Install what the tests need, and run them all
+test: system-packages $(VENV) ## Install what the tests need, and run lint and all tests but the slow ones
+	$(WITH_VENV) tools/test.sh fast
+
+test-slow: system-packages $(VENV) ## The slow tests: a virtual machine, other versions, chaos, long training runs
+	$(WITH_VENV) tools/test.sh slow
+
+test-all: test test-slow ## Both
 
 quick: lint-python unit ## ruff, mypy and the unit tests
 
@@ -61,14 +69,14 @@ bench: lab-up ## Measure in the lab: everything, or the groups in MEASURES, REPE
 lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/lab`
 	"$(BIN)/python" -m tools.lab up
 
-lab-down: $(VENV) ## Remove that lab
+lab-down: $(VENV) ## Remove that lab, and those that `pytest -n` has added
 	"$(BIN)/python" -m tools.lab down
 
 system-packages:
 	tools/system-packages.sh requirements-apt.txt
 
 $(VENV): requirements-dev.txt
-	$(PYTHON) -m venv .venv
+	[ -e .venv/bin/pip ] || $(or $(DEBIAN_PYTHON),$(PYTHON)) -m venv .venv
 	"$(BIN)/pip" install --quiet --requirement $<
 	touch $@
 

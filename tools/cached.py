@@ -1,6 +1,5 @@
 """What some tests need beside the development venv. Each is named by a hash of its recipe, and built once."""
 
-import fcntl
 import hashlib
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from tools.lab.lab import ROOT, Lab
+from tools.lab.lab import ROOT, SOFTWARE, Lab, locked
 
 ANSIBLE_PACKAGE = "ansible==12.3.0"
 
@@ -20,9 +19,9 @@ def venv(*requirements: str) -> Path:
 
     def build(folder: Path) -> None:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-        _pip("--python", folder / "bin/python", "install", "--quiet", "--no-compile", *requirements)
+        _pip("--python", folder / "bin/python", "install", "--quiet", *requirements)
 
-    return _once("venv", [sys.version, *requirements], build) / "bin"
+    return _once("venv", [sys.version, "with bytecode", *requirements], build) / "bin"
 
 
 def ansible_tools() -> Path:
@@ -36,6 +35,16 @@ def conda_python(version: str) -> Path:
         subprocess.run([installer, ROOT / "tools/conda_prefix.py", folder, f"python={version}"], check=True)
 
     return _once("python", [version], build) / "bin/python"
+
+
+def node_software(lab: Lab, *specs: str) -> str:
+    """A prefix with these packages of conda-forge, as the lab's nodes see it."""
+
+    def build(folder: Path) -> None:
+        installer = [venv("py-rattler==0.28.*") / "python", ROOT / "tools/conda_prefix.py"]
+        subprocess.run([*installer, f"--used-at={SOFTWARE}/{folder.name}", folder, *specs], check=True, umask=0o022)
+
+    return f"{SOFTWARE}/{_once('conda', list(specs), build, lab.software).name}"
 
 
 def awx_collection() -> Path:
@@ -54,12 +63,10 @@ def _pip(*words: str | Path) -> None:
     subprocess.run([sys.executable, "-m", "pip", *words], check=True)
 
 
-def _once(kind: str, recipe: list[str], build: Callable[[Path], None]) -> Path:
+def _once(kind: str, recipe: list[str], build: Callable[[Path], None], parent: Path | None = None) -> Path:
     digest = hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:12]
-    folder = Lab.from_environment().cache / "tools" / f"{kind}-{digest}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    folder = (parent or Lab.from_environment().cache / "tools") / f"{kind}-{digest}"
+    with locked(folder.with_suffix(".lock")):
         if not (folder / ".ready").exists():
             shutil.rmtree(folder, ignore_errors=True)
             build(folder)

@@ -11,7 +11,6 @@ for scenario in "$@"; do
         echo "The scenario $scenario failed. Its whole output is in $log."
         exit 1
     fi
-    grep -A1 'RERUN' "$log" || true
     # Molecule only warns when testinfra finds no test.
     if grep 'no tests found' "$log"; then
         exit 1

@@ -1,20 +1,27 @@
-"""Fixtures of the lab tests. They need a lab that is up, and fail without one."""
+"""Fixtures of the lab tests. Each test process has a lab of its own, which it starts if need be and leaves up."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
 
 from tools.lab.apptainer import ensure_apptainer
-from tools.lab.dockerd import engines
+from tools.lab.dockerd import remove_containers, start_engines
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
 
 
+@pytest.fixture(scope="session")
+def started_lab():
+    lab = Lab.from_environment().sibling(int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")))
+    lab.up()
+    return lab
+
+
 @pytest.fixture
-def lab():
-    lab = Lab.from_environment()
-    with lab.reserved():
-        yield lab
+def lab(started_lab):
+    with started_lab.reserved():
+        yield started_lab
 
 
 @pytest.fixture
@@ -40,8 +47,9 @@ def apptainer(lab):
 @pytest.fixture
 def docker(lab):
     """An engine with an image on the first two nodes. `make_job(**docker.settings)` runs a job in it."""
-    with engines(lab.nodes()[:2]) as docker:
-        yield docker
+    nodes = lab.nodes()[:2]
+    yield start_engines(nodes)
+    remove_containers(nodes)
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ import pytest
 from tools.lab import puppets
 from tools.lab.waiting import until
 
-pytestmark = pytest.mark.flaky(reruns=0)
-
 STUBBORN = ["puppet.py", "1/1 ignore_term", "2/* exit 0", "*/* say ready"]
 
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import pytest
 
 from tools.lab.apptainer import ensure_apptainer
-from tools.lab.lab import Lab
 from tools.lab.report import sections
 from tools.lab.slurm import Cluster, SlurmJob
 from tools.lab.waiting import until
@@ -22,9 +21,8 @@ exec python train.py --steps "$((saved + 3))"
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    lab = Lab.from_environment()
-    with lab.reserved(), Cluster.of(lab).running() as cluster:
+def cluster(started_lab):
+    with started_lab.reserved(), Cluster.of(started_lab).running() as cluster:
         yield cluster
 
 

@@ -16,7 +16,8 @@ def main() -> None:
     options = parser.parse_args()
     lab = Lab.from_environment()
     if options.action == "down":
-        lab.down()
+        for each in (lab, *lab.siblings()):
+            each.down()
         return
     lab.up()
     if options.inventory:

@@ -1,15 +1,11 @@
 """conda-forge's Apptainer and an image, on the volume that the lab's nodes share."""
 
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from tools.cached import node_software
 from tools.lab import images
-from tools.lab.engine import docker
-from tools.lab.lab import ROOT, Lab
+from tools.lab.lab import Lab
 
 _VERSION = "1.4"
 _FOLDER = f"/shared/apptainer-{_VERSION}"
@@ -44,21 +40,9 @@ def ensure_apptainer(lab: Lab) -> Apptainer:
     node = nodes[0]
     if not node.exists(apptainer.sif):
         node.run('rm -rf "$1" && mkdir -p "$1/bin"', _FOLDER, user="root")
-        docker("cp", _prefix(lab.cache), f"{node.container}:{_FOLDER}/prefix")
+        node.run('ln -s "$2" "$1/prefix"', _FOLDER, node_software(lab, f"apptainer={_VERSION}"), user="root")
         script = 'cat >"$1/bin/apptainer" && chmod -R a+rX "$1" && chmod 755 "$1/bin/apptainer"'
         node.run(script, _FOLDER, user="root", stdin=_WRAPPER)
         images.make_root(node, apptainer.sandbox)
         node.run('"$1/apptainer" build "$2" "$3"', apptainer.bin, apptainer.sif, apptainer.sandbox, user="root")
     return apptainer
-
-
-def _prefix(cache: Path) -> Path:
-    prefix = cache / f"apptainer-{_VERSION}"
-    if not (prefix / ".ready").exists():
-        with tempfile.TemporaryDirectory() as installer:
-            subprocess.run([sys.executable, "-m", "venv", installer], check=True)
-            subprocess.run([f"{installer}/bin/pip", "install", "--quiet", "py-rattler==0.28.*"], check=True)
-            install = [f"{installer}/bin/python", f"{ROOT}/tools/conda_prefix.py", f"{prefix}", f"apptainer={_VERSION}"]
-            subprocess.run(install, check=True, umask=0o022)
-        (prefix / ".ready").touch()
-    return prefix

@@ -27,10 +27,7 @@ fi
 rm -rf /run/docker /run/docker.pid
 setsid dockerd --iptables=false --ip-forward=false --ip-masq=false --bridge=none </dev/null >/var/log/dockerd.log 2>&1 &
 """
-_STOP = """
-docker ps --all --quiet | xargs -r docker rm --force
-[ ! -e /run/docker.pid ] || kill "$(cat /run/docker.pid)"
-"""
+_STOP = '[ ! -e /run/docker.pid ] || kill "$(cat /run/docker.pid)"'
 
 
 @dataclass(frozen=True)
@@ -65,11 +62,17 @@ def start_engines(nodes: Sequence[Node]) -> Docker:
         if not node.exists(docker.archive):
             docker.build(node, docker.image)
             node.run('docker save "$1" >"$2.new" && mv "$2.new" "$2"', docker.image, docker.archive, user="root")
-        node.run('docker load --input "$1"', docker.archive, user="root")
+        node.run('docker image inspect "$1" || docker load --input "$2"', docker.image, docker.archive, user="root")
     return docker
 
 
+def remove_containers(nodes: Sequence[Node]) -> None:
+    for node in filter(Node.is_running, nodes):
+        node.run("docker ps --all --quiet | xargs -r docker rm --force", user="root")
+
+
 def stop_engines(nodes: Sequence[Node]) -> None:
+    remove_containers(nodes)
     for node in filter(Node.is_running, nodes):
         node.run(_STOP, user="root")
         _await(node, "[ ! -e /run/docker.pid ]")
@@ -84,4 +87,4 @@ def engines(nodes: Sequence[Node]) -> Iterator[Docker]:
 
 
 def _await(node: Node, script: str) -> None:
-    until(lambda: node.run(f"if {script} >/dev/null 2>&1; then echo yes; fi", user="root"), 60)
+    until(lambda: node.run(f"if {script} >/dev/null 2>&1; then echo yes; fi", user="root"))

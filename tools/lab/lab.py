@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +18,8 @@ from tools.lab.image import VENV, ensure_image, ensure_venv
 from tools.lab.node import Node
 
 ROOT = Path(__file__).resolve().parents[2]
+SOFTWARE = "/opt/software"
+"""Where every node mounts `Lab.software`, read-only."""
 INTERFACES = {"node1": "ens1", "node2": "eno2", "node3": "ib3", "node4": "enp4s0", "node5": "bond5"}
 
 # Enough for nftables, py-spy, Docker and Apptainer inside a node. --privileged is refused on some CI machines.
@@ -32,7 +34,7 @@ _NODE_OPTIONS = (
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -53,9 +55,22 @@ class Lab:
             cache = f"{subprocess.check_output(ask, cwd=ROOT, text=True).strip()}/../.cache/lab"
         return cls(Path(cache).resolve(), os.environ.get("MUSTER_LAB") or "dev")
 
+    def sibling(self, number: int) -> Self:
+        """The lab of one of the test processes that run side by side. The first has this lab itself."""
+        return replace(self, name=f"{self.name}.{number}") if number else self
+
+    def siblings(self) -> list[Self]:
+        """Those that have been started."""
+        return [replace(self, name=folder.name) for folder in self.folder.parent.glob(f"{self.name}.*")]
+
     @property
     def folder(self) -> Path:
         return self.cache / "labs" / self.name
+
+    @property
+    def software(self) -> Path:
+        """Holds the programs that only some tests need. All labs share it."""
+        return self.cache / "software"
 
     @property
     def ssh_config(self) -> Path:
@@ -75,12 +90,12 @@ class Lab:
         """Wait for the lab's other users: tests break nodes, so they take turns."""
         with ExitStack() as turn:
             # flock has no queue: without this one, a run of tests takes the lab again before a waiting one wakes.
-            with _locked(self.cache / f"{self.name}.next"):
-                turn.enter_context(_locked(self.cache / f"{self.name}.lock"))
+            with locked(self.cache / f"{self.name}.next"):
+                turn.enter_context(locked(self.cache / f"{self.name}.lock"))
             yield
 
     def nodes(self) -> list[Node]:
-        if not self.inventory_file.exists() or not docker_succeeds("network", "inspect", self._id):
+        if not self.inventory_file.exists():
             raise LabError(f"No lab is up in {self.folder}. Run `make lab-up`.")
         return self._nodes_in(self.subnet())
 
@@ -99,11 +114,11 @@ class Lab:
 
     def up(self) -> None:
         """Start the lab. One that is up already is kept, unless its recipe has changed."""
-        with _locked(self.cache / "build.lock"):
+        with locked(self.cache / "build.lock"):
             ensure_engine(self.cache / "dockerd.log")
             image = ensure_image()
             venv = ensure_venv(self.cache, image)
-        recipe, stamp = json.dumps([image, str(venv), _NODE_OPTIONS]), self.folder / "recipe.json"
+        recipe, stamp = json.dumps([image, str(venv), SOFTWARE, _NODE_OPTIONS]), self.folder / "recipe.json"
         with self.reserved():
             if stamp.exists() and stamp.read_text() == recipe and len(self._containers()) == len(INTERFACES):
                 for node in self.nodes():
@@ -119,22 +134,26 @@ class Lab:
 
     def _create(self, image: str, venv: Path) -> None:
         self.folder.mkdir(parents=True, mode=0o700)
+        self.software.mkdir(exist_ok=True)
+        self.software.chmod(0o755)
         key = self.folder / "key"
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", key], check=True)
         public_key = key.with_suffix(".pub").read_text().strip()
 
         # Docker finds a free subnet, but keeps addresses across a restart only in one that was asked for.
-        docker("network", "create", "--internal", self._id)
-        subnet = self.subnet()
-        docker("network", "rm", self._id)
-        docker("network", "create", "--internal", f"--subnet={subnet}", f"--gateway={subnet[1]}", self._id)
+        with locked(self.cache / "network.lock"):
+            docker("network", "create", "--internal", self._id)
+            subnet = self.subnet()
+            docker("network", "rm", self._id)
+            docker("network", "create", "--internal", f"--subnet={subnet}", f"--gateway={subnet[1]}", self._id)
 
         nodes = self._nodes_in(subnet)
         for node in nodes:
             docker(
                 *("create", f"--name={node.container}", f"--hostname={node.name}", f"--label=muster.lab={self._id}"),
                 *(f"--network={self._id}", f"--ip={node.address}"),
-                *(f"--volume={self._id}:/shared", f"--volume={venv}:{VENV}:ro", *_NODE_OPTIONS),
+                *(f"--volume={self._id}:/shared", f"--volume={venv}:{VENV}:ro"),
+                *(f"--volume={self.software}:{SOFTWARE}:ro", *_NODE_OPTIONS),
                 *(image, "tini", "--", "boot.sh", node.interface, str(subnet[1]), public_key),
             )
             node.start()
@@ -151,6 +170,7 @@ class Lab:
             "".join(f"Host {node.name}\n  HostName {node.address}\n" for node in nodes)
             + f'Host *\n  User trainer\n  IdentityFile "{key}"\n  IdentitiesOnly yes\n  BatchMode yes\n'
             + f'  UserKnownHostsFile "{known_hosts}"\n'
+            + "  KexAlgorithms curve25519-sha256\n"  # The default costs a tenth of a second for each connection.
         )
 
     def _remove(self) -> None:
