@@ -72,6 +72,17 @@ lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/la
 lab-down: $(VENV) ## Remove that lab, and those that `pytest -n` has added
 	"$(BIN)/python" -m tools.lab down
 
+.PHONY: test-gpu
+GPU_PYTHON ?= .venv-gpu/bin/python
+test-gpu: $(if $(filter file,$(origin GPU_PYTHON)),.venv-gpu/.installed) ## Real jobs on this machine's first GPU
+	"$(GPU_PYTHON)" -m pytest --confcutdir=tests/gpu tests/gpu
+
+.venv-gpu/.installed: requirements-demo.txt tools/torch-env.sh
+	nvidia-smi -L  # without a GPU, fail before the download
+	tools/torch-env.sh $(PYTHON) "$(CURDIR)/.venv-gpu" $< gpu
+	.venv-gpu/bin/python -m pip install --quiet pytest
+	touch $@
+
 system-packages:
 	tools/system-packages.sh requirements-apt.txt
 
