@@ -11,7 +11,8 @@ from ..._job.codec import FormatError
 
 _NONCE_SIZE = 32
 _MAX_FIRST_LINE = 1024
-_MAX_LINE = 1 << 20
+MAX_LINE = 64 << 20
+"""For a peer that has proved the key. The answer to a launch holds every node's record."""
 
 
 class Channel:
@@ -47,7 +48,7 @@ class Channel:
                 self._peer_nonce = line
             else:
                 raise FormatError("not a keeper")
-        if len(self._buffer) > (_MAX_LINE if self._received else _MAX_FIRST_LINE):
+        if len(self._buffer) > (MAX_LINE if self._received else _MAX_FIRST_LINE):
             raise FormatError("the line is too long")
         return messages
 

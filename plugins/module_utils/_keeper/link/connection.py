@@ -6,10 +6,10 @@ import socket
 from typing import Any, Callable
 
 from ..._job.codec import FormatError
+from ..._node.network import family_of
+from ..._node.processes import uptime
 from ..loop import Loop
-from .channel import Channel
-
-_MAX_UNSENT = 1 << 20
+from .channel import MAX_LINE, Channel
 
 
 class Connection:
@@ -21,42 +21,48 @@ class Connection:
         on_message: Callable[[Connection, dict[str, Any]], None],
         now: float,
     ) -> None:
-        self._loop, self._sock, self._channel, self._on_message = loop, sock, channel, on_message
+        self._loop, self.sock, self._channel, self._on_message = loop, sock, channel, on_message
         self._unsent = channel.opening
         self._held: list[dict[str, Any]] = []
         self.opened_at = now
         self.closed = False
+        self.error = ""
         self.hung_up = False
         """The peer's machine closed or refused it, which silence never does."""
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         loop.watch(sock, self._read)
-        self._flush()
+        self.flush()
 
     def send(self, message: dict[str, Any]) -> None:
         if self._channel.is_open:
             self._unsent += self._channel.frame(message)
-            self._flush()
+            self.flush()
         else:
             self._held.append(message)
 
     def close(self) -> None:
         self.closed = True
-        self._loop.close(self._sock)
+        self._loop.close(self.sock)
 
-    def _flush(self) -> None:
-        if self.closed:
+    @property
+    def is_behind(self) -> bool:
+        """The socket has not taken all that was sent. `flush` offers it the rest."""
+        return bool(self._unsent) and not self.closed
+
+    def flush(self) -> None:
+        if not self.is_behind:
             return
         try:
-            self._unsent = self._unsent[self._sock.send(self._unsent, socket.MSG_NOSIGNAL) :]
+            self._unsent = self._unsent[self.sock.send(self._unsent, socket.MSG_NOSIGNAL) :]
         except BlockingIOError:
-            if len(self._unsent) > _MAX_UNSENT:
+            if len(self._unsent) > MAX_LINE:
                 self.close()
         except OSError as error:
             self._fail(error)
 
     def _read(self) -> None:
         try:
-            data = self._sock.recv(1 << 16)
+            data = self.sock.recv(1 << 18)
             if not data:
                 raise ConnectionResetError
             for message in self._channel.feed(data):
@@ -69,5 +75,18 @@ class Connection:
             self.send(self._held.pop(0))
 
     def _fail(self, error: Exception) -> None:
+        self.error = getattr(error, "strerror", None) or str(error) or "it hung up"
         self.hung_up = isinstance(error, ConnectionError)
         self.close()
+
+
+def dial(
+    loop: Loop, address: tuple[str, int], key: str, host: str, on_message: Callable[[Connection, dict[str, Any]], None]
+) -> Connection:
+    """A worker's new connection to the master, on which it has named itself."""
+    sock = socket.socket(family_of(address[0]))
+    sock.setblocking(False)
+    sock.connect_ex(address)
+    connection = Connection(loop, sock, Channel(key, is_master=False), on_message, uptime())
+    connection.send({"host": host})
+    return connection

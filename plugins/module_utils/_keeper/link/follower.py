@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import socket
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +10,10 @@ from ..._job.codec import decode, encode
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
-from ..._node.network import family_of
 from ..._node.processes import uptime
 from ..loop import Loop
 from ..protocol import BEAT, SLACK, Order, Phase, Report, Step
-from .channel import Channel
-from .connection import Connection
+from .connection import Connection, dial
 
 _DIALS_AT_ONCE = 8
 _WENT_DOWN = "the keeper or its node went down"
@@ -67,13 +64,9 @@ class Follower:
         self._next_dial = now + BEAT
         if len(self._dials) >= _DIALS_AT_ONCE:
             self._dials.pop(0).close()
-        address = self._launch.master.address
+        address = self._launch.master.address, self._launch.link_port
         with contextlib.suppress(OSError):
-            sock = socket.socket(family_of(address))
-            sock.setblocking(False)
-            sock.connect_ex((address, self._launch.link_port))
-            self._dials.append(Connection(self._loop, sock, Channel(self._key, is_master=False), self._hear, now))
-            self._dials[-1].send({"host": self._host})
+            self._dials.append(dial(self._loop, address, self._key, self._host, self._hear))
 
     def _speak(self, report: Report, progress: int, now: float) -> None:
         if self._connection and (report != self._sent or now >= self._next_beat):
