@@ -1,10 +1,13 @@
-"""Writes the pages that are made from the roles' argument specs: `make docs`."""
+"""Writes the files that are made from `meta/variables.yml` and the roles' argument specs: `make docs`."""
 
+import json
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from ansible_collections.muster.train.plugins.plugin_utils._variables import definitions
 from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import (
     EntryPoint,
     Option,
@@ -13,7 +16,8 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.specs impo
 )
 from tools.lab.lab import ROOT
 
-_MARK = "<!-- Made by `make docs` from the roles' meta/argument_specs.yml. Edit those. -->"
+_MARK = "<!-- Made by `make docs` from meta/variables.yml and the roles' argument specs. -->"
+_MADE = "Made by `make docs` from meta/variables.yml. Edit that file."
 _INTRODUCTION = """\
 Variables are flat, so `-e name=value`, `-e @job.yml`, the inventory and [AWX surveys](awx.md) all serve. Numbers,
 booleans, lists and mappings may be given as text, such as `"4"`, `"true"` or JSON. An empty value means the default.
@@ -21,6 +25,45 @@ booleans, lists and mappings may be given as text, such as `"4"`, `"true"` or JS
 Each section is a role or one of its entry points, which `ansible-doc -t role muster.train.ROLE` shows too. The `job_`
 variables under `torchrun` go with the other launch playbooks as well, whose sections list what they add or change."""
 _FIRST = ("torchrun", "job")
+
+
+def definition_files() -> dict[Path, str]:
+    specs: dict[str, list[str]] = {}
+    for term in definitions.ROLES:
+        role, _dot, entry = term.partition(".")
+        specs.setdefault(role, ["---", f"# {_MADE}", "argument_specs:"]).extend(_entry_spec(term, entry or "main"))
+    files = {ROOT / "roles" / role / "meta/argument_specs.yml": lines for role, lines in specs.items()}
+    files[ROOT / "plugins/module_utils/_job/defaults.py"] = list(_node_defaults())
+    return {path: "\n".join(lines) + "\n" for path, lines in files.items()}
+
+
+def _entry_spec(term: str, entry: str) -> Iterator[str]:
+    role = definitions.ROLES[term]
+    yield from (f"  {entry}:", f"    short_description: {role['summary']}", "    description:")
+    for paragraph in role["description"]:
+        yield from ("      - >-", *_wrapped(paragraph, 8))
+    yield "    options:"
+    for name in role["variables"]:
+        definition = definitions.described_by(term, name)
+        default = f" Default: {definition.default_text}." if definition.default_text else ""
+        yield from (f"      {name}:", "        type: raw", "        description: >-")
+        yield from _wrapped(definition.doc + default, 10)
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    lines = textwrap.wrap(text, 120 - indent, break_on_hyphens=False, break_long_words=False)
+    return [" " * indent + line for line in lines]
+
+
+def _node_defaults() -> Iterator[str]:
+    yield f'"""The defaults that the nodes need. {_MADE}"""\n'
+    yield "from __future__ import annotations\n\nfrom typing import Any\n\nDEFAULTS: dict[str, Any] = {"
+    stored = {name for engine in definitions.ENGINES for name in definitions.stored_by(engine)}
+    for name, definition in definitions.DEFINITIONS.items():
+        value = definition.default_value
+        if name in stored and value is not None:
+            yield f'    "{name}": {json.dumps(value) if isinstance(value, str) else repr(value)},'
+    yield "}"
 
 
 def pages() -> dict[Path, str]:
@@ -78,5 +121,6 @@ def _anchor(entry: EntryPoint) -> str:
 
 
 if __name__ == "__main__":
-    for path, text in pages().items():
-        path.write_text(text, "utf-8")
+    for files in (definition_files, pages):  # the pages are made from the argument specs
+        for path, text in files().items():
+            path.write_text(text, "utf-8")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.settings import Settings
@@ -14,7 +13,7 @@ from ..module_utils._operations.source import Archive
 from ..plugin_utils._engines.registry import ENGINES
 from ..plugin_utils._launch.answers import Heal, unseal
 from ..plugin_utils._launch.planning import MOST_NODES
-from ..plugin_utils._launch.settings import read_secrets, read_settings, variables_read
+from ..plugin_utils._launch.settings import read_secrets, read_settings
 from ..plugin_utils._source.source import Source
 from ..plugin_utils._tasks.task import NAME, Task, run_task
 
@@ -27,7 +26,7 @@ class ActionModule(ActionBase):
             task_vars,
             _check,
             name=NAME,
-            default_name=NAME,
+            default_name={"type": "str"},
             engine={"type": "str", "choices": [engine for engine in ENGINES if engine not in ("slurm", "folds")]},
             heal={"type": "dict"},
         )
@@ -53,8 +52,7 @@ def _check(task: Task) -> dict[str, Any]:
 def _given(task: Task, engine: str) -> tuple[Settings, Source | None]:
     task.tell(engine=engine)
     name = task.job_name(task.options["default_name"] or engine)
-    for strange in task.variables.require_well_spelt(variables_read(engine)):
-        Display().warning(f"{strange} is not a variable of muster.train, and has no effect on the job.")
+    task.require_well_spelt()
     return read_settings(task.variables, name, engine)
 
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
-from ..module_utils._node.curve import LOSS, value_group
+from ..module_utils._node.curve import LOSS
 from ..module_utils._operations.digest import Digest
 from ..plugin_utils._tasks.task import NAME, Task, run_task
-from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
@@ -21,14 +19,7 @@ class ActionModule(ActionBase):
 
 
 def _digest(task: Task) -> dict[str, Any]:
-    pattern = task.variables.get("report_pattern", _pattern, LOSS)
+    pattern = task.variables.read("report_pattern") or LOSS
     reply = task.remote.perform(Digest(task.target, pattern))
     task.tell(view=reply.view, notes={"digest": encode(reply.digested), "pattern": pattern})
     return {"attempts": sorted({run.past.attempt for run in reply.digested.runs})}
-
-
-def _pattern(value: Any) -> str:
-    pattern = convert.pattern(value)
-    if not value_group(re.compile(pattern)):
-        raise ValueError("a pattern with a group around the number, such as acc=(?P<accuracy>[0-9.]+)")
-    return pattern

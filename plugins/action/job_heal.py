@@ -10,10 +10,9 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._job.result import merge
 from ..module_utils._job.settings import Settings
 from ..plugin_utils._launch.healing import decide
-from ..plugin_utils._launch.settings import JOB, OPTIONS
 from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
-from ..plugin_utils._variables import convert
+from ..plugin_utils._variables.definitions import stored_by
 from ..plugin_utils._variables.reader import Variables
 
 
@@ -32,7 +31,7 @@ def _heal(task: Task) -> dict[str, Any]:
         job,
         views,
         [str(host) for host in task.task_vars["groups"].get("spares", ())],
-        most=task.variables.get("heal_max", convert.whole(), 3),
+        most=task.variables.read("heal_max"),
         force=task.variables.force,
         adapt=lambda settings, model, host: _adapt(task, settings, model, host),
     )
@@ -43,12 +42,12 @@ def _heal(task: Task) -> dict[str, Any]:
 
 def _adapt(task: Task, settings: Settings, model: str, host: str) -> Settings:
     """What the inventory gives the two hosts differently is a trait of the host, and not of the job."""
-    theirs, mine = (Variables(task.task_vars["hostvars"][each]).given({**JOB, **OPTIONS}) for each in (model, host))
+    theirs, mine = (Variables(task.task_vars["hostvars"][each]).given(stored_by(None)) for each in (model, host))
     defaults, fields, options = Settings("", "").variables(), {}, dict(settings.options)
     for name in {*theirs, *mine}:
         if theirs.get(name) == mine.get(name):
             continue
-        if name in JOB:
+        if name in defaults:
             fields[name.removeprefix("job_")] = mine.get(name, defaults[name])
         elif name in mine:
             options[name] = mine[name]

@@ -13,40 +13,41 @@ from ..module_utils._job.model import Refusal
 from ..module_utils._node.tail import LogFile, LogQuery
 from ..module_utils._operations.tail import ReadLogs
 from ..plugin_utils._tasks.task import NAME, Task, run_task
-from ..plugin_utils._variables import convert
+from ..plugin_utils._variables.options import LOGS_OPTIONS, option_for
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_task(self, task_vars, _logs, name=NAME)
+        return run_task(self, task_vars, _logs, name=NAME, state_dir=option_for("job_state_dir"), **LOGS_OPTIONS)
 
 
 def _logs(task: Task) -> dict[str, Any]:
     variables = task.variables
-    hosts = variables.get("logs_host", convert.listed(convert.text), ())
+    hosts = variables.read("logs_host") or ()
     # Slurm's compute nodes are in no inventory.
     others = tuple(host for host in hosts if host not in task.task_vars["ansible_play_hosts_all"])
     logins = task.task_vars["groups"].get("slurm_login", ())
     for unknown in () if logins else others:
         raise Refusal("logs_host names it, but it is not among the play's hosts", "Correct logs_host.", host=unknown)
     if hosts and task.host not in hosts and task.host not in logins:
-        return {"lines": [], "files": []}
-    attempt, rank = variables.get("logs_attempt", convert.whole(1)), variables.get("logs_rank", convert.whole())
-    lines = variables.get("logs_lines", convert.whole(1), 40)
+        return {"lines": [], "files": [], "path": "", "attempt": 0}
+    attempt, rank = variables.read("logs_attempt"), variables.read("logs_rank")
+    lines = variables.read("logs_lines")
     nodes = hosts if task.host in logins and task.host not in hosts else ()
     tail = task.remote.perform(ReadLogs(task.target, LogQuery(attempt, rank, lines, nodes)))
     task.tell(view=tail.view)
-    destination = variables.get("logs_dest", convert.text)
+    result = {"lines": list(tail.lines), "files": [], "path": tail.path, "attempt": tail.attempt}
+    destination = variables.read("logs_dest")
     if destination:
         root = Path(destination).expanduser().absolute()
         files = [_fetch(task, file, root) for file in tail.files]
         folder = os.path.commonpath([Path(file).parents[1] for file in files] or [root])
         task.tell(text=f"{task.host}: {len(files)} logs in {folder}" if files else "")
-        return {"changed": bool(files), "lines": list(tail.lines), "files": files}
+        return {**result, "changed": bool(files), "files": files}
     heading = f"==> {task.host}, attempt {tail.attempt}: {tail.path} <=="
     task.tell(text="\n".join([heading, *tail.lines]) if tail.path else "")
-    return {"lines": list(tail.lines), "files": []}
+    return result
 
 
 def _fetch(task: Task, file: LogFile, root: Path) -> str:

@@ -10,7 +10,6 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._job.model import Refusal
 from ..plugin_utils._launch.planning import Wishes, plan_heal, plan_launch
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
-from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
@@ -34,8 +33,8 @@ def _plan(task: Task) -> dict[str, Any]:
     if heal:
         plan = plan_heal(ordered, heal, launch_id)
     else:
-        replace = variables.get("job_replace", convert.flag, default=False)
+        replace = variables.read("job_replace")
         plan = plan_launch(ordered, Wishes(launch_id, variables.owner, replace, variables.force))
-    wait = variables.get("job_wait", convert.flag, default=False)
+    wait = variables.read("job_wait")
     task.tell(plan=plan)
     return {"starts": plan.starts, "master": plan.launch.master.host, "hosts": list(plan.launch.hosts), "wait": wait}

@@ -17,7 +17,6 @@ from ..plugin_utils._launch.settings import read_secrets
 from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._report.page import render
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
-from ..plugin_utils._variables import convert
 
 
 class ActionModule(ActionBase):
@@ -34,8 +33,8 @@ def _report(task: Task) -> dict[str, Any]:
         return {}
     digests = {host: decode(Digested, each["digest"]) for host, each in notes.items()}
     page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(task.variables).values())
-    name, given = f"{job.record.settings.name}-report.html", task.variables.get("report_file", convert.text)
-    to_node = task.variables.get("report_to_node", convert.flag, default=False)
+    name, given = f"{job.record.settings.name}-report.html", task.variables.read("report_file")
+    to_node = task.variables.read("report_to_node")
     path = _write(page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=task.check_mode)
     places, copy = [str(path)] if given or not to_node else [], {}
     if to_node:

@@ -13,7 +13,6 @@ from ..module_utils._operations.stop import Abort
 from ..module_utils._operations.watch import Cursor, Watch
 from ..plugin_utils._launch.answers import gather
 from ..plugin_utils._tasks.task import NAME, Task, run_task
-from ..plugin_utils._variables import convert
 
 _LONGEST_ROUND = 300
 _SLOWEST_OUTPUT = 10
@@ -43,7 +42,7 @@ def _wait(task: Task) -> dict[str, Any]:
         task.remote.perform(Abort(target, plan.launch.id, problem))
 
     until_started, follow, began = task.options["until"] == "started", task.options["follow"], time.time()
-    timeout = task.variables.get("wait_timeout", convert.seconds(), 0)
+    timeout = task.variables.read("wait_timeout")
     deadline = task.options["deadline"] or (began + timeout if timeout else 0)
     cursor = Cursor()
     while True:

@@ -7,15 +7,12 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.model import Member, Refusal
-from ..module_utils._node.ssh_access import AUTHORIZED_KEYS, Access
+from ..module_utils._node.ssh_access import Access
 from ..module_utils._operations.base import Target
 from ..module_utils._operations.mpi_ssh import Collect, Grant, Revoke
-from ..plugin_utils._engines.mpirun import SSH_VARIABLES, require_logins
+from ..plugin_utils._engines.mpirun import require_logins
 from ..plugin_utils._launch import network
 from ..plugin_utils._tasks.task import NAME, REGISTERED, Task, run_task
-from ..plugin_utils._variables import convert
-
-_LIFETIME = 12 * 3600
 
 
 class ActionModule(ActionBase):
@@ -35,13 +32,13 @@ def _act(task: Task) -> dict[str, Any]:
     target = Target(task.job_name("mpirun"), task.host, task.state_dir)
     if task.options["state"] == "absent":
         return {"changed": task.remote.perform(Revoke(target, task.check_mode))}
-    given = task.variables.given({**SSH_VARIABLES, "job_network": convert.text})
-    lifetime = task.variables.get("mpi_ssh_lifetime", convert.seconds(1), _LIFETIME)
+    read = task.variables.read
+    keys_file, lifetime = read("mpi_ssh_authorized_keys"), read("mpi_ssh_lifetime")
     if task.options["state"] == "present":
-        return _grant(task, target, given.get("mpi_ssh_authorized_keys", AUTHORIZED_KEYS), lifetime)
-    ports = given.get("mpi_ssh_port", 0), task.remote.ssh_port
+        return _grant(task, target, keys_file, lifetime)
+    ports = read("mpi_ssh_port") or 0, task.remote.ssh_port
     is_master = task.host == task.task_vars["ansible_play_hosts_all"][0]
-    probe = task.remote.perform(Collect(target, given.get("job_network", ""), *ports, is_master, task.check_mode))
+    probe = task.remote.perform(Collect(target, read("job_network") or "", *ports, is_master, task.check_mode))
     task.tell(probe=probe)
     return {"changed": probe.facts["changed"]}
 

@@ -8,9 +8,8 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
 from ..module_utils._operations.preflight.inspect_node import InspectNode
-from ..plugin_utils._launch.settings import variables_read
 from ..plugin_utils._preflight.model import Notes
-from ..plugin_utils._preflight.options import VARIABLES, PreflightOptions, read_node_settings
+from ..plugin_utils._preflight.options import PreflightOptions, read_node_settings
 from ..plugin_utils._tasks.task import Task, run_task
 
 
@@ -22,7 +21,7 @@ class ActionModule(ActionBase):
 
 def _inspect(task: Task) -> dict[str, Any]:
     name = task.job_name("preflight")
-    task.variables.require_well_spelt({*variables_read("torchrun"), *VARIABLES})
+    task.variables.require_well_spelt()
     settings, source = read_node_settings(task.variables, name)
     seconds = PreflightOptions.read(task.variables).listening_seconds(
         len(task.task_vars["ansible_play_hosts_all"]), settings

@@ -16,7 +16,7 @@ from ..plugin_utils._preflight.layout import schedule_of
 from ..plugin_utils._preflight.model import AllReducePlan, Notes, notes_by_host
 from ..plugin_utils._preflight.options import PreflightOptions, read_node_settings
 from ..plugin_utils._tasks.task import Task, run_task
-from ..plugin_utils._variables.reader import COLLECTION
+from ..plugin_utils._variables.definitions import COLLECTION
 
 _PROGRAM = COLLECTION / "roles/preflight/files/all_reduce.py"
 

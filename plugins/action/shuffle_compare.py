@@ -11,10 +11,10 @@ from ..module_utils._job.model import Refusal, State
 from ..module_utils._job.result import merge
 from ..module_utils._operations.base import Target
 from ..module_utils._operations.compare import SaveComparison
-from ..plugin_utils._engines.shuffle import Transport
 from ..plugin_utils._output.comparison import Tuning, benchmark_of, describe_comparison, row_of
 from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
+from ..plugin_utils._variables.convert import Transport
 
 
 class ActionModule(ActionBase):

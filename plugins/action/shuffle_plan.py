@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils._engines.shuffle import read_transports
-from ..plugin_utils._launch.settings import read_settings, variables_read
+from ..plugin_utils._launch.settings import read_settings
 from ..plugin_utils._tasks.task import Task, run_task
 
 _ENGINE = "shuffle_bench"
@@ -22,7 +22,7 @@ class ActionModule(ActionBase):
 def _plan(task: Task) -> dict[str, Any]:
     task.tell(engine=_ENGINE)
     name = task.job_name(_ENGINE)
-    task.variables.require_well_spelt(variables_read(_ENGINE))
+    task.variables.require_well_spelt()
     settings = read_settings(task.variables, name, _ENGINE)[0]
     transports = [transport.value for transport in read_transports(task.variables)]
     return {"transports": transports, "binder": settings.options["binder_enabled"]}

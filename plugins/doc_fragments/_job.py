@@ -26,8 +26,15 @@ notes:
     NAME = r"""
 options:
   name:
-    description: The job. By default the C(job_name) variable. Its records are looked for under C(job_state_dir).
-    type: str
+    description: The job's name. By default the variable C(job_name).
+    type: raw
+"""
+
+    STATE_DIR = r"""
+options:
+  state_dir:
+    description: Where the node keeps the job's records. By default the variable C(job_state_dir).
+    type: raw
 """
 
     REGISTERED = r"""

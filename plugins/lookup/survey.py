@@ -57,7 +57,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.model import Refusal
-from ..plugin_utils._variables.awx_questions import options_of, questions
+from ..plugin_utils._variables.awx_questions import questions, variables_of
 from ..plugin_utils._variables.specs import entry_points
 
 
@@ -66,7 +66,7 @@ class LookupModule(LookupBase):
         self.set_options(var_options=variables, direct=kwargs)  # type: ignore[no-untyped-call]
         ask, omit, required = map(self.get_option, ("ask", "omit", "required"))
         try:
-            spec = questions(options_of(terms, entry_points()), ask, omit, required)
+            spec = questions(variables_of(terms, entry_points()), ask, omit, required)
         except Refusal as refusal:
             raise AnsibleError(str(refusal)) from None
         return [{"name": "", "description": "", "spec": spec}]

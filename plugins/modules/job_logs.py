@@ -10,19 +10,19 @@ short_description: Read or fetch a job's logs
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Reads the last C(logs_lines) lines of the node's log, narrowed by the variables C(logs_host), C(logs_rank) and
-    C(logs_attempt). With C(logs_dest) it fetches the whole files into C(DEST/JOB/HOST/attempt-N/).
+  - Reads the end of the node's log, or fetches its logs whole. The variable C(logs_host) narrows it to some hosts.
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.name
+  - muster.train._job.state_dir
+  - muster.train._options.logs
 """
 
 EXAMPLES = r"""
 - name: Read the end of rank 0's log
   muster.train.job_logs:
     name: run1
-  vars:
-    logs_rank: 0
+    rank: 0
   register: log
 """
 
@@ -32,8 +32,16 @@ lines:
   returned: success
   type: list
   elements: str
+path:
+  description: That log's path on the node. Empty if the node has no such log.
+  returned: success
+  type: str
+attempt:
+  description: The attempt that the log belongs to, or V(0).
+  returned: success
+  type: int
 files:
-  description: The fetched files.
+  description: The fetched files, which are in C(DEST/JOB/HOST/attempt-N/) on the controller.
   returned: success
   type: list
   elements: str

@@ -13,25 +13,23 @@ description:
   - Run it on one login node. It checks the job there, ships its source to the shared filesystem, writes a batch
     script and submits it. Nothing is installed on the compute nodes, and nothing stays running on the login node.
   - A job that waits, runs or has succeeded with these settings is not submitted again.
-  - The job is described by the C(job_), C(sbatch_) and C(folds_) variables, which the C(muster.train.torchrun) and
-    C(muster.train.sbatch) roles document.
+  - An option that is left out takes its variable.
 options:
   folds:
-    description: Submit one job for each unfinished fold of C(folds_list).
+    description: Submit one job for each unfinished fold of O(folds_list).
     type: bool
     default: false
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
+  - muster.train._options.sbatch
 """
 
 EXAMPLES = r"""
 - name: Train on eight nodes for three days at a time
   muster.train.sbatch:
     name: run1
-  vars:
-    job_source: .
-    job_command: train.py --lr 3e-4
+    source: .
+    command: train.py --lr 3e-4
     sbatch_nodes: 8
     sbatch_gpus_per_node: a100:8
     sbatch_time: 3-0
@@ -52,7 +50,7 @@ script:
   returned: success
   type: str
 wait:
-  description: The C(job_wait) variable as a boolean.
+  description: O(wait) as a boolean.
   returned: success
   type: bool
 cause:

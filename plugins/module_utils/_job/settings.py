@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Dict, Optional, Tuple
 
 from .codec import encode
+from .defaults import DEFAULTS
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Settings:
     engine: str
     command: Tuple[str, ...] = ()
     args: Tuple[str, ...] = ()
-    launcher: str = "torchrun"
+    launcher: str = DEFAULTS["job_launcher"]
     workdir: str = ""
     output_dir: str = ""
     source: str = ""
@@ -39,26 +40,26 @@ class Settings:
     runtime_args: Tuple[str, ...] = ()
     mounts: Tuple[str, ...] = ()
     ulimits: Optional[Dict[str, str]] = None
-    start_timeout: float = 120
-    stop_grace: float = 30
-    lease: float = 60
-    max_restarts: int = 0
+    start_timeout: float = DEFAULTS["job_start_timeout"]
+    stop_grace: float = DEFAULTS["job_stop_grace"]
+    lease: float = DEFAULTS["job_lease"]
+    max_restarts: int = DEFAULTS["job_max_restarts"]
     no_retry_codes: Tuple[int, ...] = ()
     done_file: str = ""
-    max_continuations: int = 100
+    max_continuations: int = DEFAULTS["job_max_continuations"]
     fatal_patterns: Tuple[str, ...] = ()
     stall_timeout: float = 0
     stall_startup_timeout: float = 0
     progress_pattern: str = ""
     progress_file: str = ""
     on_event: Tuple[str, ...] = ()
-    on_event_timeout: float = 30
+    on_event_timeout: float = DEFAULTS["job_on_event_timeout"]
     state_dir: str = ""
     log_dir: str = ""
     fold: str = ""
     """Not a variable: the folds playbook sets it for each of its jobs."""
     options: Dict[str, Any] = field(default_factory=dict)
-    """The variables of engines and roles that the user set, by their full names."""
+    """The other variables that the user set, by their full names."""
 
     @property
     def is_gang(self) -> bool:
@@ -69,6 +70,10 @@ class Settings:
     def venv_variable(self) -> str:
         """The variable that `venv` came from."""
         return "shuffle_conda_env" if self.options.get("shuffle_conda_env") else "job_venv"
+
+    def value(self, variable: str) -> Any:
+        """A variable that is not a field: what the user set, else its default, else None."""
+        return self.options.get(variable, DEFAULTS.get(variable))
 
     def variables(self) -> dict[str, Any]:
         """The settings under the names that the user knows."""

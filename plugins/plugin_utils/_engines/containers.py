@@ -6,38 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._job.image import Mount
 from ...module_utils._job.model import Refusal
 from ...module_utils._operations.check import Probe
-from .._variables import convert
 
 _APPTAINER_IMAGE = re.compile(r"[/~.].*|.*\.(sif|simg)|[a-z]+://.*|(docker|oci)-(archive|daemon):.*")
 _OURS_IN_DOCKER = ("--name", "--detach", "-d", "--rm", "--restart", "--tty", "-t", "-it", "-ti", "--interactive", "-i")
-
-
-def _mounts(value: Any) -> tuple[str, ...]:
-    """Text is split at commas and line ends alone, since a path may have spaces."""
-    is_list = isinstance(value, list) or convert.text(value).startswith("[")
-    items = convert.words(value) if is_list else re.split(r"[,\n]", convert.text(value))
-    texts = tuple(filter(None, map(str.strip, items)))
-    for text in texts:
-        Mount.parse(text)
-    return texts
-
-
-def _image(value: Any) -> str:
-    if convert.text(value).startswith("-") or not convert.text(value).isprintable():
-        raise ValueError("the name, path or URI of an image")
-    return convert.text(value)
-
-
-VARIABLES: dict[str, convert.Converter] = {
-    "job_image": _image,
-    "job_image_archive": convert.text,
-    "job_runtime": convert.choice(("docker", "apptainer")),
-    "job_mounts": _mounts,
-    "job_runtime_args": convert.words,
-}
 
 
 def choose_runtime(fields: Mapping[str, Any]) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from ...module_utils._job.model import Member
 from ...module_utils._job.settings import Settings
 from ...module_utils._operations.check import Probe
-from .._variables.convert import Converter
 from .._variables.reader import Variables
 
 
@@ -17,8 +16,6 @@ class EngineKind:
     example: str
     """The folder under `examples/` that runs when no command is given."""
     example_command: tuple[str, ...]
-    variables: Mapping[str, Converter] = field(default_factory=dict)
-    """Its own variables, which become `Settings.options`."""
     complete: Callable[[Settings, Variables], Settings] = lambda settings, _variables: settings
     """Fills in what the engine works out from its own variables."""
     validate: Callable[[Settings], None] = lambda _settings: None

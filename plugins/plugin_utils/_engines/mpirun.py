@@ -7,13 +7,7 @@ from collections.abc import Sequence
 from ...module_utils._job.model import Member, Refusal
 from ...module_utils._job.settings import Settings
 from ...module_utils._operations.check import Probe
-from .._variables import convert
 from .kind import EngineKind
-
-SSH_VARIABLES: dict[str, convert.Converter] = {
-    "mpi_ssh_port": convert.whole(1, 65535),
-    "mpi_ssh_authorized_keys": convert.text,
-}
 
 _OURS = {
     **dict.fromkeys(("H", "host", "hostfile", "machinefile", "default-hostfile", "nolocal"), "job_hosts"),
@@ -89,7 +83,6 @@ def _validate_gang(probes: Sequence[Probe], members: Sequence[Member]) -> None:
 MPIRUN = EngineKind(
     example="mpi",
     example_command=("all_to_all.py",),
-    variables={"mpirun_args": convert.words, **SSH_VARIABLES},
     validate=_validate,
     validate_gang=_validate_gang,
 )

@@ -1,23 +1,15 @@
-"""The `sbatch_` and `folds_` variables."""
+"""What Slurm jobs and folds require of their settings."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
 from ...module_utils._slurm import request
-from .._variables import convert
-from .kind import EngineKind
 from .torchrun import TORCHRUN
 
-MOST_FOLDS = 500
-
-_FOLD = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
-_RANGE = re.compile(r"([0-9]{1,9})(?:-|\.\.)([0-9]{1,9})")
 _ONE_TASK = "job_procs_per_node"
 # Long and short option, and what to use in its place.
 _OURS_IN_SBATCH = {
@@ -51,71 +43,6 @@ _OURS_IN_SRUN = {
     ("ntasks", "n"): _ONE_TASK,
     ("ntasks-per-node", ""): _ONE_TASK,
 }
-
-
-def _line(value: Any) -> str:
-    if re.search(r"[\x00-\x1f\x7f]", convert.text(value)):
-        raise ValueError("one line of text")
-    return convert.text(value)
-
-
-def _require_no_sexagesimal(value: Any) -> None:
-    if isinstance(value, float) or (isinstance(value, int) and not isinstance(value, bool) and value >= 60):
-        raise ValueError('in quotes, like "12:00:00" or "90": YAML reads an unquoted 12:00:00 as the number 43200')
-
-
-def _time(value: Any) -> str:
-    _require_no_sexagesimal(value)
-    request.parse_time(_line(value))
-    return _line(value)
-
-
-def _signal(value: Any) -> str:
-    request.parse_signal(_line(value))
-    return _line(value)
-
-
-def _exclusive(value: Any) -> bool | str:
-    if value in ("user", "mcs", "topo"):
-        return str(value)
-    try:
-        return convert.flag(value)
-    except ValueError:
-        raise ValueError("true, false, user, mcs or topo") from None
-
-
-def _dependency(value: Any) -> str:
-    if not re.fullmatch(r"[\w:+,?]+", _line(value)):
-        raise ValueError("a dependency as sbatch takes it, like afterok:123")
-    return _line(value)
-
-
-def _options(value: Any) -> tuple[str, ...]:
-    """A word that is no option's value would be taken for the script, or start a heterogeneous job."""
-    for item in value if isinstance(value, list) else ():
-        _require_no_sexagesimal(item)
-    words = convert.words(value)
-    for before, word in zip(("", *words), words, strict=False):
-        _line(f"[{word}]")
-        is_value = before.startswith("-") and "=" not in before and word.lower() not in ("hetjob", "packjob", ":")
-        if not (is_value or re.match(r"--?[A-Za-z]", word)):
-            raise ValueError(f"options like --mem=0 or -C a100, but {word!r} belongs to none")
-    return words
-
-
-def _folds(value: Any) -> tuple[str, ...]:
-    folds: list[str] = []
-    for word in convert.listed(convert.text)(value):
-        span = _RANGE.fullmatch(word)
-        if span:
-            numbers = range(int(span[1]), int(span[2]) + 1)
-            width = len(span[1]) if span[1].startswith("0") else 0
-            folds += [str(number).zfill(width) for number in numbers[: MOST_FOLDS + 1]] or [""]
-        else:
-            folds.append(word)
-    if not 0 < len(folds) <= MOST_FOLDS or len(set(folds)) < len(folds) or not all(map(_FOLD.fullmatch, folds)):
-        raise ValueError(f"1 to {MOST_FOLDS} different names of letters, digits, '.', '_' or '-', or ranges like 0-9")
-    return tuple(folds)
 
 
 def _require_not_ours(settings: Settings, variable: str, ours: Mapping[tuple[str, str], str]) -> None:
@@ -153,36 +80,5 @@ def _validate_folds(settings: Settings) -> None:
         raise Refusal("Slurm cannot join a dependency with ? to that of folds_parallel", "Use commas, or unset one.")
 
 
-SLURM = replace(
-    TORCHRUN,
-    variables={
-        **TORCHRUN.variables,
-        **{f"sbatch_{name}": _line for name in request.PLAIN_OPTIONS},
-        "sbatch_time": _time,
-        "sbatch_exclude": lambda value: (
-            ",".join(map(_line, value)) or None if isinstance(value, list) else _line(value)
-        ),
-        "sbatch_exclusive": _exclusive,
-        "sbatch_dependency": _dependency,
-        "sbatch_signal": _signal,
-        "sbatch_requeue": convert.flag,
-        "sbatch_max_requeues": convert.whole(),
-        "sbatch_exclude_after": convert.whole(),
-        "sbatch_args": _options,
-        "sbatch_srun_args": _options,
-        "sbatch_python": _line,
-        "sbatch_check": convert.flag,
-    },
-    validate=_validate,
-)
-
-FOLDS: EngineKind = replace(
-    SLURM,
-    variables={
-        **SLURM.variables,
-        "folds_list": _folds,
-        "folds_parallel": convert.whole(1, MOST_FOLDS),
-        "folds_require": convert.lines,
-    },
-    validate=_validate_folds,
-)
+SLURM = replace(TORCHRUN, validate=_validate)
+FOLDS = replace(TORCHRUN, validate=_validate_folds)

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from enum import StrEnum
-from typing import Any
 
 from ...module_utils._job.means import BENCHMARK
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from .._variables import convert
+from .._variables.convert import Transport
 from .._variables.reader import Variables
 from .mpirun import MPIRUN
 
 BUNDLED = "mpi_shuffle.py"
-
-
-class Transport(StrEnum):
-    AUTO = "auto"
-    TCP = "tcp"
-    TCP_TUNED = "tcp_tuned"
 
 
 _PROFILES = {Transport.AUTO: (), Transport.TCP: ("ucx_tcp",), Transport.TCP_TUNED: ("ucx_tcp_tuned",)}
@@ -28,37 +20,21 @@ _ARGUMENTS = ("-w", "3", "-r", "10", "-g", "-s", "-x", "-n", "268435456", "-p", 
 # Left to itself, Open MPI passes UCX over where there is no InfiniBand, and every row would measure the same thing.
 _MPI_OVER_UCX = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}
 
-_transport = convert.choice(tuple(Transport))
-
-
-def _transports(value: Any) -> tuple[str, ...]:
-    names: tuple[str, ...] = convert.listed(_transport)(value)
-    if not names or len({*names}) < len(names):
-        raise ValueError(f"one or more of {', '.join(Transport)}, each once")
-    return names
-
-
-def _env_by_transport(value: Any) -> dict[str, dict[str, str]]:
-    given = convert.mapping(value)
-    if not set(given) <= set(Transport):
-        raise ValueError(f"a mapping whose keys are among {', '.join(Transport)}")
-    return {name: convert.environment(env) for name, env in given.items()}
-
 
 def read_transports(variables: Variables) -> tuple[Transport, ...]:
-    return tuple(map(Transport, variables.get("shuffle_transports", _transports, Transport)))
+    return tuple(map(Transport, variables.read("shuffle_transports") or Transport))
 
 
 def _complete(settings: Settings, variables: Variables) -> Settings:
     options = settings.options
-    transport = Transport(variables.get("_shuffle_bench_transport", _transport, Transport.AUTO))
+    transport = variables.get("_shuffle_bench_transport", Transport, Transport.AUTO)
     for profile in {"ucx_tcp", "ucx_tcp_tuned"} & {*settings.env_profiles}:
         raise Refusal(f"job_env_profiles has {profile}, which would reach every run", "Use shuffle_transports.")
     if "UCX_TLS" in settings.env:
         raise Refusal("job_env has UCX_TLS, which would reach every run", "Set it in shuffle_transport_env.")
-    has_command = bool(variables.get("job_command", convert.words))
+    has_command = bool(variables.read("job_command"))
     conda_env, arguments = options.get("shuffle_conda_env"), options.get("shuffle_args")
-    env = {"RAPIDSMPF_UCXX_PROGRESS_MODE": options.get("shuffle_progress_mode", "thread-polling")}
+    env = {"RAPIDSMPF_UCXX_PROGRESS_MODE": settings.value("shuffle_progress_mode")}
     if conda_env:
         settings = replace(settings, venv=conda_env if "/" in conda_env else f"~/miniforge3/envs/{conda_env}")
     if conda_env and not has_command:
@@ -79,14 +55,6 @@ SHUFFLE_BENCH = replace(
     MPIRUN,
     example="shuffle",
     example_command=(BUNDLED,),
-    variables={
-        **MPIRUN.variables,
-        "shuffle_transports": _transports,
-        "shuffle_conda_env": convert.text,
-        "shuffle_args": convert.words,
-        "shuffle_progress_mode": convert.text,
-        "shuffle_transport_env": _env_by_transport,
-    },
     complete=_complete,
     runs_again=True,
 )

@@ -1,10 +1,9 @@
-"""The `torchrun_` variables."""
+"""What torchrun requires of a job's settings."""
 
 from __future__ import annotations
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from .._variables import convert
 from .kind import EngineKind
 
 _OURS = {
@@ -36,13 +35,4 @@ def _validate(settings: Settings) -> None:
             raise Refusal(f"torchrun_args has {word}, which the launch sets itself", f"Use {_OURS[name]} instead.")
 
 
-TORCHRUN = EngineKind(
-    example="fsdp",
-    example_command=("train.py",),
-    variables={
-        "torchrun_rendezvous": convert.choice(("static", "c10d")),
-        "torchrun_rendezvous_id": convert.text,
-        "torchrun_args": convert.words,
-    },
-    validate=_validate,
-)
+TORCHRUN = EngineKind(example="fsdp", example_command=("train.py",), validate=_validate)

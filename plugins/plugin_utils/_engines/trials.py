@@ -1,13 +1,11 @@
-"""The `trials_` variables."""
+"""What a series of trials adds to its settings, and requires of them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from .._variables import convert
 from .._variables.reader import Variables
 from .kind import EngineKind
 from .torchrun import TORCHRUN
@@ -15,12 +13,6 @@ from .torchrun import TORCHRUN
 _EXAMPLE_COMMAND = ("train_spirals.py",)
 _EXAMPLE_OPTIONS = {"trials_benchmark": "spirals", "trials_config": "config_example.sh"}
 _TORCH_HOME = "/torch-home"
-
-
-def _folder(value: Any) -> str:
-    if ":" in convert.text(value) or not convert.text(value).isprintable():
-        raise ValueError("a path on the nodes, without a colon")
-    return convert.text(value)
 
 
 def _complete(settings: Settings, _variables: Variables) -> Settings:
@@ -51,15 +43,6 @@ def _validate(settings: Settings) -> None:
 TRIALS = EngineKind(
     example="trials",
     example_command=_EXAMPLE_COMMAND,
-    variables={
-        "trials_count": convert.whole(1, 1000),
-        "trials_config": convert.text,
-        "trials_benchmark": convert.job_name,
-        "trials_clear_caches": convert.flag,
-        "trials_data_dir": _folder,
-        "trials_backbone_dir": _folder,
-        "torchrun_args": convert.words,
-    },
     complete=_complete,
     validate=_validate,
     runs_again=True,

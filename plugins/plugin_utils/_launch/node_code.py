@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import zlib
 
-from .._variables.reader import COLLECTION
+from .._variables.definitions import COLLECTION
 
 _ROOT = COLLECTION / "plugins/module_utils"
 _RUN_AS_MODULES = "_prepare"

@@ -2,71 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...module_utils._job.model import Refusal
-from ...module_utils._job.profiles import PROFILES
 from ...module_utils._job.settings import Settings
 from .._engines import containers
 from .._engines.registry import ENGINES
 from .._source.source import Source, locate
 from .._variables import convert
-from .._variables.reader import COLLECTION, Variables
-
-JOB: dict[str, convert.Converter] = {
-    "job_command": convert.words,
-    "job_args": convert.words,
-    "job_launcher": convert.choice(("torchrun", "direct", "node")),
-    "job_workdir": convert.text,
-    "job_output_dir": convert.text,
-    "job_venv": convert.text,
-    "job_setup": convert.lines,
-    "job_env": convert.environment,
-    "job_env_profiles": convert.listed(convert.choice(PROFILES)),
-    "job_procs_per_node": convert.procs,
-    "job_gpus": convert.gpus,
-    "job_network": convert.text,
-    "job_port": convert.whole(1, 65535),
-    "job_link_port": convert.whole(1, 65535),
-    "job_ulimits": convert.ulimits,
-    "job_start_timeout": convert.seconds(1),
-    "job_stop_grace": convert.seconds(),
-    "job_lease": convert.seconds(1),
-    "job_max_restarts": convert.whole(),
-    "job_no_retry_codes": convert.listed(convert.whole(-64, 255)),
-    "job_done_file": convert.text,
-    "job_max_continuations": convert.whole(),
-    "job_fatal_patterns": convert.patterns,
-    "job_stall_timeout": convert.seconds(),
-    "job_stall_startup_timeout": convert.seconds(),
-    "job_progress_pattern": convert.pattern,
-    "job_progress_file": convert.text,
-    "job_on_event": convert.words,
-    "job_on_event_timeout": convert.seconds(1),
-    "job_state_dir": convert.text,
-    "job_log_dir": convert.text,
-    **containers.VARIABLES,
-}
-"""Each is the field of Settings of the same name."""
-
-OPTIONS: dict[str, convert.Converter] = {
-    "infiniband_adapter": convert.text,
-    "infiniband_interface": convert.text,
-    "pycache_enabled": convert.flag,
-    "pycache_dir": convert.text,
-    "binder_enabled": convert.flag,
-    "binder_path": convert.text,
-    "binder_nic": convert.flag,
-    "stage_source": convert.text,
-    "stage_dir": convert.text,
-    "stage_keep_free": convert.size,
-}
-"""Variables of roles, which go with any engine."""
-
-OTHERS = {
-    "job_name", "job_hosts", "job_source", "job_source_exclude", "job_secret_env", "job_wait", "job_replace",
-    "job_force", "job_owner", "job_result_file",
-}  # fmt: skip
+from .._variables.definitions import COLLECTION, stored_by
+from .._variables.reader import Variables
 
 # Half of the 2 MiB that Linux gives a process for both by default; the node's own environment needs room too.
 LARGEST_COMMAND_AND_ENVIRONMENT = 1 << 20
@@ -90,18 +33,18 @@ _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")
 
 
 def read_secrets(variables: Variables) -> dict[str, str]:
-    secrets: dict[str, str] = variables.get("job_secret_env", convert.environment, {}, secret=True)
-    return secrets
+    return variables.read("job_secret_env") or {}
 
 
 def read_settings(variables: Variables, name: str, engine: str) -> tuple[Settings, Source | None]:
     kind = ENGINES[engine]
-    fields: dict[str, Any] = {key.removeprefix("job_"): value for key, value in variables.given(JOB).items()}
+    options = variables.given(stored_by(engine))
+    with_field = options.keys() & Settings(name, engine).variables().keys()
+    fields = {key.removeprefix("job_"): options.pop(key) for key in with_field}
     source = _read_source(variables, has_command=bool(fields.get("command")), example=kind.example)
     fields["command"] = fields.get("command") or kind.example_command
     fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)
-    options = variables.given({**OPTIONS, **kind.variables})
     settings = Settings(
         name=name,
         engine=engine,
@@ -118,19 +61,15 @@ def read_settings(variables: Variables, name: str, engine: str) -> tuple[Setting
     return settings, source if settings.source else None
 
 
-def variables_read(engine: str) -> set[str]:
-    return {*JOB, *OPTIONS, *OTHERS, *ENGINES[engine].variables}
-
-
 def _read_source(variables: Variables, *, has_command: bool, example: str) -> Source | None:
-    path = variables.get("job_source", convert.text)
+    path = variables.read("job_source")
     if not has_command:
         if path:
             raise Refusal("job_source is set, but job_command is not", "Name what to run, such as train.py.")
         return Source.of(COLLECTION / "examples" / example, ("__pycache__",), outer_rules=False)
     if not path:
         return None
-    excluded = variables.get("job_source_exclude", convert.words, ())
+    excluded = variables.read("job_source_exclude") or ()
     return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded)
 
 

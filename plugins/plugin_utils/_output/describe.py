@@ -14,8 +14,8 @@ from ...module_utils._job.record import NodeView, PastAttempt
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
 from ...module_utils._operations.start import Preview
-from .._variables import convert
-from .._variables.reader import COLLECTION, Variables
+from .._variables.definitions import COLLECTION
+from .._variables.reader import Variables
 from .comparison import describe_comparison
 from .describe_slurm import describe_slurm
 from .text import duration, indent, span, table
@@ -99,7 +99,7 @@ def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, fi
     for source in variables.get("ansible_inventory_sources", list, ()):
         options += ["-i", _nearby(source)]
     needed = {"job_name": job.record.settings.name, "job_state_dir": job.record.settings.state_dir}
-    needed.update(variables.given({"job_owner": convert.text, "job_hosts": _host_pattern}))
+    needed.update(job_owner=variables.read("job_owner"), job_hosts=",".join(variables.read("job_hosts") or ()))
     for name, value in needed.items():
         options += ["-e", f"{name}={shlex.quote(value)}"] if value else []
     if job.record.scheduled:
@@ -110,10 +110,6 @@ def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, fi
     tail = ["tail", "-F", first_log]
     commands = [["ansible-playbook", _playbook(name), *options] for name in ("status", "stop")]
     return "\n".join(f"  {shlex.join(argv)}" for argv in (*commands, [*login, shlex.join(tail)] if login else tail))
-
-
-def _host_pattern(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _playbook(name: str) -> str:

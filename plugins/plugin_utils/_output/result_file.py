@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._job.model import Refusal
-from .._variables import convert
 from .._variables.reader import Variables
 
 
 def write_result(variables: Variables, result: dict[str, Any]) -> None:
-    given = variables.get("job_result_file", convert.text)
+    given = variables.read("job_result_file")
     if not given:
         return
     path = Path(given).expanduser()

@@ -15,7 +15,7 @@ from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
 from ...module_utils._operations.digest import MOST_ENDINGS, Digested
 from .._output.text import duration, span
-from .._variables.reader import COLLECTION
+from .._variables.definitions import COLLECTION
 from . import attempts, chart, scores, setup, timeline
 from .privacy import Redactor
 

@@ -11,27 +11,33 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._job.codec import encode
-from ...module_utils._job.model import Refusal
+from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.record import NodeView
 from ...module_utils._operations.base import Target
 from .._launch.answers import KEY, Answer, gather, seal
 from .._launch.remote import Remote, UnreachableError
 from .._output.text import printable
 from .._variables import convert
+from .._variables.options import option_for
 from .._variables.reader import Variables
 
-NAME = {"type": "str"}
+NAME = option_for("job_name")
 REGISTERED = {"type": "list", "elements": "str", "required": True}
 
 
 class Task:
-    def __init__(self, action: ActionBase, task_vars: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    def __init__(self, action: ActionBase, task_vars: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> None:
         self.action: Any = action
-        self.task_vars, self.options = task_vars, options
-        self.variables = Variables(task_vars, self.action._templar)
+        self.task_vars, self.options = task_vars, action.validate_argument_spec(spec)[1]
+        given = {keys["variable"]: (name, self.options[name]) for name, keys in spec.items() if "variable" in keys}
+        self.variables = Variables(task_vars, self.action._templar, given)
+        self.id = str(self.action._task._uuid)
+        self.throttle = int(self.action._task.throttle or 0)
+        self.run_once = bool(self.action._task.run_once)
+        self.in_loop = self.action._task.loop is not None or bool(self.action._task.loop_with)
         self.host = "".join(list(task_vars["inventory_hostname"]))
         self.check_mode = bool(self.action._task.check_mode)
-        self.answer = Answer(self.host, engine=options.get("engine"))
+        self.answer = Answer(self.host, engine=self.options.get("engine"))
 
     @cached_property
     def remote(self) -> Remote:
@@ -40,8 +46,7 @@ class Task:
     def job_name(self, default: str | None = None) -> str:
         """The task's own, else the variable, else the default, else that of the task before in an AWX workflow."""
         self.variables.require_intact()
-        own = Variables({"name": self.options.get("name")}).get("name", convert.job_name)
-        name: str | None = own or self.variables.get("job_name", convert.job_name, default)
+        name: str | None = self.variables.read("job_name") or default
         if name is None and "muster_job" in self.task_vars:
             name = Variables(self.variables.get("muster_job", convert.mapping, {})).get("name", convert.job_name)
         if name is None:
@@ -51,7 +56,7 @@ class Task:
 
     @property
     def state_dir(self) -> str:
-        return str(self.variables.get("job_state_dir", convert.text, ""))
+        return self.variables.read("job_state_dir") or ""
 
     @property
     def target(self) -> Target:
@@ -71,6 +76,15 @@ class Task:
             fields["view"] = replace(fields["view"], login=self.remote.login)
         self.answer = replace(self.answer, **fields)
 
+    def as_written(self, cause: Cause) -> Cause:
+        """The cause, naming the task's options where the user gave those instead of variables."""
+        reword = self.variables.as_written
+        return replace(cause, summary=reword(cause.summary), remedy=reword(cause.remedy))
+
+    def require_well_spelt(self) -> None:
+        for strange in self.variables.require_well_spelt():
+            Display().warning(f"{strange} is not a variable of muster.train, and has no effect on the job.")
+
     def show(self, text: str) -> None:
         if text and not self.action._task.no_log:
             Display().display(printable(text))
@@ -82,11 +96,11 @@ def run_task(
     body: Callable[[Task], dict[str, Any]],
     **options: Mapping[str, Any],
 ) -> dict[str, Any]:
-    task = Task(action, task_vars or {}, action.validate_argument_spec(options)[1])
+    task = Task(action, task_vars or {}, options)
     try:
         result = {"changed": False, **body(task)}
     except Refusal as refusal:
-        cause = replace(refusal.cause, host=refusal.cause.host or task.host)
+        cause = task.as_written(replace(refusal.cause, host=refusal.cause.host or task.host))
         task.tell(problem=cause)
         if isinstance(refusal, UnreachableError):
             task.tell(view=NodeView(task.host, unreachable=cause.summary))

@@ -12,7 +12,7 @@ from .specs import EntryPoint, Option, without_markup
 _SEVERAL_LINES = ("*_command", "*_args", "*_env", "*_setup", "*_sysctls")
 
 
-def options_of(terms: Sequence[str], entries: Sequence[EntryPoint]) -> dict[str, Option]:
+def variables_of(terms: Sequence[str], entries: Sequence[EntryPoint]) -> dict[str, Option]:
     """A term is ROLE or ROLE.ENTRY_POINT. Where two describe a variable, the later one counts."""
     known = {f"{entry.role}.{entry.name}".removesuffix(".main"): entry for entry in entries}
     options = {}

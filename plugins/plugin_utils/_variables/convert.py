@@ -10,11 +10,14 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from enum import StrEnum
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ...module_utils._job.image import Mount
+from ...module_utils._job.profiles import PROFILES
 from ...module_utils._node import limits
 
 Converter = Callable[[Any], Any]
@@ -54,27 +57,21 @@ def flag(value: Any) -> bool:
         raise ValueError("true or false") from None
 
 
-def whole(least: int = 0, most: int = 1_000_000) -> Converter:
-    def convert(value: Any) -> int:
-        digits = re.fullmatch(r"(-?[0-9]{1,18})(\.0*)?", str(value).strip())
-        if not digits or not least <= int(digits[1]) <= most:
-            raise ValueError(f"a whole number from {least} to {most}")
-        return int(digits[1])
-
-    return convert
+def whole(value: Any, least: int = 0, most: int = 1_000_000) -> int:
+    digits = re.fullmatch(r"(-?[0-9]{1,18})(\.0*)?", str(value).strip())
+    if not digits or not least <= int(digits[1]) <= most:
+        raise ValueError(f"a whole number from {least} to {most}")
+    return int(digits[1])
 
 
-def seconds(least: float = 0) -> Converter:
-    def convert(value: Any) -> float:
-        written = str(value).strip()
-        unit = _SECONDS_IN.get(written[-1:])
-        with contextlib.suppress(ValueError):
-            number = float(written[:-1] if unit else written) * (unit or 1)
-            if math.isfinite(number) and number >= least:
-                return number
-        raise ValueError(f"{least:g} or more seconds, as a number or like 90s, 15m or 2h")
-
-    return convert
+def seconds(value: Any, least: float = 0) -> float:
+    written = str(value).strip()
+    unit = _SECONDS_IN.get(written[-1:])
+    with contextlib.suppress(ValueError):
+        number = float(written[:-1] if unit else written) * (unit or 1)
+        if math.isfinite(number) and number >= least:
+            return number
+    raise ValueError(f"{least:g} or more seconds, as a number or like 90s, 15m or 2h")
 
 
 def size(value: Any) -> int:
@@ -84,13 +81,14 @@ def size(value: Any) -> int:
     return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
 
 
-def choice(choices: Collection[str]) -> Converter:
-    def convert(value: Any) -> str:
-        if str(value).strip() not in choices:
-            raise ValueError(f"one of {', '.join(choices)}")
-        return str(value).strip()
+def choice(value: Any, *choices: str) -> str:
+    if str(value).strip() not in choices:
+        raise ValueError(f"one of {', '.join(choices)}")
+    return str(value).strip()
 
-    return convert
+
+def profile(value: Any) -> str:
+    return choice(value, *PROFILES)
 
 
 def _from_json(value: Any, kind: type) -> Any:
@@ -117,14 +115,14 @@ def words(value: Any) -> tuple[str, ...]:
     return tuple(map(verbatim, value if isinstance(value, list) else _split(value)))
 
 
-def listed(item: Converter) -> Converter:
+def items(value: Any) -> list[Any]:
     """A list, or its items with commas or spaces between them."""
+    value = _from_json(value, list)
+    return value if isinstance(value, list) else verbatim(value).replace(",", " ").split()
 
-    def convert(value: Any) -> tuple[Any, ...]:
-        value = _from_json(value, list)
-        return tuple(map(item, value if isinstance(value, list) else verbatim(value).replace(",", " ").split()))
 
-    return convert
+def host_patterns(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, _as_list(_from_json(value, list))))
 
 
 def lines(value: Any) -> tuple[str, ...]:
@@ -143,6 +141,14 @@ def pattern(value: Any) -> str:
 
 def patterns(value: Any) -> tuple[str, ...]:
     return tuple(map(pattern, _as_list(_from_json(value, list))))
+
+
+def number_pattern(value: Any) -> str:
+    from ...module_utils._node.curve import value_group  # noqa: PLC0415 - a launch does not pay for compiling it
+
+    if not value_group(re.compile(pattern(value))):
+        raise ValueError("a pattern with a group around the number, such as acc=(?P<accuracy>[0-9.]+)")
+    return pattern(value)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -186,16 +192,57 @@ def procs(value: Any) -> int | None:
     if str(value).strip() == "auto":
         return None
     try:
-        count: int = whole(1, 1024)(value)
+        return whole(value, 1, 1024)
     except ValueError as error:
         raise ValueError(f"auto, or {error}") from None
-    return count
 
 
 def gpus(value: Any) -> tuple[str, ...] | None:
-    devices: tuple[str, ...] = listed(text)(value)
+    devices = tuple(map(text, items(value)))
     if devices in (("all",), ("none",)):
         return None if devices == ("all",) else ()
     if not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[\w/-]+", name) for name in devices) or len({*devices}) < len(devices):
         raise ValueError("all, none, or a list of different GPU indexes or UUIDs")
     return devices
+
+
+def mounts(value: Any) -> tuple[str, ...]:
+    """Text is split at commas and line ends alone, since a path may have spaces."""
+    is_list = isinstance(value, list) or text(value).startswith("[")
+    written = words(value) if is_list else re.split(r"[,\n]", text(value))
+    texts = tuple(filter(None, map(str.strip, written)))
+    for each in texts:
+        Mount.parse(each)
+    return texts
+
+
+def image(value: Any) -> str:
+    if text(value).startswith("-") or not text(value).isprintable():
+        raise ValueError("the name, path or URI of an image")
+    return text(value)
+
+
+def mountable(value: Any) -> str:
+    if ":" in text(value) or not text(value).isprintable():
+        raise ValueError("a path on the nodes, without a colon")
+    return text(value)
+
+
+class Transport(StrEnum):
+    AUTO = "auto"
+    TCP = "tcp"
+    TCP_TUNED = "tcp_tuned"
+
+
+def transports(value: Any) -> tuple[str, ...]:
+    names = tuple(choice(name, *Transport) for name in items(value))
+    if not names or len({*names}) < len(names):
+        raise ValueError(f"one or more of {', '.join(Transport)}, each once")
+    return names
+
+
+def environment_by_transport(value: Any) -> dict[str, dict[str, str]]:
+    given = mapping(value)
+    if not set(given) <= set(Transport):
+        raise ValueError(f"a mapping whose keys are among {', '.join(Transport)}")
+    return {name: environment(env) for name, env in given.items()}

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import difflib
 import getpass
-from collections.abc import Mapping
-from pathlib import Path
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import yaml
 from ansible import context
 from ansible.errors import AnsibleError
 
 from ...module_utils._job.model import Refusal
 from .._ansible.extra_vars import as_typed, written
 from . import convert
-
-COLLECTION = Path(__file__).resolve().parents[3]
+from .definitions import DEFINITIONS
+from .specs import documented_variables
 
 _PREFIXES = (
     "job_", "torchrun_", "mpirun_", "shuffle_", "trials_", "docker_trials_", "sbatch_", "folds_", "stage_", "binder_",
@@ -26,16 +25,32 @@ _NEAR = 0.8
 
 
 class Variables:
-    def __init__(self, raw: Mapping[str, Any], templar: Any = None) -> None:
-        """Without a templar the values are taken as they are, as those of `hostvars` already are templated."""
-        self._raw, self._templar = raw, templar
+    def __init__(
+        self, raw: Mapping[str, Any], templar: Any = None, options: Mapping[str, tuple[str, Any]] | None = None
+    ) -> None:
+        """Without a templar the values are taken as they are, since those of `hostvars` are already templated.
 
-    def get(self, name: str, converter: convert.Converter, default: Any = None, *, secret: bool = False) -> Any:
-        """An unset or empty variable gives the default."""
-        value = self._templated(name, secret=secret)
-        if "awx_job_id" in self._raw and name in self._raw:
-            value = as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
-        if value is None or (isinstance(value, str) and not value.strip()):
+        `options` maps a variable to the name and value of the task's option that takes its place.
+        """
+        self._raw, self._templar = raw, templar
+        self._options = {name: option for name, option in (options or {}).items() if not _is_empty(option[1])}
+
+    def read(self, name: str) -> Any:
+        """A variable of `meta/variables.yml`. Unset or empty, it gives its default, or None if it has none."""
+        definition = DEFINITIONS[name]
+        return self.get(name, definition.convert, definition.default_value)
+
+    def given(self, names: Iterable[str]) -> dict[str, Any]:
+        """The values of those variables that are set."""
+        present = (name for name in names if name in self._options or name in self._raw)
+        values = {name: self.get(name, DEFINITIONS[name].convert) for name in present}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def get(self, name: str, converter: convert.Converter, default: Any = None) -> Any:
+        """Any variable, such as one of Ansible's own. Unset or empty, it gives the default."""
+        secret = name in DEFINITIONS and DEFINITIONS[name].secret
+        value = _plain(self._options[name][1]) if name in self._options else self._templated(name, secret=secret)
+        if _is_empty(value):
             return default
         try:
             return converter(value)
@@ -43,17 +58,18 @@ class Variables:
             shown = "not valid" if secret or isinstance(value, dict) else repr(value)[:200]
             raise Refusal(f"{name} is {shown}", f"It must be {error}.") from None
 
-    def given(self, converters: Mapping[str, convert.Converter]) -> dict[str, Any]:
-        values = {name: self.get(name, converter) for name, converter in converters.items() if name in self._raw}
-        return {name: value for name, value in values.items() if value is not None}
+    def as_written(self, message: str) -> str:
+        """The message, with the option's name in place of each variable that the task gave as an option."""
+        names = {name: f"the option {option}" for name, (option, _value) in self._options.items()}
+        return re.sub(r"""(?<![\w/.'"=-])\w+(?![\w/=-]|\.\w)""", lambda word: names.get(word[0], word[0]), message)
 
     @property
     def owner(self) -> str:
-        return str(self.get("job_owner", convert.text) or self.get("awx_user_name", convert.text) or getpass.getuser())
+        return str(self.read("job_owner") or self.get("awx_user_name", convert.text) or getpass.getuser())
 
     @property
     def force(self) -> bool:
-        return bool(self.get("job_force", convert.flag))
+        return bool(self.read("job_force"))
 
     def require_intact(self) -> None:
         if "_raw_params" in self._raw:
@@ -62,10 +78,10 @@ class Variables:
                 """Quote the value inside the option: -e "job_command='train.py --lr 3e-4'".""",
             )
 
-    def require_well_spelt(self, read: set[str]) -> list[str]:
+    def require_well_spelt(self) -> list[str]:
         """Refuse a name that is close to one of ours. Returns those that only have our prefix."""
-        ours = [name for name in self._raw if name.startswith(_PREFIXES) and not name.endswith("_result")]
-        doubtful = set(ours) - read
+        ours = {name for name in self._raw if name.startswith(_PREFIXES) and not name.endswith("_result")}
+        doubtful = ours - DEFINITIONS.keys()
         known = documented_variables() if doubtful else set()
         strange = sorted(doubtful - known)
         for name in strange:
@@ -79,17 +95,18 @@ class Variables:
     def _templated(self, name: str, *, secret: bool) -> Any:
         try:
             value = self._raw.get(name)
-            return _plain(self._templar.template(value) if self._templar and value is not None else value)
+            value = _plain(self._templar.template(value) if self._templar and value is not None else value)
         except AnsibleError as error:
             why = "" if secret else f": {str(error).splitlines()[0][:300]}"
             remedy = "Define what it refers to. If it holds {{, {% or {# as plain text, tag it !unsafe."
             raise Refusal(f"Ansible cannot template {name}{why}", remedy) from None
+        if "awx_job_id" in self._raw and name in self._raw:
+            return as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
+        return value
 
 
-def documented_variables() -> set[str]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    specs = (yaml.load(path.read_text(), loader) for path in COLLECTION.glob("roles/*/meta/argument_specs.yml"))  # noqa: S506 - a safe one
-    return {name for spec in specs for entry in spec["argument_specs"].values() for name in entry.get("options", ())}
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The roles' argument specs, which are the one description of every variable."""
+"""The argument specs of all roles: those made from `meta/variables.yml`, and those of the roles that prepare nodes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
-from .reader import COLLECTION
+from .definitions import COLLECTION, load_yaml
 
 _MARKUP = re.compile(r"\b(?:[VOE]\(((?:\\.|[^\\)])*)\)|[CM]\(([^)]*)\))")
 _DEFAULT = re.compile(r"\s*\bDefault: (.*?)\.?$")
@@ -42,8 +40,12 @@ def entry_points() -> list[EntryPoint]:
             tuple(_option(*item) for item in entry.get("options", {}).items()),
         )
         for path in sorted(COLLECTION.glob("roles/*/meta/argument_specs.yml"))
-        for name, entry in yaml.safe_load(path.read_text("utf-8"))["argument_specs"].items()
+        for name, entry in load_yaml(path)["argument_specs"].items()
     ]
+
+
+def documented_variables() -> set[str]:
+    return {option.name for entry in entry_points() for option in entry.options}
 
 
 def without_markup(text: str, quote: str = "") -> str:

@@ -1,19 +1,22 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Show a job's status, or list all jobs
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job. Default: list all.
+          The job's name. Default: list all.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -25,17 +28,19 @@ argument_specs:
   status:
     short_description: Show a job's status, or list all jobs
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job. Default: list all.
+          The job's name. Default: list all.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -47,17 +52,19 @@ argument_specs:
   logs:
     short_description: Show the end of a job's logs, or fetch them
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -85,17 +92,19 @@ argument_specs:
   report:
     short_description: Write a job's report as one HTML file
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -107,27 +116,29 @@ argument_specs:
       report_to_node:
         type: raw
         description: >-
-          Put the report in the job's output folder on its master, and on the controller only if C(report_file) is
-          set. Default: V(false).
+          Put the report in the job's output folder on its master, and on the controller only if C(report_file) is set.
+          Default: V(false).
       report_pattern:
         type: raw
         description: >-
-          A regular expression with a group around the number to draw, and optionally one named C(step).
-          Default: the training loss.
+          A regular expression with a group around the number to draw, and optionally one named C(step). Default: the
+          training loss.
   wait:
     short_description: Follow a job to its end, and fail unless it succeeded
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -139,17 +150,19 @@ argument_specs:
   stop:
     short_description: Stop a job for good
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -165,17 +178,19 @@ argument_specs:
   clean:
     short_description: Remove an ended job's records, logs and snapshot
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-
@@ -195,21 +210,23 @@ argument_specs:
       pycache_dir:
         type: raw
         description: >-
-          That folder. Default: C(/var/tmp/muster-pycache-UID).
+          The node-local folder for Python's bytecode. Default: C(/var/tmp/muster-pycache-UID).
   heal:
     short_description: Start a lost or failed job again, with spares for dead nodes
     description:
-      - Acts on a job of any engine, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
         description: >-
-          The job.
+          The job's name.
       job_state_dir:
         type: raw
         description: >-
-          As at the launch.
+          The same folder as at the launch.
       job_result_file:
         type: raw
         description: >-

@@ -1,10 +1,13 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Launch a detached, supervised Open MPI job
     description:
-      - Checks the play's hosts, starts C(mpirun) on the first, and sets the fact C(job_result).
-      - It takes the C(job_) variables of the role C(muster.train.torchrun), less C(job_launcher).
+      - >-
+        Checks the play's hosts, starts C(mpirun) on the first, and sets the fact C(job_result).
+      - >-
+        It takes the C(job_) variables of the role C(muster.train.torchrun), less C(job_launcher).
     options:
       job_command:
         type: raw
@@ -21,4 +24,4 @@ argument_specs:
       mpi_ssh_authorized_keys:
         type: raw
         description: >-
-          The file in which this host admits the job's key. Default: C(~/.ssh/authorized_keys).
+          The file in which this host admits the job's key. Default: V(~/.ssh/authorized_keys).

@@ -1,25 +1,29 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Check the nodes of a job without changing them
     description:
-      - Prints one table with the odd node marked, sets the fact C(job_result), and fails if there is a problem.
-      - It looks at the nodes as a launch with the same C(job_) variables would meet them.
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Prints one table with the odd node marked, sets the fact C(job_result), and fails if there is a problem.
+      - >-
+        It looks at the nodes as a launch with the same C(job_) variables would meet them.
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       preflight_all_reduce:
         type: raw
         description: >-
-          Also run a real all-reduce with the job's torch, and narrow a failure or slowness to a node.
-          Default: V(false).
+          Also run a real all-reduce with the job's torch, and narrow a failure or slowness to a node. Default:
+          V(false).
       preflight_all_reduce_mb:
         type: raw
         description: >-
-          Its size in MiB. Default: V(256) on GPUs and V(16) without.
+          The size of the all-reduce in MiB. Default: V(256) on GPUs and V(16) without.
       preflight_all_reduce_timeout:
         type: raw
         description: >-
-          Seconds for each of its rounds, of which there are five at most. Default: V(60).
+          Seconds for each round of the all-reduce. There are five rounds at most. Default: V(60).
       preflight_slow_percent:
         type: raw
         description: >-

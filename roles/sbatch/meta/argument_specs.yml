@@ -1,10 +1,13 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Submit a Slurm job that requeues itself
     description:
-      - Submits on the play's first host, a login node, and sets the fact C(job_result).
-      - It also takes the variables of the C(muster.train.torchrun) role. C(job_hosts) names the login node, and
+      - >-
+        Submits on the play's first host, a login node, and sets the fact C(job_result).
+      - >-
+        It also takes the variables of the C(muster.train.torchrun) role. C(job_hosts) names the login node, and
         C(job_procs_per_node) defaults to the GPUs that the allocation has on each node.
     options:
       sbatch_nodes:
@@ -76,17 +79,15 @@ argument_specs:
       sbatch_requeue:
         type: raw
         description: >-
-          Go on by requeueing. With V(false), a chain of dependent jobs does it. Default: V(true).
+          Continue the job by requeueing it. With V(false), a chain of dependent jobs continues it. Default: V(true).
       sbatch_max_requeues:
         type: raw
         description: >-
-          How often the job goes on after a warning, a preemption, a lost node, or exit code 124 or 143. Default:
-          V(50).
+          How often the job goes on after a warning, a preemption, a lost node, or exit code 124 or 143. Default: V(50).
       sbatch_exclude_after:
         type: raw
         description: >-
-          A node that has caused this many failures is excluded from later attempts. V(0) excludes none. Default:
-          V(2).
+          A node that has caused this many failures is excluded from later attempts. V(0) excludes none. Default: V(2).
       sbatch_args:
         type: raw
         description: >-
@@ -102,12 +103,12 @@ argument_specs:
       sbatch_check:
         type: raw
         description: >-
-          Run C(job_setup) and look for venv, image and command on the login node before submitting. Default:
-          V(true).
+          Run C(job_setup) and look for venv, image and command on the login node before submitting. Default: V(true).
   folds:
     short_description: Submit a Slurm job for each cross-validation fold
     description:
-      - Takes the variables of C(main) too. Folds that wait, run or have succeeded are left as they are.
+      - >-
+        Takes the variables of C(main) too. Folds that wait, run or have succeeded are left as they are.
     options:
       folds_list:
         type: raw
@@ -120,5 +121,4 @@ argument_specs:
       folds_require:
         type: raw
         description: >-
-          Paths that must exist for every fold, or nothing is submitted. Relative ones start at the working
-          directory.
+          Paths that must exist for every fold, or nothing is submitted. Relative ones start at the working directory.

@@ -1,10 +1,13 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Run the shuffle benchmark over each transport, and compare
     description:
-      - Follows each run to its end, and sets the fact C(job_result), whose C(comparison) has a row for each.
-      - It takes the variables of the roles C(muster.train.mpirun), C(muster.train.binder) and
+      - >-
+        Follows each run to its end, and sets the fact C(job_result), whose C(comparison) has a row for each.
+      - >-
+        It takes the variables of the roles C(muster.train.mpirun), C(muster.train.binder) and
         C(muster.train.efa_nv_peermem), and C(tcp_tuning_buffer_max) and C(tcp_tuning_sysctls).
     options:
       shuffle_conda_env:
@@ -32,4 +35,4 @@ argument_specs:
       binder_enabled:
         type: raw
         description: >-
-          Deploy the binder, and run each rank under it. Default: true.
+          Deploy the binder, and run each rank under it. Default: V(true).

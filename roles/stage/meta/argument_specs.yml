@@ -1,11 +1,14 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Mirror a data set to node-local scratch
     description:
-      - Stages on the play's hosts now, and leaves C(stage_result) with the C(path) to read.
-      - A job of any engine that has these variables stages by itself before each attempt, and gives its ranks that
-        path as C(MUSTER_DATA).
+      - >-
+        Stages on the play's hosts now, and leaves C(stage_result) with the C(path) to read.
+      - >-
+        A job of any engine that has these variables stages by itself before each attempt, and gives its ranks that path
+        as C(MUSTER_DATA).
     options:
       stage_source:
         type: raw
@@ -14,7 +17,7 @@ argument_specs:
       stage_dir:
         type: raw
         description: >-
-          A folder on each node's own disk. The copies go into C(muster-stage-UID) there. Default: C(/var/tmp).
+          A folder on each node's own disk. The copies go into C(muster-stage-UID) there. Default: V(/var/tmp).
       stage_keep_free:
         type: raw
         description: >-

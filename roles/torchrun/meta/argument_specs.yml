@@ -1,10 +1,13 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Launch a detached, supervised torchrun job
     description:
-      - Checks the play's hosts, starts the first as the master, then the workers, and sets the fact C(job_result).
-      - Every value may be given as text, which the role converts and checks. An empty one means the default.
+      - >-
+        Checks the play's hosts, starts the first as the master, then the workers, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
     options:
       job_name:
         type: raw
@@ -13,8 +16,8 @@ argument_specs:
       job_hosts:
         type: raw
         description: >-
-          The job's nodes, as an Ansible host pattern in an extra variable. The first is the master. Default: the
-          groups C(master) and C(workers).
+          The job's nodes, as an Ansible host pattern in an extra variable. The first is the master. Default: the groups
+          C(master) and C(workers).
       job_command:
         type: raw
         description: >-
@@ -27,8 +30,8 @@ argument_specs:
       job_launcher:
         type: raw
         description: >-
-          V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on
-          each node. Default: V(torchrun).
+          V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on each
+          node. Default: V(torchrun).
       job_source:
         type: raw
         description: >-
@@ -53,12 +56,12 @@ argument_specs:
       job_setup:
         type: raw
         description: >-
-          Lines that a login bash runs on each node, once for the check and once for the start. Their exports reach
-          the job, and one that fails stops the launch.
+          Lines that a login bash runs on each node, once for the check and once for the start. Their exports reach the
+          job, and one that fails stops the launch.
       job_env:
         type: raw
         description: >-
-          Variables for the ranks, as a mapping.
+          Environment variables for the ranks, as a mapping.
       job_secret_env:
         type: raw
         description: >-
@@ -88,8 +91,8 @@ argument_specs:
       job_network:
         type: raw
         description: >-
-          The subnet or interface for the job's traffic. Default: a subnet that all nodes share, preferably the one
-          that SSH arrives on.
+          The subnet or interface for the job's traffic. Default: a subnet that all nodes share, preferably the one that
+          SSH arrives on.
       job_port:
         type: raw
         description: >-
@@ -106,8 +109,8 @@ argument_specs:
       job_image_archive:
         type: raw
         description: >-
-          A file on the nodes, written by C(docker save), from which Docker loads the image if it is missing.
-          Default: a missing image is pulled.
+          A file on the nodes, written by C(docker save), from which Docker loads the image if it is missing. Default: a
+          missing image is pulled.
       job_runtime:
         type: raw
         description: >-
@@ -124,8 +127,8 @@ argument_specs:
       job_ulimits:
         type: raw
         description: >-
-          Limits by name, each a number in bytes or items, V(unlimited), V(max) or C(SOFT:HARD). They replace the
-          whole default set. Default: C(memlock) at V(max); in Docker, no limit on C(memlock) and 64 MiB of C(stack).
+          Limits by name, each a number in bytes or items, V(unlimited), V(max) or C(SOFT:HARD). They replace the whole
+          default set. Default: C(memlock) at V(max); in Docker, no limit on C(memlock) and 64 MiB of C(stack).
       job_wait:
         type: raw
         description: >-
@@ -169,7 +172,7 @@ argument_specs:
       job_max_continuations:
         type: raw
         description: >-
-          How often a job may go on for want of its done file. Default: V(100).
+          How many times the job may start again because it exited with 0 without its done file. Default: V(100).
       job_fatal_patterns:
         type: raw
         description: >-
@@ -181,7 +184,7 @@ argument_specs:
       job_stall_startup_timeout:
         type: raw
         description: >-
-          The same, until an attempt's first progress. Default: C(job_stall_timeout).
+          Like C(job_stall_timeout), but for the time before an attempt's first progress. Default: C(job_stall_timeout).
       job_progress_pattern:
         type: raw
         description: >-
@@ -197,7 +200,7 @@ argument_specs:
       job_on_event_timeout:
         type: raw
         description: >-
-          Seconds after which that command is killed. Default: V(30).
+          Seconds after which the C(job_on_event) command is killed. Default: V(30).
       job_state_dir:
         type: raw
         description: >-
@@ -217,7 +220,7 @@ argument_specs:
       pycache_dir:
         type: raw
         description: >-
-          That folder. Default: C(/var/tmp/muster-pycache-UID).
+          The node-local folder for Python's bytecode. Default: C(/var/tmp/muster-pycache-UID).
       binder_enabled:
         type: raw
         description: >-
@@ -225,7 +228,7 @@ argument_specs:
       binder_path:
         type: raw
         description: >-
-          The binder on the nodes. Default: C(~/.local/share/muster/binder.sh).
+          The binder on the nodes. Default: V(~/.local/share/muster/binder.sh).
       binder_nic:
         type: raw
         description: >-

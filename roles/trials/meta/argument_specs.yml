@@ -1,10 +1,13 @@
 ---
+# Made by `make docs` from meta/variables.yml. Edit that file.
 argument_specs:
   main:
     short_description: Run a series of benchmark trials in a container on each host, and score it
     description:
-      - Checks the play's hosts, starts a detached series on each, and sets the fact C(job_result).
-      - It takes the C(job_) variables of the C(muster.train.torchrun) role, less C(job_max_restarts) and
+      - >-
+        Checks the play's hosts, starts a detached series on each, and sets the fact C(job_result).
+      - >-
+        It takes the C(job_) variables of the C(muster.train.torchrun) role, less C(job_max_restarts) and
         C(job_done_file). Those whose meaning differs are listed here.
     options:
       job_image:

@@ -6,14 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import (
-    JOB,
-    OPTIONS,
-    read_settings,
-    variables_read,
-)
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
-from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables, documented_variables
+from ansible_collections.muster.train.plugins.plugin_utils._variables.definitions import stored_by
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 texts = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
 anything = st.recursive(
@@ -39,13 +35,13 @@ def test_an_environment_is_the_same_as_a_mapping_as_json_and_as_words(env):
     assert convert.environment(shlex.join(f"{name}={value}" for name, value in env.items())) == env
 
 
-@given(st.sampled_from(sorted({**JOB, **OPTIONS})), anything)
+@given(st.sampled_from(stored_by(None)), anything)
 def test_any_value_is_converted_or_refused_by_name(name, value):
     try:
         outcome = settings(**{name: value}).variables()
     except Refusal as refusal:
         outcome = str(refusal)
-    assert name in outcome or name in OPTIONS
+    assert name in outcome or not name.startswith("job_")
 
 
 def test_a_command_may_go_on_over_lines_as_in_a_shell():
@@ -100,12 +96,8 @@ def test_a_malformed_secret_is_not_quoted(value):
 )
 def test_a_misspelt_variable_is_named_with_the_nearest_right_one(wrong, right):
     with pytest.raises(Refusal, match=f"{wrong}. Did you mean {right}"):
-        Variables({wrong: 1}).require_well_spelt(variables_read("torchrun"))
+        Variables({wrong: 1}).require_well_spelt()
 
 
 def test_a_users_own_variable_is_let_through():
-    assert Variables({"job_ticket": 1, "job_result": {}, "lr": 1}).require_well_spelt(set()) == ["job_ticket"]
-
-
-def test_every_variable_that_is_read_is_documented():
-    assert variables_read("torchrun") <= documented_variables()
+    assert Variables({"job_ticket": 1, "job_result": {}, "lr": 1}).require_well_spelt() == ["job_ticket"]

@@ -5,9 +5,10 @@ import re
 import pytest
 from ansible.parsing.dataloader import DataLoader
 
-from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings, variables_read
+from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
-from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables, documented_variables
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
+from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import documented_variables
 from tools.lab.lab import ROOT
 
 FILES = sorted((ROOT / "examples/jobs").glob("*.yml"))
@@ -32,7 +33,7 @@ def test_an_example_job_loads_for_the_playbook_that_it_names(path, monkeypatch):
     settings, _source = read_settings(variables, variables.get("job_name", convert.job_name, usage[1]), engine)
 
     assert set(given) <= documented_variables()
-    assert variables.require_well_spelt(variables_read(engine)) == []
+    assert variables.require_well_spelt() == []
     assert settings.engine == engine
 
 

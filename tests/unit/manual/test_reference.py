@@ -2,24 +2,22 @@ import re
 
 import pytest
 
-from ansible_collections.muster.train.plugins.plugin_utils._engines.registry import ENGINES
-from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import variables_read
+from ansible_collections.muster.train.plugins.plugin_utils._variables.definitions import DEFINITIONS
 from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import without_markup
 from tools.lab.lab import ROOT
-from tools.reference import pages
+from tools.reference import definition_files, pages
 
-PAGES = pages()
+PAGES = {**definition_files(), **pages()}
 REFERENCE = PAGES[ROOT / "docs/variables.md"]
 
 
-def test_the_pages_made_from_the_specs_are_current():
+def test_the_files_made_from_the_definitions_are_current():
     stale = [str(path) for path, text in PAGES.items() if not path.exists() or path.read_text("utf-8") != text]
     assert not stale, "Run `make docs`."
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_every_variable_that_a_launch_reads_is_in_the_reference(engine):
-    assert variables_read(engine) <= set(re.findall(r"^\| `(\w+)` \|", REFERENCE, re.MULTILINE))
+def test_every_variable_is_in_the_reference():
+    assert set(DEFINITIONS) <= set(re.findall(r"^\| `(\w+)` \|", REFERENCE, re.MULTILINE))
 
 
 def test_a_default_has_its_own_column_and_no_markup_is_left():

@@ -1,14 +1,14 @@
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.plugin_utils._variables.awx_questions import options_of, questions
+from ansible_collections.muster.train.plugins.plugin_utils._variables.awx_questions import questions, variables_of
 from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import entry_points
 
 ENTRIES = entry_points()
 
 
 def survey(*terms, ask=("*",), omit=(), required=()):
-    return {each["variable"]: each for each in questions(options_of(terms, ENTRIES), ask, omit, required)}
+    return {each["variable"]: each for each in questions(variables_of(terms, ENTRIES), ask, omit, required)}
 
 
 def test_questions_come_in_the_order_asked_and_once():
