@@ -1,24 +1,37 @@
 """The job's copy of `job_source`.
 
 A new source is first unpacked beside the snapshot, where the checks can look at it while the old job still runs. Only
-a launch that has claimed the node moves it in, file by file, so that what the job wrote there stays.
+a launch that has claimed the node moves it in, file by file, so that what the job wrote there stays. The archive
+of the last source tells which shipped files the job has rewritten.
 """
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import itertools
 import json
 import os
 import shutil
 import tarfile
 import tempfile
 import time
-from typing import IO, Iterator
+import zlib
+from typing import IO, Iterator, NamedTuple
 
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Refusal
 
 _ABANDONED_AFTER = 3600
+
+
+class _Shipped(NamedTuple):
+    content: str
+    """A file's hash, or a link's target."""
+    mode: int
+
+
+_UNKNOWN = _Shipped("", 0)
 
 
 class SourceNeededError(Exception):
@@ -121,13 +134,20 @@ def install(folder: JobFolder, digest: str) -> str:
     # Set aside first: if we are cut short, the next launch must not take a half-moved stage for a whole one.
     moving = tempfile.mkdtemp(dir=folder.incoming)
     os.rename(stage, moving)
-    earlier = _manifest(folder)[1]
+    current, earlier = _manifest(folder)
+    before = _shipped(folder.source_archive)
     write_durably(folder.source_manifest, json.dumps({"digest": "", "files": sorted({*earlier, *files})}).encode())
     for name in set(earlier) - set(files):
-        _remove(folder.source, name)
+        _remove(folder.source, name, before.get(name, _UNKNOWN))
     if os.path.isdir(folder.source):
+        after = _shipped(f"{moving}/archive")
         for name in files:
-            _move_in(f"{moving}/source/{name}", folder.source, name)
+            old, new, path = before.get(name, _UNKNOWN), after[name], f"{folder.source}/{name}"
+            # After an install that was cut short, the file in place may be from neither source.
+            if not (current and new == old and os.path.lexists(path)):
+                if _content(path) not in ("", old.content, new.content):
+                    _set_aside(path)
+                _move_in(f"{moving}/source/{name}", folder.source, name)
     else:
         os.rename(f"{moving}/source", folder.source)
     os.replace(f"{moving}/archive", folder.source_archive)
@@ -138,8 +158,8 @@ def install(folder: JobFolder, digest: str) -> str:
 
 def uninstall(folder: JobFolder) -> bool:
     """Remove what was shipped, and tell whether the job left files of its own there."""
-    for name in _manifest(folder)[1]:
-        _remove(folder.source, name)
+    for name, shipped in _shipped(folder.source_archive).items():
+        _remove(folder.source, name, shipped)
     for parent, _folders, _files in os.walk(folder.source, topdown=False):
         if os.path.basename(parent) == "__pycache__":
             shutil.rmtree(parent, ignore_errors=True)
@@ -148,7 +168,40 @@ def uninstall(folder: JobFolder) -> bool:
     return os.path.exists(folder.source)
 
 
-def _remove(source: str, name: str) -> None:
+def _shipped(archive: str) -> dict[str, _Shipped]:
+    """Nothing where the archive is gone or damaged, so that every file then counts as the job's own."""
+    with contextlib.suppress(OSError, EOFError, zlib.error, tarfile.TarError), tarfile.open(archive, "r|gz") as tar:
+        files = ((entry, tar.extractfile(entry) if entry.isfile() else None) for entry in tar)
+        return {each.name: _Shipped(_hash(file) if file else f"-> {each.linkname}", each.mode) for each, file in files}
+    return {}
+
+
+def _content(path: str) -> str:
+    """Empty where there is no file or link."""
+    if os.path.islink(path):
+        return f"-> {os.readlink(path)}"
+    if not os.path.isfile(path):
+        return ""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return _hash(file)
+    return "unreadable"
+
+
+def _hash(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _set_aside(path: str) -> None:
+    names = (f"{path}.kept-{number}" for number in itertools.count(1))
+    os.rename(path, next(name for name in names if not os.path.lexists(name)))
+
+
+def _remove(source: str, name: str, shipped: _Shipped) -> None:
+    if _content(f"{source}/{name}") != shipped.content:
+        return
     with contextlib.suppress(OSError):
         os.unlink(f"{source}/{name}")
         while "/" in name:

@@ -101,3 +101,64 @@ def test_an_archive_cannot_write_outside_the_snapshot(tmp_path):
     with pytest.raises(Refusal), snapshot.staged(JobFolder(str(tmp_path), ""), "digest", archive, keep=True):
         pass
     assert not list(tmp_path.rglob("escaped"))
+
+
+@pytest.fixture
+def rewritten(tmp_path):
+    """A source, and the folder of a job that has rewritten its copy of last.ckpt, at the same size."""
+    root, folder = tmp_path / "src", JobFolder(str(tmp_path / "job"), "")
+    write(root, {"train.py": "1", "last.ckpt": "epoch 0"})
+    write(ship(survey(root), folder), {"last.ckpt": "epoch 9"})
+    return root, folder
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in Path(folder.source).iterdir()}
+
+
+def test_a_shipped_file_that_the_job_rewrote_survives_edited_code_and_clean(rewritten):
+    root, folder = rewritten
+    for version in "23":
+        write(root, {"train.py": version})
+        ship(survey(root), folder)
+        assert contents(folder) == {"train.py": version, "last.ckpt": "epoch 9"}
+    assert snapshot.uninstall(folder)
+    assert contents(folder) == {"last.ckpt": "epoch 9"}
+
+
+def test_a_rewritten_file_stays_when_the_source_drops_it(rewritten):
+    root, folder = rewritten
+    (root / "last.ckpt").unlink()
+    ship(survey(root), folder)
+    assert contents(folder) == {"train.py": "1", "last.ckpt": "epoch 9"}
+
+
+def test_where_job_and_source_both_changed_a_file_the_jobs_is_set_aside(rewritten):
+    root, folder = rewritten
+    write(Path(folder.source), {"notes": "the job's", "notes.kept-1": "older"})
+    write(root, {"last.ckpt": "epoch 1", "notes": "mine"})
+    ship(survey(root), folder)
+    assert contents(folder) == {
+        "train.py": "1",
+        "last.ckpt": "epoch 1",
+        "last.ckpt.kept-1": "epoch 9",
+        "notes": "mine",
+        "notes.kept-1": "older",
+        "notes.kept-2": "the job's",
+    }
+
+
+def test_with_a_damaged_archive_clean_removes_no_file(rewritten):
+    _root, folder = rewritten
+    os.truncate(folder.source_archive, 30)
+    assert snapshot.uninstall(folder)
+    assert contents(folder) == {"train.py": "1", "last.ckpt": "epoch 9"}
+
+
+def test_code_from_an_install_that_was_cut_short_is_replaced(rewritten):
+    root, folder = rewritten
+    write(Path(folder.source), {"train.py": "half installed"})
+    Path(folder.source_manifest).write_text('{"digest": "", "files": ["last.ckpt", "train.py"]}')
+    ship(survey(root), folder)
+    assert contents(folder)["train.py"] == "1"
+    assert "epoch 9" in contents(folder).values()
