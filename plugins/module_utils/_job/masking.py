@@ -10,13 +10,15 @@ from typing import Iterable
 MASK = b"********"
 SHORTEST = 4
 """Masking a value such as `1` would garble the log, and show by the gaps what the value is."""
+_SHORTEST_WORD = 16
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
+        parts = {part for secret in secrets for part in _parts(secret) if len(part) >= SHORTEST}
         # Also as Python and JSON would print it, since programs dump their environment that way.
-        forms = {form for text in secrets for form in (text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1])}
-        self._secrets = sorted((os.fsencode(form) for form in forms if len(form) >= SHORTEST), key=len, reverse=True)
+        forms = {form for text in parts for form in (text, repr(text)[1:-1], json.dumps(text)[1:-1])}
+        self._secrets = sorted((os.fsencode(form) for form in forms), key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
         self.held = b""
 
@@ -35,6 +37,12 @@ class Masker:
     def finish(self) -> bytes:
         held, self.held = self.held, b""
         return self._pattern.sub(MASK, held) if held else b""
+
+
+def _parts(secret: str) -> list[str]:
+    """A logger puts a prefix before each line of a value, and pprint also breaks a long line between words."""
+    words = [word for word in secret.split() if len(word) >= _SHORTEST_WORD]
+    return [secret, secret.strip(), *map(str.strip, secret.splitlines()), *words]
 
 
 def _open_end(data: bytes, secret: bytes) -> int:

@@ -1,5 +1,8 @@
 import json
+import pprint
+import textwrap
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,3 +31,14 @@ def test_a_secret_is_masked_in_a_dump_of_the_environment():
 
 def test_a_very_short_value_does_not_garble_the_log():
     assert mask("step 11", ["1"]) == "step 11"
+
+
+KEY = "-----BEGIN KEY-----\n" + "".join(f"{'Zq' * 30}{line}\n" for line in range(3)) + "Zq==\n-----END KEY-----\n"
+
+
+@pytest.mark.parametrize("secret", [KEY, KEY.replace("\n", "\r\n"), json.dumps({"key": KEY, "id": 1}, indent=1)])
+@pytest.mark.parametrize("show", [lambda text: pprint.pformat({"KEY": text}), lambda text: textwrap.indent(text, "I ")])
+def test_a_secret_of_several_lines_is_masked_when_it_is_printed_in_pieces(secret, show):
+    masked = mask(f"{show(secret)}\nstep 1", [secret])
+    assert "Zq" not in masked
+    assert masked.endswith("step 1")
