@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, Optional, Sequence, Tuple
 
+from .terminal import printable
+
 
 class State(str, Enum):
     PENDING = "pending"
@@ -46,6 +48,11 @@ class Cause:
     exit_code: Optional[int] = None
     remedy: str = ""
     detail: str = ""
+
+    def __post_init__(self) -> None:
+        # A cause quotes programs, and Ansible prints it as it is in a play's error line.
+        for name in ("summary", "remedy", "detail"):
+            object.__setattr__(self, name, printable(getattr(self, name)))
 
     def __str__(self) -> str:
         where = f"{self.host}: " if self.host else ""

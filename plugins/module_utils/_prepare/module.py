@@ -9,6 +9,7 @@ from typing import Any, Callable, Mapping
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from .._job.terminal import printable
 from .base import Machine, NeedsRootError, Outcome, StepError, locked, run, skip
 
 STATE = {"type": "str", "choices": ["present", "absent"], "default": "present"}
@@ -28,7 +29,7 @@ def run_step(step: Step, **options: Mapping[str, Any]) -> None:
         with locked(machine.top / "run/muster-prepare.lock") if alters_system else nullcontext():
             result = result_of(step, machine, module.params)
     except StepError as error:
-        module.fail_json(msg=str(error))
+        module.fail_json(msg=printable(str(error)))
     except OSError as error:
         module.fail_json(msg=f"{error}. Check the path, its permissions and the free space.")
     module.exit_json(**result)

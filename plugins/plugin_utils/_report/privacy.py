@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ...module_utils._job.masking import MASK, Masker
 from ...module_utils._job.settings import Settings
-from .._output.text import printable
+from ...module_utils._job.terminal import printable
 
 # The word ends the name: HF_TOKEN and --api-key hold secrets, and MAX_TOKENS and --token-budget do not.
 _NAME = r"(?<![a-z])(?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[-_]?key)"

@@ -13,10 +13,10 @@ from ansible.utils.display import Display
 from ...module_utils._job.codec import encode
 from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.record import NodeView
+from ...module_utils._job.terminal import printable
 from ...module_utils._operations.base import Target
 from .._launch.answers import KEY, Answer, gather, seal
 from .._launch.remote import Remote, UnreachableError
-from .._output.text import printable
 from .._variables import convert
 from .._variables.options import option_for
 from .._variables.reader import Variables

@@ -7,6 +7,7 @@ import re
 import signal
 
 from ..._job.model import Cause, Kind
+from ..._job.terminal import printable
 from ..protocol import Weight
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -53,7 +54,7 @@ def describe_exit(code: int) -> str:
 
 
 def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> tuple[Cause, Weight]:
-    lines = [_TORCH_PREFIX.sub("", line)[:1000] for line in output.splitlines() if line.strip()]
+    lines = _lines(output)
     start, error = _last_exception(lines)
     # A process that was killed from outside had no last words: what it printed earlier is not why it ended.
     spoke = code >= 0 or code == -signal.SIGABRT
@@ -79,11 +80,15 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
 def diagnose_halted(who: str, output: str) -> Cause | None:
     """The error, if any, that a rank had already met when we ended it."""
     cause, weight = diagnose(who, 1, output)
-    error = _last_exception([_TORCH_PREFIX.sub("", line) for line in output.splitlines()])[1]
+    error = _last_exception(_lines(output))[1]
     if not error or weight is Weight.COLLATERAL or _OF_BEING_STOPPED.search(error):
         return None
     summary = f"{who} raised {error[:_LONGEST_SUMMARY]}"
     return Cause(Kind.EXIT, summary, reason=cause.reason, remedy=cause.remedy, detail=cause.detail)
+
+
+def _lines(output: str) -> list[str]:
+    return [_TORCH_PREFIX.sub("", printable(line))[:1000] for line in output.splitlines() if line.strip()]
 
 
 def _last_exception(lines: list[str]) -> tuple[int, str]:
