@@ -10,22 +10,39 @@ from .._job.codec import FormatError
 from .._job.folder import JobFolder
 from .._job.record import NodeView
 
-_MOST_BYTES = 128 << 10
+_FIRST_BYTES, _MOST_BYTES = 128 << 10, 32 << 20
+_MOST_LINES = 100000
 _LONGEST_LINE = 2000
 
 
-def last_lines(path: str, count: int, start: int = 0) -> tuple[tuple[str, ...], int]:
-    """The last lines after the offset `start`, and the offset that follows them."""
+def last_lines(path: str, count: int, start: int | None = None) -> tuple[tuple[str, ...], int]:
+    """The last lines, and the offset that follows them.
+
+    A first line marks a gap: between the offset `start` and these lines, or where a limit gave fewer than `count`.
+    """
+    first, most, window = start or 0, min(count, _MOST_LINES), _FIRST_BYTES
     try:
         with open(path, "rb") as file:
-            size = file.seek(0, os.SEEK_END)
-            begin = file.seek(max(start, size - _MOST_BYTES))
-            data = file.read(max(size - begin, 0))
+            size = max(file.seek(0, os.SEEK_END), first)
+            while True:
+                begin = file.seek(max(first, size - window))
+                lines = file.read(size - begin).splitlines(keepends=True)
+                if begin == first or len(lines) > most or window >= _MOST_BYTES:
+                    break
+                window *= 2
     except FileNotFoundError:
-        return (), start
-    lines = data.splitlines()
-    whole = lines[1:] if begin > start and len(lines) > 1 else lines
-    return tuple(line[-_LONGEST_LINE:].decode(errors="replace") for line in whole[-count:]), begin + len(data)
+        return (), first
+    lines = (lines[1:] if begin > first and len(lines) > 1 else lines)[-most:]
+    gap = size - first - sum(map(len, lines))
+    is_marked = gap and (start is not None or len(lines) < count)
+    marks = [f"[{gap} bytes left out here; see {path}]"] if is_marked else []
+    return (*marks, *map(_shortened, lines)), size
+
+
+def _shortened(line: bytes) -> str:
+    line = line.rstrip(b"\r\n")
+    mark = "[start of line left out] " if len(line) > _LONGEST_LINE else ""
+    return mark + line[-_LONGEST_LINE:].decode(errors="replace")
 
 
 def logs_of(folder: JobFolder, attempt: int) -> JobFolder:

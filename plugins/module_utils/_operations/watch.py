@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Tuple
 
 from .._job.codec import FormatError
-from .._job.model import State
+from .._job.model import State, name_some
 from .._job.record import NodeView, Record
 from .._keeper.remains import clear_remains
 from .._node.processes import uptime
@@ -18,7 +18,7 @@ from .._node.tail import last_lines
 from .base import Operation, Target, controller_left
 from .look import view_of
 
-_LINES_A_ROUND = 40
+_LINES_A_ROUND = 1000
 _POLL_SECONDS = 0.05
 _ASK_SLURM_EVERY = 30
 
@@ -29,6 +29,7 @@ class Cursor:
     offset: int = 0
     asked_at: float = 0
     """When Slurm was last asked."""
+    attempt: int = 0
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,17 @@ class Watch(Operation[Round]):
         speaks = record and (record.scheduled or record.launch.master.host == self.target.host)
         if not (self.output_after and record and record.node.log and speaks):
             return (), self.cursor
-        lines, offset = last_lines(self.cursor.log or record.node.log, _LINES_A_ROUND, self.cursor.offset)
-        if self.cursor.log and self.cursor.log != record.node.log:
-            later, offset = last_lines(record.node.log, _LINES_A_ROUND)
-            lines = (*lines, f"--- attempt {record.attempt}{self._why(record)} ---", *later)
-        return lines, Cursor(record.node.log, offset)
+        cursor, log = self.cursor, record.node.log
+        lines, offset = last_lines(cursor.log, _LINES_A_ROUND, cursor.offset) if cursor.log else ((), 0)
+        if cursor.log != log:
+            unseen = range(cursor.attempt + 1 if cursor.log else record.launch.first_attempt, record.attempt)
+            if unseen:
+                lines += (f"[attempts left out here: {name_some(list(map(str, unseen)))}; see logs_attempt]",)
+            if unseen or cursor.log:
+                lines += (f"--- attempt {record.attempt}{self._why(record)} ---",)
+            later, offset = last_lines(log, _LINES_A_ROUND, 0)
+            lines += later
+        return lines, Cursor(log, offset, attempt=record.attempt)
 
     def _why(self, record: Record) -> str:
         """The lines before a restart are the master's, and often only an echo of the cause."""
