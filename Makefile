@@ -41,6 +41,7 @@ lint-python: $(VENV)
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	PYTHONPATH=playbooks/collections "$(BIN)/lint-imports" --no-cache
 
 sanity: $(VENV)
 	$(WITH_VENV) tools/sanity.sh
@@ -54,7 +55,7 @@ package: $(VENV) ## The archive, its docs, and the oldest and newest ansible-cor
 awx: $(VENV) ## The AWX set-up, and its templates through ansible-runner
 	$(WITH_VENV) pytest -q tests/awx
 
-docs: $(VENV) ## Write docs/variables.md and the roles' READMEs from the argument specs
+docs: $(VENV) ## Write the files that are made from meta/variables.yml
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.reference
 
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS

@@ -41,26 +41,27 @@ _list:
 
 from typing import Any
 
-from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.model import Refusal
 from ..module_utils._job.result import refused_result
-from ..plugin_utils._ansible.hosts import job_hosts
+from ..plugin_utils._ansible.command_line import is_syntax_check
+from ..plugin_utils._ansible.plugin import templar_of
 from ..plugin_utils._output.result_file import write_result
+from ..plugin_utils._variables.hosts import job_hosts
 from ..plugin_utils._variables.reader import Variables
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **kwargs: Any) -> list[str]:
         self.set_options(var_options=variables, direct=kwargs)  # type: ignore[no-untyped-call]
-        if context.CLIARGS.get("syntax"):  # a syntax check needs no inventory
+        if is_syntax_check():  # it needs no inventory
             return ["localhost"]
-        given = Variables(variables, self._templar)
+        given = Variables(variables, templar_of(self))
         always = self.get_option("always")  # type: ignore[no-untyped-call]
         try:
-            return job_hosts(self._loader, given, variables["groups"], terms, always=always)
+            return job_hosts(given, variables["groups"], terms, always=always)
         except Refusal as refusal:
             write_result(given, refused_result(given.get("job_name", str, ""), None, refusal.cause))
             raise AnsibleError(str(refusal)) from None

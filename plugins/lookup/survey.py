@@ -9,7 +9,7 @@ short_description: An AWX survey for the variables of this collection's roles
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Makes a job template's C(survey_spec) from the roles' argument specs.
+  - Makes a job template's C(survey_spec) from the documentation of the roles' variables.
   - No question has a default or takes an empty answer, so one that is left blank keeps the inventory's value.
 options:
   _terms:

@@ -1,19 +1,16 @@
-"""Performs operations on a task's host, over the task's own connection."""
+"""Performs operations on one host. Plain Python: it reaches the host through any `Connection`."""
 
 from __future__ import annotations
 
 import base64
-import hashlib
+import contextlib
 import json
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
-
-from ansible.errors import AnsibleConnectionFailure, AnsibleError
-from ansible.plugins.action import ActionBase
+from typing import Any, Protocol, TypeVar
 
 from ...module_utils._bootstrap import REPLY_MARK
 from ...module_utils._job.codec import decode
@@ -21,8 +18,6 @@ from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._operations.base import Operation
 from ...module_utils._operations.source import Archive
 from .._source.source import Source
-from .._variables import convert
-from .._variables.reader import Variables
 from .node_code import BOOTSTRAP, PACKED_CODE
 
 R = TypeVar("R")
@@ -32,7 +27,27 @@ _FIND_PYTHON = (
     "for p in " + " ".join(f"/usr/bin/python3.{minor}" for minor in range(16, 7, -1)) + " python3; do "
     'command -v "$p" >/dev/null && break; done; '
 )
-_KEEPALIVE = "-o ServerAliveInterval=3 -o ServerAliveCountMax=4"
+
+
+class Connection(Protocol):
+    """A method raises ConnectionError if the host cannot be reached, and Refusal for any other failure."""
+
+    login: tuple[str, ...]
+    """The ssh command that reaches the host. Empty for other connections."""
+    ssh_port: int
+    """0 where the connection is not by ssh."""
+
+    def environment(self) -> str:
+        """`NAME=value` words for a shell, to put before a program."""
+
+    def run(self, command: str, stdin: bytes) -> tuple[int, str, str]:
+        """The exit code, standard output and standard error of a command for `sh`."""
+
+    def upload(self, content: Path) -> contextlib.AbstractContextManager[str]:
+        """The path of a private copy on the host, which is removed afterwards."""
+
+    def download(self, path: str, into: Path) -> None:
+        """Copy a file from the host."""
 
 
 class UnreachableError(Refusal):
@@ -44,31 +59,22 @@ class UnreachableError(Refusal):
 
 
 class Remote:
-    def __init__(self, action: ActionBase, variables: Variables, host: str) -> None:
-        self._action: Any = action
-        self._connection: Any = self._action._connection
-        self._host = host
-        python: str = variables.get("ansible_python_interpreter", convert.text, "auto")
+    def __init__(self, connection: Connection, host: str, python: str = "auto") -> None:
+        self._connection, self._host = connection, host
         self._find = _FIND_PYTHON if python.startswith("auto") else ""
         self._python = '"$p"' if self._find else python
-        self.login = self._ssh_command() if self._connection.transport == "ssh" else ()
-        if self.login:
-            self._watch_connection()
-
-    @property
-    def ssh_port(self) -> int:
-        """0 where the connection is not by ssh."""
-        return int(self._connection.get_option("port") or 22) if "ssh" in self._connection.transport else 0
+        self.login, self.ssh_port = connection.login, connection.ssh_port
 
     def perform(self, operation: Operation[R]) -> R:
-        """Request, secrets and code all go by standard input, so none is on a command line or a disk."""
+        """The code and the request, with its secrets, are Python's standard input, so no command line shows them."""
         sent = BOOTSTRAP + PACKED_CODE + json.dumps(operation.request()).encode()
         program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(BOOTSTRAP)}))")
-        command = f"{self._find}{self._action._compute_environment_string()} {self._python} -IS -Xutf8 -c {program}"
-        done = self._connected(lambda: self._action._low_level_execute_command(command, in_data=sent))
-        _noise, mark, text = f"\n{done['stdout']}".rpartition(REPLY_MARK)
+        command = f"{self._find}{self._connection.environment()} {self._python} -IS -Xutf8 -c {program}"
+        with self._reachable():
+            code, stdout, stderr = self._connection.run(command, sent)
+        _noise, mark, text = f"\n{stdout}".rpartition(REPLY_MARK)
         if not mark:
-            raise self._no_reply(done)
+            raise self._no_reply(code, (stderr.strip() or stdout.strip())[-4000:])
         reply = json.JSONDecoder().raw_decode(text)[0]
         if "\\ud" in text:  # bytes that are not UTF-8, which Ansible refuses in a result
             reply = json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
@@ -84,66 +90,32 @@ class Remote:
         reply = self.perform(operation)
         if not (source and reply.needs_source):
             return reply
-        archive = source.archive()
-        try:
-            path = self._connected(lambda: self._send(archive))
+        with self._reachable(), self._connection.upload(source.archive()) as path:
             return self.perform(replace(operation, archive=Archive(path=path)))
-        finally:
-            self._connected(lambda: self._action._remove_tmp_path(self._connection._shell.tmpdir))
 
     def fetch(self, path: str, into: Path) -> None:
         """The file appears whole or not at all, and is private like its original."""
         draft = into.with_name(f".{into.name}.{os.getpid()}")
         try:
-            self._connected(lambda: self._connection.fetch_file(path, str(draft)))
+            with self._reachable():
+                self._connection.download(path, draft)
             draft.chmod(0o600)
             draft.replace(into)
         finally:
             draft.unlink(missing_ok=True)
 
-    def _send(self, archive: Path) -> str:
-        folder = self._connection._shell.tmpdir or self._action._make_tmp_path()
-        path = f"{folder.rstrip('/')}/source.tar.gz"
-        self._action._transfer_file(str(archive), path)
-        self._action._fixup_perms2([folder, path], execute=False)
-        return path
-
-    def _connected(self, work: Callable[[], R]) -> R:
-        """An unreachable host would leave the play, and with it the tasks that end a half-started job."""
+    @contextlib.contextmanager
+    def _reachable(self) -> Iterator[None]:
         try:
-            return work()
-        except AnsibleConnectionFailure as error:
+            yield
+        except ConnectionError as error:
             raise UnreachableError(self._host, str(error)) from None
-        except AnsibleError as error:
-            remedy = "Check the connection and become settings, and the free space in ansible_remote_tmp."
-            raise Refusal(str(error).strip()[:500], remedy, host=self._host) from None
 
-    def _no_reply(self, done: dict[str, Any]) -> Refusal:
-        said = (done["stderr"].strip() or done["stdout"].strip())[-4000:]
-        last = said.splitlines()[-1] if said else f"it ended with {done['rc']}"
-        if done["rc"] == 255 and self.login:
+    def _no_reply(self, code: int, said: str) -> Refusal:
+        last = said.splitlines()[-1] if said else f"it ended with {code}"
+        if code == 255 and self.login:
             return UnreachableError(self._host, said)
         remedy = "A node needs Python 3.8 or later: install it, or set ansible_python_interpreter."
         if "Traceback" in said:
             remedy = "This is a fault in muster.train. Please report it with the lines below."
         return Refusal(f"Python gave no answer: {last}", remedy, host=self._host, detail=said)
-
-    def _ssh_command(self) -> tuple[str, ...]:
-        option = self._connection.get_option
-        words = ["ssh", *shlex.split(option("ssh_common_args") or ""), *shlex.split(option("ssh_extra_args") or "")]
-        for flag, name in (("-p", "port"), ("-i", "private_key_file")):
-            words += [flag, str(option(name))] if option(name) else []
-        host = option("host") or self._host
-        return (*map(str, words), f"{option('remote_user')}@{host}" if option("remote_user") else str(host))
-
-    def _watch_connection(self) -> None:
-        """A kept connection to a node that lost power never ends by itself, unless it was opened with keepalives."""
-        connection = self._connection
-        extra = connection.get_option("ssh_extra_args") or ""
-        if _KEEPALIVE in extra:
-            self.login = tuple(shlex.split(shlex.join(self.login).replace(f" {_KEEPALIVE}", "")))
-            return
-        connection.set_option("ssh_extra_args", f"{extra} {_KEEPALIVE}")
-        if not connection.get_option("control_path"):
-            name = hashlib.sha256(shlex.join(self.login).encode()).hexdigest()[:10]
-            connection.set_option("control_path", f"%(directory)s/{name}")

@@ -15,6 +15,8 @@ from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.terminal import printable
 from ...module_utils._operations.base import Target
+from .._ansible.connection import TaskConnection
+from .._ansible.plugin import keywords_of, templar_of
 from .._launch.answers import KEY, Answer, gather, seal
 from .._launch.remote import Remote, UnreachableError
 from .._variables import convert
@@ -27,21 +29,20 @@ REGISTERED = {"type": "list", "elements": "str", "required": True}
 
 class Task:
     def __init__(self, action: ActionBase, task_vars: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> None:
-        self.action: Any = action
+        self._action = action
         self.task_vars, self.options = task_vars, action.validate_argument_spec(spec)[1]
         given = {keys["variable"]: (name, self.options[name]) for name, keys in spec.items() if "variable" in keys}
-        self.variables = Variables(task_vars, self.action._templar, given)
-        self.id = str(self.action._task._uuid)
-        self.throttle = int(self.action._task.throttle or 0)
-        self.run_once = bool(self.action._task.run_once)
-        self.in_loop = self.action._task.loop is not None or bool(self.action._task.loop_with)
+        self.variables = Variables(task_vars, templar_of(action), given)
+        keywords = keywords_of(action)
+        self.id, self.check_mode, self._no_log = keywords.id, keywords.check_mode, keywords.no_log
+        self.run_once, self.in_loop, self.throttle = keywords.run_once, keywords.in_loop, keywords.throttle
         self.host = "".join(list(task_vars["inventory_hostname"]))
-        self.check_mode = bool(self.action._task.check_mode)
         self.answer = Answer(self.host, engine=self.options.get("engine"))
 
     @cached_property
     def remote(self) -> Remote:
-        return Remote(self.action, self.variables, self.host)
+        python = self.variables.get("ansible_python_interpreter", convert.text, "auto")
+        return Remote(TaskConnection(self._action, self.host), self.host, python)
 
     def job_name(self, default: str | None = None) -> str:
         """The task's own, else the variable, else the default, else that of the task before in an AWX workflow."""
@@ -86,7 +87,7 @@ class Task:
             Display().warning(f"{strange} is not a variable of muster.train, and has no effect on the job.")
 
     def show(self, text: str) -> None:
-        if text and not self.action._task.no_log:
+        if text and not self._no_log:
             Display().display(printable(text))
 
 

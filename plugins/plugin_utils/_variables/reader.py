@@ -8,11 +8,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ansible import context
 from ansible.errors import AnsibleError
 
 from ...module_utils._job.model import Refusal
-from .._ansible.extra_vars import as_typed, written
+from .._ansible.command_line import survey_answer
 from . import convert
 from .definitions import DEFINITIONS
 from .specs import documented_variables
@@ -32,7 +31,7 @@ class Variables:
 
         `options` maps a variable to the name and value of the task's option that takes its place.
         """
-        self._raw, self._templar = raw, templar
+        self._raw, self._template = raw, templar.template if templar else None
         self._options = {name: option for name, option in (options or {}).items() if not _is_empty(option[1])}
 
     def read(self, name: str) -> Any:
@@ -95,14 +94,12 @@ class Variables:
     def _templated(self, name: str, *, secret: bool) -> Any:
         try:
             value = self._raw.get(name)
-            value = _plain(self._templar.template(value) if self._templar and value is not None else value)
+            value = _plain(self._template(value) if self._template and value is not None else value)
         except AnsibleError as error:
             why = "" if secret else f": {str(error).splitlines()[0][:300]}"
             remedy = "Define what it refers to. If it holds {{, {% or {# as plain text, tag it !unsafe."
             raise Refusal(f"Ansible cannot template {name}{why}", remedy) from None
-        if "awx_job_id" in self._raw and name in self._raw:
-            return as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
-        return value
+        return survey_answer(name, value) if "awx_job_id" in self._raw and name in self._raw else value
 
 
 def _is_empty(value: Any) -> bool:

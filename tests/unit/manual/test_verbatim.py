@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.muster.train.plugins.plugin_utils._ansible.extra_vars import as_typed, written
+from ansible_collections.muster.train.plugins.plugin_utils._ansible.command_line import as_typed, written
 
 
 @pytest.mark.parametrize(

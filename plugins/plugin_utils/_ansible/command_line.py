@@ -1,8 +1,4 @@
-"""A survey's answers as they were typed.
-
-AWX writes each answer as `!unsafe '12:00:00'`. From 2.19 on, ansible-core reads that as if it had no quotes, and
-so gives 43200 for it, 1.1 for 1.10 and nothing for ~. The text is still in the file.
-"""
+"""The options of `ansible-playbook`, which Ansible does not pass to plugins."""
 
 from __future__ import annotations
 
@@ -13,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible import context
 
 
 class _Loader(yaml.SafeLoader):
@@ -22,9 +19,22 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("!unsafe", lambda _loader, node: node.value if isinstance(node.value, str) else None)
 
 
+def is_syntax_check() -> bool:
+    return bool(context.CLIARGS.get("syntax"))
+
+
+def survey_answer(name: str, value: Any) -> Any:
+    """The value of an extra variable as it was typed into an AWX survey.
+
+    AWX writes each answer as `!unsafe '12:00:00'`. From 2.19 on, ansible-core reads that as if it had no quotes, and
+    so gives 43200 for it, 1.1 for 1.10 and nothing for ~. So the file given with `-e @FILE` is read again.
+    """
+    return as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
+
+
 @cache
 def written(extra_vars: Iterable[str]) -> dict[str, Any]:
-    """What the files among these -e options hold, less those that only Ansible can read."""
+    """The variables in the files among these -e options. A file that only Ansible can read is skipped."""
     found: dict[str, Any] = {}
     for path in (Path(option[1:]) for option in extra_vars if option.startswith("@")):
         with contextlib.suppress(OSError, TypeError, ValueError, yaml.YAMLError):

@@ -1,0 +1,163 @@
+"""Each use of Ansible's internals, in a real play on this machine. A test here fails when Ansible changes one.
+
+`MUSTER_ANSIBLE_PLAYBOOK` names the `ansible-playbook` of another ansible-core to test.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tools.lab.lab import ROOT
+
+ANSIBLE_PLAYBOOK = os.environ.get("MUSTER_ANSIBLE_PLAYBOOK", f"{Path(sys.executable).parent}/ansible-playbook")
+
+# An action that evaluates a Python expression, and appends its value to a file.
+PROBE = """
+import json
+from pathlib import Path
+from ansible.plugins.action import ActionBase
+from ansible_collections.muster.train.plugins.plugin_utils._ansible import connection, plugin, scratch
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
+
+class ActionModule(ActionBase):
+    def run(self, tmp=None, task_vars=None):
+        names = {
+            "keywords": vars(plugin.keywords_of(self)),
+            "variables": Variables(task_vars, plugin.templar_of(self)),
+            "connect": lambda: connection.TaskConnection(self, task_vars["inventory_hostname"]),
+            "scratch": scratch,
+            "Path": Path,
+        }
+        line = json.dumps(eval(self._task.args["expression"], names), default=str)
+        with open("seen", "a") as file:
+            file.write(line + "\\n")
+        return {}
+"""
+# In place of ssh: notes its arguments, and runs the command here.
+SSH = '#!/bin/sh\necho "$@" >>"$0.calls"\nfor last; do :; done\nexec sh -c "$last"\n'
+# In place of sudo and su: runs the command, which is the last argument, as the same user.
+BECOME = '#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n'
+WHERE_STDIN_IS = "connect().run('readlink /proc/self/fd/0; cat', b'secret')[1].split('\\n')[-2:]"
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Runs tasks, and returns what the probes among them saw."""
+    (tmp_path / "action_plugins").mkdir()
+    (tmp_path / "action_plugins/probe.py").write_text(PROBE)
+    for name, text in (("ssh", SSH), ("become", BECOME), ("seen", "")):
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o700)
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
+        "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks/collections"),
+        "ANSIBLE_HOME": str(tmp_path / "home"),
+        "ANSIBLE_REMOTE_TMP": str(tmp_path / "remote"),
+        "ANSIBLE_SSH_EXECUTABLE": str(tmp_path / "ssh"),
+        "ANSIBLE_BECOME_EXE": str(tmp_path / "become"),
+        "ANSIBLE_BECOME_ALLOW_SAME_USER": "true",
+        "ANSIBLE_KEEP_REMOTE_FILES": "true",
+        "LC_ALL": "C.UTF-8",
+    }
+
+    def run(*tasks, options=(), hosts="a", inventory="a,b,c"):
+        book = [{"hosts": hosts, "gather_facts": False, "connection": "local", "tasks": tasks}]
+        (tmp_path / "play.yml").write_text(json.dumps(book))
+        argv = [ANSIBLE_PLAYBOOK, "play.yml", *(("-i", inventory) if inventory else ()), *options]
+        done = subprocess.run(
+            argv, cwd=tmp_path, env=environment, input="", capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return [json.loads(line) for line in (tmp_path / "seen").read_text().splitlines()]
+
+    return run
+
+
+def probe(expression, **keywords):
+    return {"probe": {"expression": expression}, **keywords}
+
+
+def test_the_keywords_of_a_task_are_known(play):
+    every = {"check_mode": True, "no_log": True, "run_once": True, "throttle": "{{ 1 + 1 }}", "loop": [1]}
+    *plain, full, old_loop = play(
+        probe("keywords"), probe("keywords", **every), probe("keywords", with_items=[1], run_once=True), hosts="a,b"
+    )
+
+    flags = ("check_mode", "no_log", "run_once", "in_loop")
+    assert plain == 2 * [{"id": plain[0]["id"], "throttle": 0, **dict.fromkeys(flags, False)}]
+    assert full == {"id": full["id"], "throttle": 2, **dict.fromkeys(flags, True)}
+    assert full["id"] != plain[0]["id"]
+    assert old_loop["in_loop"]
+
+
+def test_a_variable_is_templated_and_a_survey_answer_stays_as_typed(play, tmp_path):
+    (tmp_path / "answers.yml").write_text("awx_job_id: 1\nsbatch_time: !unsafe '12:00:00'\njob_lease: '{{ 2 * 3 }}'")
+    seen = play(probe("variables.given(['sbatch_time', 'job_lease'])"), options=["-e", "@answers.yml"])
+    assert seen == [{"sbatch_time": "12:00:00", "job_lease": 6}]
+
+
+def test_the_hosts_of_a_job_follow_patterns_and_the_limit(play):
+    options = ["-e", "job_hosts=d:all,!a", "--limit", "!b"]
+    hosts = "{{ query('muster.train.hosts', 'master') }}"
+    task = probe("variables.get('ansible_play_hosts_all', list)", run_once=True)
+    assert play(task, options=options, hosts=hosts, inventory="a,b,c,d") == [["d", "c"]]
+
+
+def test_a_syntax_check_needs_no_inventory(play):
+    hosts = "{{ query('muster.train.hosts', 'master') }}"
+    assert play(probe("1"), options=["--syntax-check"], hosts=hosts, inventory=None) == []
+
+
+def test_the_forks_share_a_private_folder_that_goes_with_the_run(play):
+    seen = play(
+        probe("scratch.link_key('x'), scratch.path_of('x'), scratch.path_of('x').parent.stat()[0]"), hosts="all"
+    )
+    assert seen == 3 * [[seen[0][0], seen[0][1], 0o40700]]
+    assert not Path(seen[0][1]).parent.exists()
+
+
+def test_a_command_gets_the_tasks_environment_and_gives_its_code_and_output(play):
+    run = "connect().run(connect().environment() + ' printenv A; cat >&2; exit 3', b'in')"
+    assert play(probe(run, environment={"A": "x y"})) == [[3, "x y\n", "in"]]
+
+
+def test_a_file_goes_to_the_host_and_comes_back(play, tmp_path):
+    copy = "(c := connect(), up := c.upload(Path('ssh')), c.download(up.__enter__(), Path('back').absolute()))[2]"
+    play(probe(copy))
+    assert (tmp_path / "back").read_text() == SSH
+
+
+def test_ssh_gets_keepalives_once_and_a_control_path_of_its_own(play, tmp_path):
+    ssh = {"ansible_connection": "ssh", "ansible_port": 7, "ansible_user": "u", "ansible_ssh_extra_args": "-4"}
+    look = "connect().run('cat', b'x')[1], connect().login, connect().ssh_port"
+    seen = play({"raw": "true", "vars": ssh}, probe(look, vars=ssh, loop=[1, 2]))
+
+    assert seen == 2 * [["x", ["ssh", "-4", "-p", "7", "u@a"], 7]]
+    calls = (tmp_path / "ssh.calls").read_text().splitlines()
+    assert [call.count("ServerAliveInterval") for call in calls] == [0, 1, 1]
+    theirs, *ours = (re.search(r"ControlPath=\S+", call)[0] for call in calls)
+    assert theirs != ours[0] == ours[1]
+
+
+def test_input_is_a_pipe_under_sudo(play):
+    ((source, content),) = play(probe(WHERE_STDIN_IS, become=True))
+    assert (source[:5], content) == ("pipe:", "secret")
+
+
+@pytest.mark.parametrize("keywords", [{"become_method": "su"}, {"vars": {"ansible_become_password": "x"}}])
+def test_without_standard_input_it_is_a_file_that_is_removed_before_the_command_runs(play, tmp_path, keywords):
+    ((source, content),) = play(probe(WHERE_STDIN_IS, become=True, **keywords))
+    assert (source.rpartition("/")[2], content) == ("muster-upload (deleted)", "secret")
+    assert not list((tmp_path / "remote").iterdir())
+
+
+def test_nothing_outside_the_package_uses_a_private_attribute_of_ansible():
+    private = re.compile(r"\._(templar|loader|play_context|low_level\w+|shell|uuid)\b|(self|action)\._task\.")
+    controller = [*ROOT.glob("plugins/action/*.py"), *ROOT.glob("plugins/lookup/*.py")]
+    controller += [path for path in ROOT.glob("plugins/plugin_utils/**/*.py") if path.parent.name != "_ansible"]
+    assert [path.name for path in controller if private.search(path.read_text())] == []
