@@ -41,13 +41,13 @@ path:
   type: str
 """
 
-from ..module_utils._job.plan import BINDER_PATH
+from ..module_utils._job.defaults import DEFAULTS
 from ..module_utils._prepare.binder import apply
 from ..module_utils._prepare.module import STATE, run_step
 
 
 def main() -> None:
-    run_step(apply, path={"type": "str", "default": BINDER_PATH}, content={"type": "str"}, state=STATE)
+    run_step(apply, path={"type": "str", "default": DEFAULTS["binder_path"]}, content={"type": "str"}, state=STATE)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Mapping
 
+from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.model import Cause, Launch, Login, Refusal
 from .._job.plan import NodePlan
@@ -86,8 +87,8 @@ class Engine(ABC):
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """The launcher has the last word on the rendezvous, since some choose their own."""
         kept = {name: inherited[name] for name in ("MASTER_ADDR", "MASTER_PORT") if name in inherited}
-        node_rank = str(self.identify(inherited)[1])
-        return {**inherited, **self.runtime.environ(self.plan), **kept, "MUSTER_NODE_RANK": node_rank}
+        kept["MUSTER_NODE_RANK"] = str(self.identify(inherited)[1])
+        return environment(launcher=inherited, plan=self.runtime.environ(self.plan), process=kept)
 
     def rank_limits(self) -> list[tuple[int, int, int]]:
         return self.runtime.rank_limits(self.plan)

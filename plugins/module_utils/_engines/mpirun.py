@@ -12,11 +12,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Mapping
 
+from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.settings import Settings
 from .._node import processes, software
-from .._node.ssh_access import AUTHORIZED_KEYS, Access, find_login
+from .._node.ssh_access import Access, find_login
 from .._runtimes.base import Starter
 from . import open_mpi
 from .base import Engine
@@ -81,7 +82,7 @@ class Mpirun(Engine):
                 return replace(launch, public_key=access.make_key())
         elif plan.member in workers:
             access.write("daemon", self._daemon_script())
-            keys_file = plan.settings.options.get("mpi_ssh_authorized_keys", AUTHORIZED_KEYS)
+            keys_file = plan.settings.value("mpi_ssh_authorized_keys")
             access.admit(launch.public_key, launch.master, keys_file)
         return launch
 
@@ -118,13 +119,15 @@ class Mpirun(Engine):
 
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         plan = self.plan
-        environ = {**self._base_environ(inherited), **self.runtime.environ(plan)}
+        environ = environment(launcher=self._base_environ(inherited), plan=self.runtime.environ(plan))
         environ.pop(_RANK_SCRIPT, None)
         # Open MPI hands on the master's interface.
         for name in ("OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"):
             environ.update({name: plan.member.interface} if name in environ else {})
         has_rdma = bool(open_mpi.rdma_devices())
-        return {**environ, **open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)}
+        return environment(
+            plan=environ, process=open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)
+        )
 
     def versions(self) -> dict[str, str]:
         return {**super().versions(), **({} if self.plan.settings.image else software.of_mpi(self.plan.environ))}
@@ -163,16 +166,17 @@ class Mpirun(Engine):
 
     @property
     def _host_environ(self) -> dict[str, str]:
-        return {**self.runtime.start_environ(self.plan), **self._mpi_variables}
+        return environment(node=self.runtime.start_environ(self.plan), plan=self._mpi_variables)
 
     def _base_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """The same on the master, whose shims inherit all that mpirun has, as on the workers, whose do not."""
         if self.plan.image:
             host = self._host_environ
             kept = {name: value for name, value in inherited.items() if host.get(name) != value or _for_daemon(name)}
-            return {**_IN_AN_IMAGE, **kept}
+            return environment(node=_IN_AN_IMAGE, launcher=kept)
         # Open MPI has put its own folders on the search paths.
-        return {**self.plan.environ, **{name: inherited[name] for name in inherited if name not in _SEARCH_PATHS}}
+        kept = {name: value for name, value in inherited.items() if name not in _SEARCH_PATHS}
+        return environment(node=self.plan.environ, launcher=kept)
 
     @property
     def _daemon_hosts(self) -> list[Member]:

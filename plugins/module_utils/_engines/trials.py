@@ -10,6 +10,7 @@ import sys
 from typing import Any, Mapping
 
 from .._job.codec import decode
+from .._job.environment import environment
 from .._job.model import Refusal
 from .._job.placeholders import expand_path
 from .._node import gpus
@@ -40,7 +41,7 @@ class Trials(Engine):
         if "trials_config" not in plan.settings.options:
             return own
         given = {name: site.environ[name] for name in ("PATH", "HOME", "USER", *site.exported) if name in site.environ}
-        environ = {**given, **own, **plan.env}
+        environ = environment(node=given, defaults=own, plan=plan.env)
         written = plan.settings.options["trials_config"]
         path = expand_path(written, environ, "trials_config", site.home, site.source_dir or site.home)
         exported = config.evaluate(path, environ, plan.settings.start_timeout)
@@ -106,17 +107,17 @@ class Trials(Engine):
 
     @property
     def _blank_series(self) -> Series:
-        benchmark = self.plan.settings.options.get("trials_benchmark", "ssd")
+        benchmark = self.plan.settings.value("trials_benchmark")
         system = _in_a_name(self.plan.environ.get("DGXSYSTEM") or self.plan.site.host)
         return Series(benchmark, system, (Trial(),) * self._count)
 
     @property
     def _count(self) -> int:
-        return int(self.plan.settings.options.get("trials_count", 5))
+        return int(self.plan.settings.value("trials_count"))
 
     @property
     def _clears_caches(self) -> bool:
-        return bool(self.plan.settings.options.get("trials_clear_caches", True))
+        return bool(self.plan.settings.value("trials_clear_caches"))
 
 
 def _in_a_name(text: str) -> str:

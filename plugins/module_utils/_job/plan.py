@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
 
+from .environment import environment
 from .folder import JobFolder
 from .image import Image, Mount, on_host
 from .model import Launch, Member
@@ -14,8 +15,7 @@ from .profiles import interface_variables, profile_variables
 from .settings import Settings
 
 PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
-STAGE_DIR, STAGE_KEEP_FREE = "/var/tmp", 1 << 30
-BINDER_PATH = "~/.local/share/muster/binder.sh"
+STAGE_KEEP_FREE = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class NodePlan:
 
     @property
     def environ(self) -> dict[str, str]:
-        environ = {**self.site.environ, **self.env}
+        environ = environment(node=self.site.environ, plan=self.env)
         if self.settings.options.get("pycache_enabled"):
             # A bytecode prefix that cannot be written hides the packages' own bytecode and slows every import.
             environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -123,11 +123,11 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     if stage_source:
         own["MUSTER_DATA"] = values["MUSTER_DATA"] = site.staged_dir or stage_source
     given = {name: expand(text, values, f"job_env {name}") for name, text in settings.env.items()}
-    env = {**_defaults(settings, launch.members[node_rank], site), **profile_variables(settings), **given}
-    env.update(site.engine_env, **own)
-    if settings.options.get("pycache_enabled"):
-        folder = settings.options.get("pycache_dir", PYCACHE_DIR.format(uid=site.uid))
-        env["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)
+    if settings.value("pycache_enabled"):
+        folder = settings.value("pycache_dir") or PYCACHE_DIR.format(uid=site.uid)
+        own["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)
+    defaults, profiles = _defaults(settings, launch.members[node_rank], site), profile_variables(settings)
+    env = environment(defaults=defaults, profiles=profiles, job_env=given, engine=site.engine_env, job=own)
     values.update(env)
 
     def mounted(text: str) -> str:
@@ -136,7 +136,7 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     mounts = tuple(Mount(mounted(m.source), mounted(m.target), m.read_only) for m in map(Mount.parse, settings.mounts))
     start = site.source_dir or (site.image.workdir if site.image else "") or site.home
     workdir = path(settings.workdir, "job_workdir", start) or start
-    binder = settings.options.get("binder_path", BINDER_PATH) if settings.options.get("binder_enabled") else ""
+    binder = settings.value("binder_path") if settings.options.get("binder_enabled") else ""
     return NodePlan(
         settings=settings,
         launch=launch,
@@ -155,7 +155,7 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         runtime_args=words(settings.runtime_args, "job_runtime_args"),
         mounts=mounts,
         stage_source=stage_source,
-        stage_dir=path(settings.options.get("stage_dir", STAGE_DIR) if stage_source else "", "stage_dir", site.home),
+        stage_dir=path(settings.value("stage_dir") if stage_source else "", "stage_dir", site.home),
     )
 
 

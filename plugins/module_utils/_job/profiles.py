@@ -9,7 +9,6 @@ _UCX_TCP = {"UCX_TLS": "tcp,cuda_copy,cuda_ipc,sm,self"}
 PROFILES: dict[str, dict[str, str]] = {
     "infiniband": {
         "NCCL_DEBUG": "WARN",
-        "NCCL_IB_HCA": "mlx5_0",
         "NCCL_IB_TIMEOUT": "22",
         # The queue pair's retry count is a three-bit field, so 7 is the most that an adapter can be given.
         "NCCL_IB_RETRY_CNT": "7",
@@ -47,8 +46,7 @@ def profile_variables(settings: Settings) -> dict[str, str]:
     for name in settings.env_profiles:
         variables.update(PROFILES[name])
     if "infiniband" in settings.env_profiles:
-        if "infiniband_adapter" in settings.options:
-            variables["NCCL_IB_HCA"] = settings.options["infiniband_adapter"]
+        variables["NCCL_IB_HCA"] = settings.value("infiniband_adapter")
         if "infiniband_interface" in settings.options:
             variables.update(interface_variables(settings.options["infiniband_interface"]))
     return variables

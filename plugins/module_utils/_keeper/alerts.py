@@ -9,6 +9,7 @@ import signal
 import subprocess
 from typing import Any, Mapping
 
+from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.masking import mask
 from .._job.plan import NodePlan
@@ -49,7 +50,7 @@ class Alerts:
                 stdout=output,
                 stderr=output,
                 cwd=next(filter(os.path.isdir, (plan.workdir, plan.site.source_dir, plan.site.home, "/"))),
-                env={**plan.environ, **self._secrets, "MUSTER_EVENT": event},
+                env=environment(plan=plan.environ, secrets=self._secrets, keeper={"MUSTER_EVENT": event}),
                 start_new_session=True,
             )
             self._running.append(process.pid)

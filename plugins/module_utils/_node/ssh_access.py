@@ -15,8 +15,6 @@ from .._job.folder import make_private, open_private
 from .._job.model import Login, Member, Refusal
 from . import authorized_keys
 
-AUTHORIZED_KEYS = "~/.ssh/authorized_keys"
-
 _SCAN_SECONDS = 10
 _CLIENT = '#!/bin/sh\ncd "$(dirname "$0")" && exec ssh -F config "$@"\n'
 # No keepalives: how long an outage may last is for the job's lease to say.

@@ -9,6 +9,7 @@ import re
 import shutil
 from typing import Iterable
 
+from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.image import Image, Mount
 from .._job.model import Refusal
@@ -28,7 +29,7 @@ class Apptainer(Container):
 
     def environ(self, plan: NodePlan) -> dict[str, str]:
         # The home folder is mounted, and its Python packages would hide the image's.
-        return {"PYTHONNOUSERSITE": "1", **super().environ(plan)}
+        return environment(runtime={"PYTHONNOUSERSITE": "1"}, plan=super().environ(plan))
 
     def _run(self, plan: NodePlan, folder: JobFolder, image: Image, mounts: Iterable[Mount]) -> tuple[str, ...]:
         return self._exec(plan, image, mounts, "--cleanenv")

@@ -16,6 +16,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Iterable, Mapping, Sequence
 
+from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.image import Image, Lookup, Mount, on_host
 from .._job.model import Refusal
@@ -127,7 +128,7 @@ class Container(Runtime, ABC):
             for name, value in site.environ.items()
             if _OF_THE_HARDWARE.fullmatch(name) or (name in site.exported and not _OF_THE_HOST.fullmatch(name))
         }
-        return {**carried, **self._image(plan).environ, **plan.env}
+        return environment(carried=carried, image=self._image(plan).environ, plan=plan.env)
 
     def start_dir(self, plan: NodePlan) -> str:
         return "/"
@@ -138,7 +139,7 @@ class Container(Runtime, ABC):
     def wrap(self, starters: list[Starter], plan: NodePlan, folder: JobFolder) -> list[Starter]:
         lines = [shlex.join([*map("=".join, starter.env.items()), *starter.argv]) for starter in starters]
         run = self._run(plan, folder, self._image(plan), self._mounts(plan, folder))
-        environ = json.dumps({**self.environ(plan), TREE_VARIABLE: folder.root})
+        environ = json.dumps(environment(plan=self.environ(plan), keeper={TREE_VARIABLE: folder.root}))
         return [Starter(self.name, (*run, *self._python(plan), folder.entry, *lines), input=environ.encode())]
 
     def _mounts(self, plan: NodePlan, folder: JobFolder) -> list[Mount]:

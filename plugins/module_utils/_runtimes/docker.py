@@ -7,6 +7,7 @@ import os
 import pwd
 from typing import Any, Iterable
 
+from .._job.environment import environment
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.image import Image, Mount, is_within
 from .._job.model import Refusal
@@ -35,12 +36,12 @@ class Docker(Container):
         write_durably(folder.container_client, Client.find(plan.site.environ).dumps())
 
     def environ(self, plan: NodePlan) -> dict[str, str]:
-        environ = super().environ(plan)
+        own = {}
         devices = self._devices(plan, self._image(plan))
         if devices and not options.overrides(plan.runtime_args, "--gpus"):
             # The container has these alone, and numbers them from 0.
-            environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(devices))))
-        return {**_account(plan), **environ}
+            own["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(devices))))
+        return environment(runtime=_account(plan), plan=super().environ(plan), process=own)
 
     def rank_limits(self, plan: NodePlan) -> list[tuple[int, int, int]]:
         """The engine sets them, which can go above this user's own."""

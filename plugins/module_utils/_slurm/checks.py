@@ -26,7 +26,7 @@ _FAULTS_SHOWN = 20
 def check(submissions: Sequence[Submission], source: str, *, check_mode: bool) -> list[NodePlan]:
     """Each job's plan, as far as it is known without an allocation."""
     first = submissions[0]
-    thorough = first.settings.options.get("sbatch_check", True)
+    thorough = first.settings.value("sbatch_check")
     with _perhaps_only_here() if thorough else contextlib.nullcontext(), ThreadPoolExecutor(_AT_ONCE) as pool:
         plans = list(pool.map(lambda each: _plan(each, source, thorough=thorough), submissions))
     _require_files(plans)

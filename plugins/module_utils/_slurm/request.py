@@ -61,9 +61,9 @@ class Request:
             time_limit=limit,
             warning=warning,
             notice=notice or min(_NOTICE, limit // 4 if limit else _NOTICE),
-            requeue=option("sbatch_requeue", True),
-            max_requeues=option("sbatch_max_requeues", 50),
-            exclude_after=option("sbatch_exclude_after", 2),
+            requeue=settings.value("sbatch_requeue"),
+            max_requeues=settings.value("sbatch_max_requeues"),
+            exclude_after=settings.value("sbatch_exclude_after"),
         )
 
     @property
