@@ -37,7 +37,8 @@ def _heal(task: Task) -> dict[str, Any]:
     )
     task.tell(heal=heal, text=heal.why)
     has_spares = not set(heal.settings) <= set(job.record.launch.hosts)
-    return {"hosts": list(heal.settings), "donor": job.record.node.host if has_spares else ""}
+    donor = job.record.node.host if has_spares else ""
+    return {"hosts": list(heal.settings), "donor": donor, "wait": task.variables.read("job_wait")}
 
 
 def _adapt(task: Task, settings: Settings, model: str, host: str) -> Settings:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import uuid
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.model import Refusal
-from ..plugin_utils._launch.planning import Wishes, plan_heal, plan_launch
+from ..module_utils._launch.admission import admit
+from ..plugin_utils._tasks.steps import read_request
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 
 
@@ -29,12 +29,7 @@ def _plan(task: Task) -> dict[str, Any]:
             unchecked = "it was not checked", "See whether an earlier task failed there; else run job_check on it."
             summary, remedy = (cause.summary, cause.remedy) if cause else unchecked
             raise Refusal(summary, remedy, host=host)
-    ordered, launch_id, variables = [probes[host] for host in hosts], uuid.uuid4().hex[:12], task.variables
-    if heal:
-        plan = plan_heal(ordered, heal, launch_id)
-    else:
-        replace = variables.read("job_replace")
-        plan = plan_launch(ordered, Wishes(launch_id, variables.owner, replace, variables.force))
-    wait = variables.read("job_wait")
+    request = read_request(task, hosts, probes[hosts[0]].settings.engine, heal)
+    plan, wait = admit([probes[host] for host in hosts], request), task.variables.read("job_wait")
     task.tell(plan=plan)
     return {"starts": plan.starts, "master": plan.launch.master.host, "hosts": list(plan.launch.hosts), "wait": wait}

@@ -6,11 +6,39 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._tasks.starting import OPTIONS, start
-from ..plugin_utils._tasks.task import run_task
+from ..plugin_utils._launch.answers import unseal
+from ..plugin_utils._tasks import steps
+from ..plugin_utils._tasks.starting import STEP_OPTIONS, is_step, start_as_planned
+from ..plugin_utils._tasks.task import Task, run_task
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_task(self, task_vars, start, **OPTIONS)
+        return run_task(self, task_vars, _start, **steps.NODE_OPTIONS, **STEP_OPTIONS)
+
+
+def _start(task: Task) -> dict[str, Any]:
+    if is_step(task):
+        return start_as_planned(task)
+    engine, heal, master = task.options["engine"] or "torchrun", steps.heal_of(task), unseal(task.options["master"])
+    task.tell(engine=engine)
+    hosts = master.request.hosts if master and master.request else list(heal.settings) if heal else _gang(task)
+    task.tell(launch=master.launch if master else "")
+    node = steps.read_node(task, hosts, engine, heal)
+    if master is None:
+        task.tell(request=steps.read_request(task, hosts, engine, heal))
+    waits = task.variables.read("job_wait")
+    steps.join(task, node, master or task.answer, reports=master is None)
+    return {"name": node.part.settings.name, "wait": waits, "workers": [] if master else hosts[1:]}
+
+
+def _gang(task: Task) -> list[str]:
+    """The play's hosts. job_hosts can narrow them to some that begin with this one, for a launch under `when`."""
+    play = [str(host) for host in task.task_vars["ansible_play_hosts_all"]]
+    named = set(task.job_hosts() if task.names_hosts else play)
+    narrowed = [host for host in play if host in named]
+    hosts = narrowed if narrowed[:1] == [task.host] else play
+    if hosts[0] != task.host:
+        raise steps.absent(hosts[0])
+    return hosts

@@ -6,12 +6,12 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._job.model import Member, Refusal
-from ..module_utils._node.ssh_access import Access
+from ..module_utils._job import roster
+from ..module_utils._job.codec import decode, encode
+from ..module_utils._job.model import Refusal
+from ..module_utils._node.ssh_access import Access, require_logins
 from ..module_utils._operations.base import Target
-from ..module_utils._operations.mpi_ssh import Collect, Grant, Revoke
-from ..plugin_utils._engines.mpirun import require_logins
-from ..plugin_utils._launch import network
+from ..module_utils._operations.mpi_ssh import Collect, Collected, Grant, Revoke
 from ..plugin_utils._tasks.task import NAME, REGISTERED, Task, run_task
 
 
@@ -38,23 +38,19 @@ def _act(task: Task) -> dict[str, Any]:
         return _grant(task, target, keys_file, lifetime)
     ports = read("mpi_ssh_port") or 0, task.remote.ssh_port
     is_master = task.host == task.task_vars["ansible_play_hosts_all"][0]
-    probe = task.remote.perform(Collect(target, read("job_network") or "", *ports, is_master, task.check_mode))
-    task.tell(probe=probe)
-    return {"changed": probe.facts["changed"]}
+    collected = task.remote.perform(Collect(target, read("job_network") or "", *ports, is_master, task.check_mode))
+    task.tell(notes=encode(collected))
+    return {"changed": collected.changed}
 
 
 def _grant(task: Task, target: Target, keys_file: str, lifetime: float) -> dict[str, Any]:
-    probes = [answer.probe for answer in task.registered() if answer.probe]
-    collected = [probe.view.host for probe in probes]
+    nodes = {answer.host: decode(Collected, answer.notes) for answer in task.registered() if answer.notes}
     for host in task.task_vars["ansible_play_hosts_all"]:
-        if host not in collected:
+        if host not in nodes:
             raise Refusal("its host keys were not collected", "Run the module with state=collected first.", host=host)
-    members = tuple(
-        Member(probe.view.host, address.ip, address.interface, probe.procs, login=probe.login)
-        for probe, address in zip(probes, network.choose(probes), strict=True)
-    )
+    members = roster.make([node.hello for node in nodes.values()]).members
     require_logins(members)
-    grant = Grant(target, members, probes[0].facts["public_key"], keys_file, lifetime, task.check_mode)
+    grant = Grant(target, members, nodes[members[0].host].public_key, keys_file, lifetime, task.check_mode)
     return {
         "changed": task.remote.perform(grant),
         # The workers' daemons never call the agent, but die unless they find one of the list.

@@ -8,10 +8,12 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.model import name_some
+from ..module_utils._launch.model import Plan
 from ..module_utils._operations.source import Archive
 from ..module_utils._operations.submit import Submit
-from ..plugin_utils._launch.answers import Plan
 from ..plugin_utils._launch.settings import read_secrets, read_settings
+from ..plugin_utils._output.verdict import Expect, judge
+from ..plugin_utils._tasks import steps
 from ..plugin_utils._tasks.task import Task, run_task
 from ..plugin_utils._variables.options import options_of
 
@@ -44,4 +46,12 @@ def _submit(task: Task) -> dict[str, Any]:
     task.tell(view=done.view, plan=Plan(done.launch or done.view.record.launch, starts=bool(done.launch)))
     if done.launch and task.check_mode:
         task.tell(text=f"{task.host} would submit {name_some(done.names)}, with:\n\n{done.script}")
-    return {"changed": bool(done.launch), "name": name, "submitted": done.names, "script": done.script, "wait": wait}
+    # A playbook that sets job_wait expects this module to return, and waits in a task of its own.
+    follows = wait and task.options["wait"] is not None and not task.check_mode
+    if follows:
+        steps.wait(task, name, until_started=False, follow=True)
+    expect = Expect.SUCCEEDED if follows else Expect.STARTED
+    verdict = judge([task.answer], expect, force=variables.force, check_mode=task.check_mode)
+    result = {"changed": bool(done.launch), "name": name, "submitted": done.names, "script": done.script, "wait": wait}
+    failure = {"failed": True, "msg": verdict.error, "cause": verdict.result["cause"]} if verdict.error else {}
+    return {**result, "job": verdict.result, **failure}

@@ -25,4 +25,4 @@ def _plan(task: Task) -> dict[str, Any]:
     task.variables.require_well_spelt()
     settings = read_settings(task.variables, name, _ENGINE)[0]
     transports = [transport.value for transport in read_transports(task.variables)]
-    return {"transports": transports, "binder": settings.options["binder_enabled"]}
+    return {"name": name, "transports": transports, "binder": settings.options["binder_enabled"]}

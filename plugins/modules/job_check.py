@@ -17,17 +17,7 @@ description:
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.name
-options:
-  default_name:
-    description: The job's name where neither O(name) nor C(job_name) is set. By default the engine's.
-    type: str
-  engine:
-    description: How ranks start. By default V(torchrun).
-    type: str
-    choices: [torchrun, mpirun, shuffle_bench, trials]
-  heal:
-    description: The result of M(muster.train.job_heal), whose settings then replace the variables.
-    type: dict
+  - muster.train._job.node
 """
 
 EXAMPLES = r"""

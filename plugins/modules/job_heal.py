@@ -26,6 +26,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+wait:
+  description: The C(job_wait) variable as a boolean.
+  returned: when the job is known
+  type: bool
 hosts:
   description: The new members, the master first. Empty where there is nothing to heal.
   returned: success

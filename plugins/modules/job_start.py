@@ -6,51 +6,50 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: job_start
-short_description: Start a host's part of a job of any engine
+short_description: Bring a host into a launch, without waiting for the verdict
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - As M(muster.train.torchrun), for whichever engine the plan names. A heal uses it.
+  - A step of the launch roles. Run it on the master, then on the workers with O(master). M(muster.train.job_wait) with
+    O(muster.train.job_wait#module:launch) then hears what the nodes have decided.
+  - With O(checked) and O(plan), it starts the host's part of a launch that M(muster.train.job_plan) has planned.
 extends_documentation_fragment:
   - muster.train._job
+  - muster.train._job.name
+  - muster.train._job.node
   - muster.train._job.start
 """
 
 EXAMPLES = r"""
-- name: Check the nodes
-  muster.train.job_check:
-    engine: torchrun
-  vars:
-    job_name: run1
-    job_source: .
-    job_command: train.py --lr 3e-4
-  register: checked
-
-- name: Plan the launch
-  muster.train.job_plan:
-    registered: [checked]
-  run_once: true
-  register: plan
-
 - name: Start the master
   muster.train.job_start:
-    checked: "{{ checked }}"
-    plan: "{{ plan }}"
   run_once: true
   register: master
 
 - name: Start the workers
   muster.train.job_start:
-    checked: "{{ checked }}"
-    plan: "{{ plan }}"
     master: "{{ master }}"
-  when: inventory_hostname != plan.master
+  when: inventory_hostname in master.workers
+  register: workers
 """
 
 RETURN = r"""
 started:
   description: False where the job already runs, or has succeeded, with these settings.
-  returned: success
+  returned: with O(plan)
+  type: bool
+name:
+  description: The job's name.
+  returned: without O(plan)
+  type: str
+workers:
+  description: On the master, the job's other hosts.
+  returned: without O(plan)
+  type: list
+  elements: str
+wait:
+  description: The C(job_wait) variable as a boolean.
+  returned: without O(plan)
   type: bool
 cause:
   description: What went wrong, with C(host), C(summary) and C(remedy).

@@ -31,8 +31,8 @@ options:
     type: float
     default: 0
   launch:
-    description: The names under which a launch's plan and starts were registered. If a start failed, the launch is
-      given up first.
+    description: The names under which a launch's steps were registered. The task first hears what the nodes have
+      decided, or gives the launch up if a step has failed.
     type: list
     elements: str
     default: []
@@ -47,6 +47,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+has_job:
+  description: False where O(launch) was refused, or ran in check mode, so that nothing was waited for.
+  returned: success
+  type: bool
 running:
   description: Whether the job is still there on this node.
   returned: success

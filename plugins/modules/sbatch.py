@@ -13,7 +13,8 @@ description:
   - Run it on one login node. It checks the job there, ships its source to the shared filesystem, writes a batch
     script and submits it. Nothing is installed on the compute nodes, and nothing stays running on the login node.
   - A job that waits, runs or has succeeded with these settings is not submitted again.
-  - An option that is left out takes its variable.
+  - An option that is left out takes its variable. The task follows the job to its end only for the option O(wait),
+    and not for the variable.
 options:
   folds:
     description: Submit one job for each unfinished fold of O(folds_list).
@@ -36,6 +37,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+job:
+  description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
+  returned: success
+  type: dict
 name:
   description: The job's name.
   returned: success

@@ -23,6 +23,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+name:
+  description: The job's name.
+  returned: success
+  type: str
 transports:
   description: One for each run, in order.
   returned: success

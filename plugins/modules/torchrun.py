@@ -6,52 +6,33 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: torchrun
-short_description: Start a host's part of a detached torchrun job
+short_description: Start a detached, supervised torchrun job
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Claims the node for a planned launch and starts its keeper, which outlives the connection. Run it on the master,
-    then on the workers. It does not wait for other nodes, so it works with any number of forks.
-  - No rank runs before every node has joined. M(muster.train.job_wait) tells when all have started.
-  - In check mode it works out the exact command and environment, which M(muster.train.job_result) shows.
-  - The C(muster.train.torchrun) role runs all these steps, and documents the variables.
+  - Checks every host of the play, and starts the job on all of them or on none. The first host is the master.
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.start
+  - muster.train._job.gang
+  - muster.train._options.torchrun
 """
 
 EXAMPLES = r"""
-- name: Check the nodes
-  muster.train.job_check:
-    engine: torchrun
-  vars:
-    job_name: run1
-    job_source: .
-    job_command: train.py --lr 3e-4
-  register: checked
-
-- name: Plan the launch
-  muster.train.job_plan:
-    registered: [checked]
-  run_once: true
-  register: plan
-
-- name: Start the master
+- name: Train
   muster.train.torchrun:
-    checked: "{{ checked }}"
-    plan: "{{ plan }}"
-  run_once: true
-  register: master
-
-- name: Start the workers
-  muster.train.torchrun:
-    checked: "{{ checked }}"
-    plan: "{{ plan }}"
-    master: "{{ master }}"
-  when: inventory_hostname != plan.master
+    name: run1
+    source: .
+    command: train.py --lr 3e-4
+    venv: ~/venv
+  register: out
 """
 
 RETURN = r"""
+job:
+  description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
+  returned: without O(plan)
+  type: dict
 started:
   description: False where the job already runs, or has succeeded, with these settings.
   returned: success

@@ -38,9 +38,8 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
     Step,
     Weight,
 )
+from ansible_collections.muster.train.plugins.module_utils._node.code import NODE_CODE, install_code
 from ansible_collections.muster.train.plugins.module_utils._node.processes import is_alive, send, uptime, wait_until
-from ansible_collections.muster.train.plugins.module_utils._operations.base import NODE_CODE
-from ansible_collections.muster.train.plugins.module_utils._operations.spawn import install_code
 from ansible_collections.muster.train.plugins.plugin_utils._launch.node_code import node_code
 
 _KEY = "the key of a simulated job"
@@ -48,8 +47,8 @@ _KEY = "the key of a simulated job"
 _SPAWN = """import json, sys
 sys.path.insert(0, sys.argv[1])
 from muster_node._job.codec import decode
-from muster_node._operations import start
-start.spawn_keeper(decode(start.Boot, json.load(sys.stdin)))
+from muster_node._launch import claim
+claim.spawn_keeper(decode(claim.Boot, json.load(sys.stdin)))
 """
 _USUAL_FILE_LIMIT = 1024
 _ROUND = 0.05

@@ -10,11 +10,11 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
-from .._job.model import Cause, Launch, Login, Refusal
+from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
 from .._runtimes.base import Runtime, Starter
@@ -52,7 +52,7 @@ class Engine(ABC):
         return {}
 
     def check(self, *, check_mode: bool) -> dict[str, Any]:
-        """Raise Refusal for whatever would keep the ranks from starting. Returns facts for the controller."""
+        """Raise Refusal for whatever would keep the ranks from starting. Returns facts for `check_gang`."""
         if self.plan.stage_source:
             from .._node.mirror import require_source  # noqa: PLC0415 - only a job that stages pays for compiling it
 
@@ -62,6 +62,10 @@ class Engine(ABC):
         self.rank_command()
         self.rank_limits()
         return facts
+
+    @classmethod  # noqa: B027 - most engines ask nothing
+    def check_gang(cls, facts: Sequence[Mapping[str, Any]], members: Sequence[Member]) -> None:
+        """Raise Refusal if the nodes do not fit together. `facts` has what `check` returned on each."""
 
     def login(self, inventory_port: int) -> Login:
         """How the master's starter would reach this node. The port is 0 on the master, and without ssh."""

@@ -10,14 +10,14 @@ import os
 import shlex
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.settings import Settings
 from .._node import processes, software
-from .._node.ssh_access import Access, find_login
+from .._node.ssh_access import Access, find_login, require_logins
 from .._runtimes.base import Starter
 from . import open_mpi
 from .base import Engine
@@ -66,6 +66,20 @@ class Mpirun(Engine):
         if ":" in self._access.folder:
             raise Refusal(f"mpirun cannot use {self.folder.root}, which has a colon", "Choose another job_state_dir.")
         return {**super().check(check_mode=check_mode), "open_mpi": self._mpi.version}
+
+    @classmethod
+    def check_gang(cls, facts: Sequence[Mapping[str, Any]], members: Sequence[Member]) -> None:
+        versions = [each["open_mpi"] for each in facts]
+        for member, version in zip(members, versions):
+            if version.split(".")[:2] != versions[0].split(".")[:2]:
+                summary = f"Open MPI is {version} there, but {versions[0]} on {members[0].host}"
+                raise Refusal(
+                    summary, "Give every node the same release, with job_venv or job_setup.", host=member.host
+                )
+            if ":" in member.address:
+                summary = f"the job's address there is {member.address}, and mpirun's host list takes no IPv6"
+                raise Refusal(summary, "Set job_network to an IPv4 subnet.", host=member.host)
+        require_logins(members)
 
     def login(self, inventory_port: int) -> Login:
         return find_login(self._access.folder, self.plan.settings.options.get("mpi_ssh_port", 0), inventory_port)

@@ -14,7 +14,7 @@ from .torchrun import Torchrun
 LAUNCHERS: dict[str, type[Engine]] = {"torchrun": Torchrun, "direct": Direct, "node": PerNode}
 
 
-def _engine_class(settings: Settings) -> type[Engine]:
+def engine_class(settings: Settings) -> type[Engine]:
     # Imported only for the jobs that use them, since a node compiles what each operation imports.
     if settings.engine == "mpirun":
         from .mpirun import Mpirun  # noqa: PLC0415
@@ -32,10 +32,10 @@ def _engine_class(settings: Settings) -> type[Engine]:
 
 
 def engine_for(plan: NodePlan, folder: JobFolder) -> Engine:
-    return _engine_class(plan.settings)(plan, folder, runtime_for(plan.settings))
+    return engine_class(plan.settings)(plan, folder, runtime_for(plan.settings))
 
 
 def release(settings: Settings, folder: JobFolder) -> None:
     """Remove all that an ended job has on the node besides its processes, records, logs and snapshot."""
     runtime_for(settings).release(settings, folder)
-    _engine_class(settings).release(settings, folder)
+    engine_class(settings).release(settings, folder)

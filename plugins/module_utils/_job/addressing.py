@@ -52,6 +52,14 @@ def choose(nodes: Sequence[Candidate]) -> list[Address]:
     return chosen
 
 
+def reachable_at(server: Candidate, client: Candidate) -> list[str]:
+    """Where to call a node before the job's network has been chosen."""
+    if server.network_id == client.network_id and not server.network:
+        return ["127.0.0.1"]
+    found = _named(server, server.network) if server.network else _usable(server)
+    return [address.ip for address in sorted(found, key=_preference)]
+
+
 def _named(node: Candidate, network: str) -> list[Address]:
     try:
         subnet = ipaddress.ip_network(network, strict=False)

@@ -159,6 +159,9 @@ class JobFolder:
     def stop_marker(self, origin: str) -> str:
         return f"{self.root}/stop-{origin}"
 
+    def pending_note(self, launch: str) -> str:
+        return f"{self.root}/pending-{launch}"
+
     def abort_note(self, launch: str) -> str:
         return f"{self.root}/abort-{launch}"
 

@@ -66,6 +66,10 @@ class Refusal(Exception):  # noqa: N818 - an answer to the user, not a fault of 
         self.cause = Cause(Kind.REFUSED, summary, host=host, remedy=remedy, detail=detail)
         super().__init__(str(self.cause))
 
+    @staticmethod
+    def of(cause: Cause) -> Refusal:
+        return Refusal(cause.summary, cause.remedy, host=cause.host, detail=cause.detail)
+
 
 @dataclass(frozen=True)
 class Login:

@@ -14,16 +14,20 @@ from . import processes
 _KILL_SECONDS = 10
 
 
+def leave_session() -> None:
+    os.setsid()
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):  # ssh would wait for them
+        os.dup2(null, stream)
+
+
 def detach(work: Callable[[], object], seconds: float) -> ProcessId:
     """A copy of this process does the work. It and all that it starts end after `seconds`, controller or none."""
     pid = os.fork()
     if pid == 0:
         try:
-            os.setsid()
+            leave_session()
             processes.adopt_orphans()
-            null = os.open(os.devnull, os.O_RDWR)
-            for stream in (0, 1, 2):  # ssh would wait for them
-                os.dup2(null, stream)
             for number in (signal.SIGALRM, signal.SIGTERM):
                 signal.signal(number, lambda *_: _leave())
             signal.setitimer(signal.ITIMER_REAL, seconds)

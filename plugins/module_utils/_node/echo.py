@@ -34,20 +34,14 @@ class Echo:
     doubt: float = 0
 
 
-def listen_anywhere(port: int) -> socket.socket:
-    both = socket.has_dualstack_ipv6()
-    family = network.family_of("::" if both else "")
-    return socket.create_server(("", port), family=family, dualstack_ipv6=both, backlog=socket.SOMAXCONN)
-
-
 def serve(ports: Sequence[int], seconds: float) -> EchoServer:
     """On every address, since the job's network is chosen only once all nodes have answered."""
     name, unavailable = uuid.uuid4().hex, {}
     with contextlib.ExitStack() as held:
-        listeners = [held.enter_context(listen_anywhere(0))]
+        listeners = [held.enter_context(network.listen_anywhere(0))]
         for port in ports:
             try:
-                listeners.append(held.enter_context(listen_anywhere(port)))
+                listeners.append(held.enter_context(network.listen_anywhere(port)))
             except OSError as error:  # noqa: PERF203 - two ports at most
                 unavailable[str(port)] = (error.strerror or "").partition(" (")[0]
         process = detach(lambda: _answer(listeners, name), seconds)

@@ -82,11 +82,16 @@ def listen(ip: str, port: int) -> socket.socket:
     return socket.create_server((ip, port), family=family_of(ip), backlog=socket.SOMAXCONN)
 
 
+def listen_anywhere(port: int) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    family = family_of("::" if both else "")
+    return socket.create_server(("", port), family=family, dualstack_ipv6=both, backlog=socket.SOMAXCONN)
+
+
 def _bind_error(port: int) -> OSError | None:
     """Try every address, as torch's store does."""
-    both = socket.has_dualstack_ipv6()
     try:
-        socket.create_server(("", port), family=family_of("::" if both else ""), dualstack_ipv6=both).close()
+        listen_anywhere(port).close()
     except OSError as error:
         return error
     return None

@@ -99,7 +99,7 @@ def send(processes: Iterable[ProcessId | None], *signals: int) -> None:
                     os.kill(process.pid, number)
 
 
-def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
     deadline, pause = uptime() + seconds, 0.005
     while not condition():
         if uptime() >= deadline:

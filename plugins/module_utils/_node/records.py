@@ -8,9 +8,9 @@ import os
 import signal
 from dataclasses import replace
 
-from .._job.codec import FormatError
-from .._job.folder import JobFolder, open_private
-from .._job.model import State
+from .._job.codec import FormatError, encode
+from .._job.folder import JobFolder, open_private, write_durably
+from .._job.model import Cause, State
 from .._job.record import NodeView, PastAttempt, Record
 from . import processes
 
@@ -95,3 +95,12 @@ def end(record: Record, number: int) -> None:
         if processes.wait_until(lambda: not is_kept(record), seconds):
             return
         processes.send([process], signal.SIGKILL)
+
+
+def abort(folder: JobFolder, launch: str, cause: Cause) -> None:
+    """Give up a launch that could not start on every node. Unlike a stop, it leaves the job failed."""
+    record = latest(folder)[0]
+    if record and record.launch.id == launch and is_kept(record):
+        with contextlib.suppress(OSError):  # without the note it ends as stopped
+            write_durably(folder.abort_note(launch), json.dumps(encode(cause)).encode())
+        end(record, signal.SIGUSR1)

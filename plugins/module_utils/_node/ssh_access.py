@@ -9,7 +9,7 @@ import pwd
 import shutil
 import subprocess
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from .._job.folder import make_private, open_private
 from .._job.model import Login, Member, Refusal
@@ -137,3 +137,16 @@ class Access:
     @property
     def _mark(self) -> str:
         return f"muster-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:16]}"
+
+
+def require_logins(members: Sequence[Member]) -> None:
+    for member in members:
+        if member.address != members[0].address and not member.login.host_keys:
+            port = member.login.port
+            raise Refusal(
+                f"no sshd answers on port {port}"
+                if port
+                else "Ansible does not reach it by ssh, so its port is unknown",
+                "Set mpi_ssh_port to the port at which the master reaches its sshd.",
+                host=member.host,
+            )

@@ -13,11 +13,9 @@ from typing import Any, Generic, Mapping, TypeVar
 from .._job.codec import decode, encode
 from .._job.folder import JobFolder
 from .._job.model import Refusal, refusal_for
+from .._node.code import NODE_CODE
 
 R = TypeVar("R")
-
-NODE_CODE: dict[str, str] = {}
-"""The text of every file of this package, by its path, as the controller sent it."""
 
 
 class Operation(ABC, Generic[R]):

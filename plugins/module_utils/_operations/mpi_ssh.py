@@ -9,12 +9,10 @@ from typing import Tuple
 
 from .._job.folder import host_folder_name, jobs_dir
 from .._job.model import Member
-from .._job.record import NodeView
-from .._job.settings import Settings
+from .._job.roster import Hello
 from .._node import network
 from .._node.ssh_access import Access, find_login
 from .base import Operation, Target
-from .check import Probe
 
 
 def _access(target: Target) -> Access:
@@ -23,7 +21,14 @@ def _access(target: Target) -> Access:
 
 
 @dataclass(frozen=True)
-class Collect(Operation[Probe]):
+class Collected:
+    hello: Hello
+    public_key: str
+    changed: bool
+
+
+@dataclass(frozen=True)
+class Collect(Operation[Collected]):
     """A node's addresses and host keys. The master also makes the job's key, unless it has one."""
 
     target: Target
@@ -33,18 +38,13 @@ class Collect(Operation[Probe]):
     is_master: bool
     check_mode: bool
 
-    def perform(self) -> Probe:
+    def perform(self) -> Collected:
         access = _access(self.target)
         key = access.public_key if self.is_master else ""
         is_new = self.is_master and not key
-        return Probe(
-            NodeView(self.target.host),
-            Settings(self.target.name, "mpirun", network=self.network),
-            addresses=network.addresses(),
-            network_id=network.identity(),
-            login=find_login(access.folder, self.chosen_port, self.inventory_port),
-            facts={"public_key": access.make_key() if is_new and not self.check_mode else key, "changed": is_new},
-        )
+        login = find_login(access.folder, self.chosen_port, self.inventory_port)
+        hello = Hello(network.candidate(self.target.host, self.network), login=login)
+        return Collected(hello, access.make_key() if is_new and not self.check_mode else key, is_new)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import signal
 from dataclasses import dataclass
 from typing import Optional
 
-from .._job.codec import encode
-from .._job.folder import write_durably
 from .._job.model import Cause
 from .._job.record import NodeView, require_owner
 from .._keeper.remains import clear_remains
-from .._node.records import end, is_kept, latest, record_stop
+from .._node.records import abort, end, latest, record_stop
 from .base import Operation, Target
 from .look import view_of
 
@@ -57,17 +53,10 @@ class Stop(Operation[Stopped]):
 
 @dataclass(frozen=True)
 class Abort(Operation[NodeView]):
-    """Give up a launch that could not start on every node. Unlike a stop, it leaves the job failed."""
-
     target: Target
     launch: str
     cause: Cause
 
     def perform(self) -> NodeView:
-        folder = self.target.folder
-        record = latest(folder)[0]
-        if record and record.launch.id == self.launch and is_kept(record):
-            with contextlib.suppress(OSError):  # without the note it ends as stopped
-                write_durably(folder.abort_note(self.launch), json.dumps(encode(self.cause)).encode())
-            end(record, signal.SIGUSR1)
-        return view_of(folder, self.target.host)
+        abort(self.target.folder, self.launch, self.cause)
+        return view_of(self.target.folder, self.target.host)

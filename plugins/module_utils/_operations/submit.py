@@ -17,14 +17,14 @@ from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings
 from .._node import processes, snapshot, storage
+from .._node.code import NODE_CODE, install_code
 from .._slurm import checks, folds, lanes, manage, script
 from .._slurm.client import SlurmError
 from .._slurm.login import LOGIN
 from .._slurm.submission import Submission
-from .base import NODE_CODE, Operation
+from .base import Operation
 from .look import view_of
 from .source import Archive
-from .spawn import install_code
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._job.model import Refusal
-from ...module_utils._operations.check import Probe
 
 _APPTAINER_IMAGE = re.compile(r"[/~.].*|.*\.(sif|simg)|[a-z]+://.*|(docker|oci)-(archive|daemon):.*")
 _OURS_IN_DOCKER = ("--name", "--detach", "-d", "--rm", "--restart", "--tty", "-t", "-it", "-ti", "--interactive", "-i")
@@ -30,17 +29,3 @@ def choose_runtime(fields: Mapping[str, Any]) -> str:
         if word.partition("=")[0] in _OURS_IN_DOCKER:
             raise Refusal(f"job_runtime_args has {word}, but the keeper runs the container itself", "Leave it out.")
     return runtime
-
-
-def image_notes(probes: Sequence[Probe]) -> tuple[str, ...]:
-    hosts: dict[str, dict[str, list[str]]] = {}
-    for probe in probes:
-        if probe.image and probe.image.identity:
-            hosts.setdefault(probe.settings.image, {}).setdefault(probe.image.identity, []).append(probe.view.host)
-    return tuple(
-        f"The nodes have different images under the name {name}: "
-        + "; ".join(f"{identity[:12]} on {', '.join(where)}" for identity, where in versions.items())
-        + ". Pull or copy it again, or name it by its digest."
-        for name, versions in hosts.items()
-        if len(versions) > 1
-    )

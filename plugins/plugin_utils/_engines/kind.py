@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...module_utils._job.model import Member
 from ...module_utils._job.settings import Settings
-from ...module_utils._operations.check import Probe
 from .._variables.reader import Variables
 
 
@@ -19,6 +17,5 @@ class EngineKind:
     complete: Callable[[Settings, Variables], Settings] = lambda settings, _variables: settings
     """Fills in what the engine works out from its own variables."""
     validate: Callable[[Settings], None] = lambda _settings: None
-    validate_gang: Callable[[Sequence[Probe], Sequence[Member]], None] = lambda _probes, _members: None
     runs_again: bool = False
     """A benchmark: one that has ended is always run anew."""

@@ -1,12 +1,9 @@
-"""The `mpirun_` and `mpi_ssh_` variables, and what mpirun needs of its nodes as a whole."""
+"""The `mpirun_` and `mpi_ssh_` variables."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from ...module_utils._job.model import Member, Refusal
+from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from ...module_utils._operations.check import Probe
 from .kind import EngineKind
 
 _OURS = {
@@ -55,34 +52,8 @@ def _validate(settings: Settings) -> None:
             raise Refusal(f"mpirun_args has {word}, which the launch sets itself", f"Use {instead} instead.")
 
 
-def require_logins(members: Sequence[Member]) -> None:
-    for member in members:
-        if member.address != members[0].address and not member.login.host_keys:
-            port = member.login.port
-            raise Refusal(
-                f"no sshd answers on port {port}"
-                if port
-                else "Ansible does not reach it by ssh, so its port is unknown",
-                "Set mpi_ssh_port to the port at which the master reaches its sshd.",
-                host=member.host,
-            )
-
-
-def _validate_gang(probes: Sequence[Probe], members: Sequence[Member]) -> None:
-    versions = [probe.facts["open_mpi"] for probe in probes]
-    for member, version in zip(members, versions, strict=True):
-        if version.split(".")[:2] != versions[0].split(".")[:2]:
-            summary = f"Open MPI is {version} there, but {versions[0]} on {members[0].host}"
-            raise Refusal(summary, "Give every node the same release, with job_venv or job_setup.", host=member.host)
-        if ":" in member.address:
-            summary = f"the job's address there is {member.address}, and mpirun's host list takes no IPv6"
-            raise Refusal(summary, "Set job_network to an IPv4 subnet.", host=member.host)
-    require_logins(members)
-
-
 MPIRUN = EngineKind(
     example="mpi",
     example_command=("all_to_all.py",),
     validate=_validate,
-    validate_gang=_validate_gang,
 )

@@ -16,32 +16,11 @@ from typing import Any
 from ...module_utils._job.codec import decode, encode
 from ...module_utils._job.model import Cause, Launch
 from ...module_utils._job.record import NodeView
-from ...module_utils._job.settings import Settings
-from ...module_utils._operations.check import Probe
+from ...module_utils._launch.model import Heal, Invitation, Plan, Probe, Request
+from ...module_utils._operations.decision import Handle
 
 KEY = "_answer"
 _LAUNCH = "\0launch"
-
-
-@dataclass(frozen=True)
-class Plan:
-    launch: Launch
-    starts: bool
-    """False where the job already runs, or has succeeded, with these settings."""
-    replace: bool = False
-    doubted: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Heal:
-    why: str
-    """What is done, or why nothing is."""
-    settings: dict[str, Settings] = field(default_factory=dict)
-    """For each host of the new gang, the master first."""
-    earlier: Launch | None = None
-    passed_over: dict[str, str] = field(default_factory=dict)
-    doubted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +30,13 @@ class Answer:
     engine: str | None = None
     problem: Cause | None = None
     view: NodeView | None = None
+    views: tuple[NodeView, ...] = ()
+    """Of other hosts, as the master's pending keeper has heard them."""
+    login: tuple[str, ...] = ()
+    launch: str = ""
+    request: Request | None = None
+    invitation: Invitation | None = None
+    handle: Handle | None = None
     probe: Probe | None = None
     plan: Plan | None = None
     heal: Heal | None = None
@@ -73,10 +59,10 @@ def _packed(data: Any) -> str:
 def unseal(registered: Any) -> Answer | None:
     """None for the result of a task that was skipped."""
     word = registered.get(KEY) if isinstance(registered, Mapping) else None
-    return _opened(str(word)) if word else None
+    return opened(str(word)) if word else None
 
 
-def _opened(word: str) -> Answer:
+def opened(word: str) -> Answer:
     text = zlib.decompress(base64.b64decode(word))
     return decode(
         Answer, json.loads(text, object_hook=lambda data: _launch(data[_LAUNCH]) if _LAUNCH in data else data)
@@ -89,9 +75,19 @@ def _launch(word: str) -> Launch:
 
 
 def gather(task_vars: Mapping[str, Any], names: Sequence[str]) -> list[Answer]:
-    """What the play's hosts have registered under these names, step by step and in the play's order."""
-    hosts = [task_vars["hostvars"][host] for host in task_vars["ansible_play_hosts_all"]]
+    """What the play's hosts have registered under these names, step by step and in the play's order.
+
+    A host that `when` has kept out of this launch still has the answers of an earlier one, and those are left out.
+    """
+    hosts = [task_vars["hostvars"][host] for host in task_vars["ansible_play_hosts_all"]] if names else []
     results = (variables.get(name) for name in names for variables in hosts)
     # A task that ran once has registered the same result for every host.
     words = dict.fromkeys(str(result[KEY]) for result in results if isinstance(result, Mapping) and KEY in result)
-    return [_opened(word) for word in words]
+    answers = [opened(word) for word in words]
+    own = [answer for answer in answers if answer.host == task_vars.get("inventory_hostname")]
+    name, launch = (next(filter(None, (getattr(each, key) for each in own)), "") for key in ("name", "launch"))
+    return [each for each in answers if _agree(each.launch, launch) and _agree(each.name, name)]
+
+
+def _agree(one: str, other: str) -> bool:
+    return one == other or not (one and other)

@@ -9,8 +9,8 @@ from ...module_utils._job.model import Kind, Refusal, State
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
-from .answers import Heal
-from .planning import require_majority
+from ...module_utils._launch.admission import require_majority
+from ...module_utils._launch.model import Heal
 
 REPEATED = 2
 """A host that is blamed this often is passed over."""

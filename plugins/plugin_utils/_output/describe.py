@@ -13,7 +13,7 @@ from ...module_utils._job.model import Cause
 from ...module_utils._job.record import NodeView, PastAttempt
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
-from ...module_utils._operations.start import Preview
+from ...module_utils._launch.model import Preview
 from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
 from .comparison import describe_comparison

@@ -12,7 +12,8 @@ from ...module_utils._job.codec import encode
 from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job, merge, refused_result
-from .._launch.answers import Answer, Plan
+from ...module_utils._launch.model import Plan
+from .._launch.answers import Answer
 from .describe import describe_cause, describe_command, describe_job, describe_jobs
 
 # A word of its own or an option's value. One with spaces may be a script for a shell.
@@ -39,7 +40,9 @@ class Verdict:
 
 def views_of(answers: Sequence[Answer]) -> list[NodeView]:
     """Each host's latest."""
-    return list({answer.view.host: answer.view for answer in answers if answer.view}.values())
+    logins = {answer.host: answer.login for answer in answers if answer.login}
+    views = {view.host: view for answer in answers for view in (*answer.views, answer.view) if view}
+    return [replace(view, login=logins.get(host, ())) for host, view in views.items()]
 
 
 def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode: bool = False) -> Verdict:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...module_utils._job import addressing
 from ...module_utils._job.addressing import Address
 from ...module_utils._job.model import Cause, Member, Refusal
-from ...module_utils._job.record import NodeView
-from ...module_utils._operations.check import Probe
 from ...module_utils._operations.preflight.all_reduce import Schedule, Seat
 from ...module_utils._operations.preflight.inspect_node import Inspection
 from ...module_utils._operations.preflight.reach import Peer
-from .._launch import network
 from .model import AllReducePlan, Check, Group, Layout
 from .options import PreflightOptions
 
@@ -31,7 +29,7 @@ def lay_out(nodes: Mapping[str, Inspection], options: PreflightOptions) -> Layou
         if (echo_server := nodes[host].echo_server)
     )
     able = {peer.host: nodes[peer.host] for peer in peers if not why_left_out(nodes[peer.host], options)}
-    all_reduce = _drill(able, options) if options.all_reduce and able else None
+    all_reduce = _plan_all_reduce(able, options) if options.all_reduce and able else None
     if all_reduce and all_reduce.backend == "gloo":
         members = {host: replace(member, procs=1) for host, member in members.items()}
     return Layout(members, peers, tuple(problems), all_reduce)
@@ -73,7 +71,7 @@ def schedule_of(host: str, members: Mapping[str, Member], all_reduce: AllReduceP
     return Schedule(all_reduce.backend, members[host].procs, all_reduce.megabytes, all_reduce.round_seconds, seats)
 
 
-def _drill(nodes: Mapping[str, Inspection], options: PreflightOptions) -> AllReducePlan:
+def _plan_all_reduce(nodes: Mapping[str, Inspection], options: PreflightOptions) -> AllReducePlan:
     backend = "nccl" if all(node.info.gpus for node in nodes.values()) else "gloo"
     groups = (replace(group, port=nodes[group.hosts[0]].spare_ports[group.round]) for group in rounds(list(nodes)))
     # With few forks the last node starts well after the first.
@@ -85,15 +83,15 @@ def _drill(nodes: Mapping[str, Inspection], options: PreflightOptions) -> AllRed
 
 def _addresses(nodes: Mapping[str, Inspection]) -> tuple[dict[str, Address], list[Cause]]:
     """A node that has no place on the network is left out, so that the others are still tested."""
-    probes = {
-        host: Probe(NodeView(host), node.settings, addresses=node.info.addresses, network_id=node.network_id)
+    candidates = {
+        host: addressing.Candidate(host, node.info.addresses, node.network_id, node.settings.network)
         for host, node in nodes.items()
     }
     problems: list[Cause] = []
-    while probes:
+    while candidates:
         try:
-            return dict(zip(probes, network.choose(list(probes.values())), strict=True)), problems
+            return dict(zip(candidates, addressing.choose(list(candidates.values())), strict=True)), problems
         except Refusal as refusal:
             problems.append(refusal.cause)
-            del probes[refusal.cause.host or next(iter(probes))]
+            del candidates[refusal.cause.host or next(iter(candidates))]
     return {}, problems

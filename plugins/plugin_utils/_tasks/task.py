@@ -17,6 +17,7 @@ from ...module_utils._job.terminal import printable
 from ...module_utils._operations.base import Target
 from .._ansible.connection import TaskConnection
 from .._ansible.plugin import keywords_of, templar_of
+from .._variables.hosts import job_hosts
 from .._launch.answers import KEY, Answer, gather, seal
 from .._launch.remote import Remote, UnreachableError
 from .._variables import convert
@@ -61,12 +62,23 @@ class Task:
 
     @property
     def target(self) -> Target:
-        return Target(self.job_name(), self.host, self.state_dir)
+        return self.target_of(self.job_name())
+
+    def target_of(self, name: str) -> Target:
+        return Target(name, self.host, self.state_dir)
 
     @property
     def owner(self) -> str | None:
         """Whose jobs may be ended; None for anybody's."""
         return None if self.variables.force else self.variables.owner
+
+    @property
+    def names_hosts(self) -> bool:
+        return self.variables.get("job_hosts", bool, default=False) is True
+
+    def job_hosts(self, *groups: str) -> list[str]:
+        """Those of job_hosts, else of these groups, within --limit."""
+        return job_hosts(self.variables, self.task_vars["groups"], groups, always=False)
 
     def registered(self) -> list[Answer]:
         return gather(self.task_vars, self.options["registered"])
@@ -74,8 +86,16 @@ class Task:
     def tell(self, **fields: Any) -> None:
         """Add to what later steps learn from this one."""
         if "view" in fields:
-            fields["view"] = replace(fields["view"], login=self.remote.login)
+            fields["login"] = self.remote.login
         self.answer = replace(self.answer, **fields)
+
+    def fail(self, refusal: Refusal) -> dict[str, Any]:
+        """The task's result. Later steps learn the cause too."""
+        cause = self.as_written(replace(refusal.cause, host=refusal.cause.host or self.host))
+        self.tell(problem=cause)
+        if isinstance(refusal, UnreachableError):
+            self.tell(view=NodeView(self.host, unreachable=cause.summary))
+        return {"changed": False, "failed": True, "msg": str(cause), "cause": encode(cause)}
 
     def as_written(self, cause: Cause) -> Cause:
         """The cause, naming the task's options where the user gave those instead of variables."""
@@ -101,9 +121,5 @@ def run_task(
     try:
         result = {"changed": False, **body(task)}
     except Refusal as refusal:
-        cause = task.as_written(replace(refusal.cause, host=refusal.cause.host or task.host))
-        task.tell(problem=cause)
-        if isinstance(refusal, UnreachableError):
-            task.tell(view=NodeView(task.host, unreachable=cause.summary))
-        result = {"changed": False, "failed": True, "msg": str(cause), "cause": encode(cause)}
+        result = task.fail(refusal)
     return {**result, KEY: seal(task.answer)}

@@ -1,45 +1,21 @@
 ---
-# A step that fails says why in its result, and the verdict at the end fails the play once.
-- name: Check the nodes
-  muster.train.job_check:
-    engine: trials
-  register: _job_checked  # noqa: var-naming[no-role-prefix]
-  failed_when: false
-
-- name: Plan the launch
-  muster.train.job_plan:
-    registered: [_job_checked]
-  run_once: true
-  register: _job_plan  # noqa: var-naming[no-role-prefix]
-  failed_when: false
-
-- name: Start the first host
-  muster.train.docker_trials:
-    checked: "{{ _job_checked }}"
-    plan: "{{ _job_plan }}"
-  run_once: true
-  when: _job_plan.starts | default(false)
-  register: _job_master  # noqa: var-naming[no-role-prefix]
-  failed_when: false
-
-- name: Start the other hosts
-  muster.train.docker_trials:
-    checked: "{{ _job_checked }}"
-    plan: "{{ _job_plan }}"
-    master: "{{ _job_master }}"
-  when: _job_master.started | default(false) and inventory_hostname != _job_plan.master
-  register: _job_workers  # noqa: var-naming[no-role-prefix]
-  failed_when: false
+- name: Start the first host, then the others
+  ansible.builtin.import_role:
+    name: muster.train.job
+    tasks_from: _launch
+    rolespec_validate: false
+  vars:
+    _job_engine: trials
 
 - name: See the series through
   block:
-    - name: See the launch through
+    - name: Give the verdict
       ansible.builtin.import_role:
         name: muster.train.job
-        tasks_from: _launched
+        tasks_from: _verdict
         rolespec_validate: false
   always:
     - name: Fetch the logs
       muster.train.job_logs:
-        name: "{{ _job_checked.name }}"
-      when: logs_dest | default('') | length > 0 and _job_plan.wait | default(false) and not ansible_check_mode
+        name: "{{ _job_master.name }}"
+      when: logs_dest | default('') | length > 0 and _job_followed.has_job | default(false) and _job_master.wait

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
+from ansible_collections.muster.train.plugins.module_utils._job import roster
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
     Kind,
@@ -17,14 +18,14 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 )
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, PastAttempt, Record
 from ansible_collections.muster.train.plugins.module_utils._job.result import merge
+from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._operations.check import Probe
+from ansible_collections.muster.train.plugins.module_utils._launch.admission import admit
+from ansible_collections.muster.train.plugins.module_utils._launch.model import Probe, Request
 from ansible_collections.muster.train.plugins.plugin_utils._launch import healing as _healing
-from ansible_collections.muster.train.plugins.plugin_utils._launch import network as _network
-from ansible_collections.muster.train.plugins.plugin_utils._launch.planning import Wishes, plan_launch
 
 SETTINGS = Settings("run", "torchrun", command=("train.py",))
-WISHES = Wishes("new", "ada")
+REQUEST = Request("new", "ada")
 CRASH = Cause(Kind.EXIT, "crash", host="b", exit_code=1)
 
 
@@ -40,7 +41,7 @@ def job_views(state, hosts="abc", cause=None, settings=SETTINGS, **launch):
 
 def probes(views, settings=SETTINGS):
     return [
-        Probe(view, settings, addresses=(Address("eth0", f"10.0.0.{number}", 24),), network_id=view.host)
+        Probe(view, settings, hello=Hello(Candidate(view.host, (Address("eth0", f"10.0.0.{number}", 24),), view.host)))
         for number, view in enumerate(views, 1)
     ]
 
@@ -59,35 +60,34 @@ def down(host):
     ],
 )
 def test_launching_twice(state, same, starts):
-    plan = plan_launch(probes(job_views(state), SETTINGS if same else replace(SETTINGS, args=("-v",))), WISHES)
+    plan = admit(probes(job_views(state), SETTINGS if same else replace(SETTINGS, args=("-v",))), REQUEST)
     assert (plan.starts, plan.launch.first_attempt) == (starts, 1 + starts)
 
 
 def test_other_settings_for_a_running_job_are_refused_with_the_difference():
     changed = probes(job_views(State.RUNNING), replace(SETTINGS, env={"LR": "2"}))
     with pytest.raises(Refusal) as refusal:
-        plan_launch(changed, WISHES)
+        admit(changed, REQUEST)
     assert refusal.value.cause.detail == 'job_env LR: null -> "2"'
-    assert plan_launch(changed, replace(WISHES, replace=True)).starts
+    assert admit(changed, replace(REQUEST, replace=True)).starts
 
 
 def test_another_owners_job_takes_force():
     theirs = probes(job_views(State.FAILED, owner="grace"))
     with pytest.raises(Refusal, match="belongs to grace"):
-        plan_launch(theirs, WISHES)
-    assert plan_launch(theirs, replace(WISHES, force=True)).starts
+        admit(theirs, REQUEST)
+    assert admit(theirs, replace(REQUEST, force=True)).starts
 
 
 def test_a_minority_cannot_replace_a_master_that_left_no_verdict():
     with pytest.raises(Refusal, match="majority"):
-        plan_launch(probes(job_views(State.RUNNING)[2:]), replace(WISHES, replace=True))
-    assert plan_launch(probes(job_views(State.RUNNING)[1:]), replace(WISHES, replace=True)).doubted == ("a",)
+        admit(probes(job_views(State.RUNNING)[2:]), replace(REQUEST, replace=True))
+    assert admit(probes(job_views(State.RUNNING)[1:]), replace(REQUEST, replace=True)).doubted == ("a",)
 
 
 def chosen(*nodes, network=""):
-    settings = replace(SETTINGS, network=network)
-    each = [Probe(NodeView(str(n)), settings, addresses=node, network_id=str(n)) for n, node in enumerate(nodes)]
-    return [address.interface for address in _network.choose(each)]
+    hellos = [Hello(Candidate(str(n), node, str(n), network)) for n, node in enumerate(nodes)]
+    return [member.interface for member in roster.make(hellos).members]
 
 
 def node(number, fast="ib0"):
@@ -180,3 +180,12 @@ def test_a_host_is_passed_over_from_its_second_failure_while_a_spare_exists():
 def test_heals_are_capped():
     with pytest.raises(Refusal, match="heal_max"):
         heal(job_views(State.FAILED, cause=CRASH, heals=3))
+
+
+def test_a_value_that_the_master_would_overrule_is_refused_but_does_not_keep_a_job_from_being_healed():
+    views, request = job_views(State.FAILED, cause=CRASH), replace(REQUEST, same_everywhere=("job_no_retry_codes",))
+    differing = [*probes(views)[:2], probes(views, replace(SETTINGS, no_retry_codes=(3,)))[2]]
+
+    with pytest.raises(Refusal, match=r"c: job_no_retry_codes is \(3,\) there, but \(\) on a"):
+        admit(differing, request)
+    assert admit(differing, replace(request, heal=heal(views))).launch.heals == 1

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._engines.mpirun import Mpirun
 from ansible_collections.muster.train.plugins.module_utils._engines.open_mpi import OpenMpi, data_network
 from ansible_collections.muster.train.plugins.module_utils._job.model import Login, Member, Refusal
-from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
-from ansible_collections.muster.train.plugins.module_utils._operations.check import Probe
-from ansible_collections.muster.train.plugins.plugin_utils._engines.mpirun import MPIRUN
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
@@ -54,11 +52,11 @@ def test_each_default_of_the_real_benchmark_can_be_overridden():
      ({"address": "fd00::2"}, "b: .*IPv6")],
 )  # fmt: skip
 def test_a_worker_that_mpirun_cannot_reach_is_refused(change, said):
-    probes = [Probe(NodeView(host), settings_of("mpirun"), facts={"open_mpi": "5.0.1"}) for host in "ab"]
+    facts = [{"open_mpi": "5.0.1"}] * 2
     master, worker = Member("a", "10.0.0.1", "e", 1), Member("b", "10.0.0.2", "e", 1, login=Login("u", 22, ("key",)))
-    MPIRUN.validate_gang(probes, [master, worker])
+    Mpirun.check_gang(facts, [master, worker])
     with pytest.raises(Refusal, match=said):
-        MPIRUN.validate_gang(probes, [master, replace(worker, **change)])
+        Mpirun.check_gang(facts, [master, replace(worker, **change)])
 
 
 @pytest.mark.parametrize(

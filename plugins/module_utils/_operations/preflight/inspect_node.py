@@ -174,4 +174,4 @@ def _free(path: str) -> int | None:
 
 def _spare_ports() -> tuple[int, ...]:
     with contextlib.ExitStack() as held:
-        return tuple(held.enter_context(echo.listen_anywhere(0)).getsockname()[1] for _n in range(_SPARE_PORTS))
+        return tuple(held.enter_context(network.listen_anywhere(0)).getsockname()[1] for _n in range(_SPARE_PORTS))

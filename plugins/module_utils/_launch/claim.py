@@ -1,4 +1,4 @@
-"""Claiming a node for a launch and starting its keeper."""
+"""Taking a checked node for a launch: end the job that had the name, move the source in, and start the keeper."""
 
 from __future__ import annotations
 
@@ -6,26 +6,23 @@ import contextlib
 import os
 import signal
 import socket
-from dataclasses import dataclass, field, replace
-from typing import Dict, Optional, Tuple
+from dataclasses import dataclass, replace
+from typing import Dict
 
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private
-from .._job.image import Image
 from .._job.model import Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
-from .._job.settings import Settings
 from .._keeper.boot import Boot
 from .._keeper.protocol import FENCE, SLACK
 from .._keeper.remains import clear_remains
 from .._node import gpus, network, processes, snapshot, storage
-from .._node.records import end, is_here, latest, record_stop
+from .._node.records import end, is_here, latest, record_stop, recorded_view
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
-from .base import Operation
-from .look import view_of
-from .source import Archive
+from .model import Part, Plan, Probe
+from .notes import withdraw
 from .spawn import spawn_keeper
 
 _CONNECT_SECONDS = 10
@@ -33,29 +30,24 @@ _GPU_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Start(Operation[NodeView]):
-    settings: Settings
-    host: str
-    launch: Launch
+class Claim:
+    part: Part
+    probe: Probe
+    plan: Plan
     key: str
     secrets: Dict[str, str]
-    doubted: Tuple[str, ...]
-    """Members of the earlier launch that the controller could not see end."""
-    replace: bool
-    force: bool
-    image: Optional[Image] = None
-    engine_env: Dict[str, str] = field(default_factory=dict)
 
-    def perform(self) -> NodeView:
-        settings = self.settings
-        folder = JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
+    def run(self) -> NodeView:
+        settings, folder = self.part.settings, self.part.folder
         self._revoke(folder)
         with folder.locked(), contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
             earlier = self._claimable(folder)
+            if self.part.is_master:
+                withdraw(folder, keep=self.plan.launch.id)
             clear_remains(folder)
             launch = self._numbered(folder)
-            site = prepare_site(settings, self.host, snapshot.install(folder, settings.source))
-            site = replace(site, image=self.image, engine_env=self.engine_env)
+            site = prepare_site(settings, self.part.host, snapshot.install(folder, settings.source))
+            site = replace(site, image=self.probe.image, engine_env=self.probe.engine_env)
             plan = plan_node(settings, launch, site, launch.first_attempt)
             folder.lay_up_reserve()
             make_private(folder.log_dir(plan.attempt))
@@ -71,51 +63,51 @@ class Start(Operation[NodeView]):
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
             spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions()))
             undo.pop_all()
-        return view_of(folder, self.host)
+        return recorded_view(folder, self.part.host)
 
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
         earlier = latest(folder)[0]
         if earlier and earlier.scheduled:
             raise Refusal(
-                f"{self.settings.name} is the name of a Slurm job", "Choose another, or clean that job first."
+                f"{self.part.settings.name} is the name of a Slurm job", "Choose another, or clean that job first."
             )
-        follows = self.launch.members[self.launch.hosts.index(self.host)].follows
+        follows = self.plan.launch.members[self.plan.launch.hosts.index(self.part.host)].follows
         if (earlier.launch.id if earlier else "") != follows:
             raise Refusal(
-                f"another launch or heal of {self.settings.name} came first", "See its status, then try again."
+                f"another launch or heal of {self.part.settings.name} came first", "See its status, then try again."
             )
-        if os.path.exists(folder.stop_marker(self.launch.origin)):
-            raise Refusal(f"the job {self.settings.name} has been stopped", "Launch it again if it should run.")
+        if os.path.exists(folder.stop_marker(self.plan.launch.origin)):
+            raise Refusal(f"the job {self.part.settings.name} has been stopped", "Launch it again if it should run.")
         return earlier
 
     def _revoke(self, folder: JobFolder) -> None:
         """Outside the lock, since it may take the whole stop grace."""
         earlier = self._claimable(folder)
-        if earlier and self.replace:
+        if earlier and self.plan.replace:
             record_stop(folder, earlier)
         if earlier:
-            end(earlier, signal.SIGUSR1 if self.replace else signal.SIGTERM)
+            end(earlier, signal.SIGUSR1 if self.plan.replace else signal.SIGTERM)
 
     def _numbered(self, folder: JobFolder) -> Launch:
         """The earlier job may have restarted since it was checked, so the master has the last word on the number."""
         free = max(folder.attempts(), default=0) + 1
-        if self.host == self.launch.master.host:
-            return replace(self.launch, first_attempt=max(self.launch.first_attempt, free))
-        if free > self.launch.first_attempt:
+        if self.part.host == self.plan.launch.master.host:
+            return replace(self.plan.launch, first_attempt=max(self.plan.launch.first_attempt, free))
+        if free > self.plan.launch.first_attempt:
             raise Refusal(f"attempt {free - 1} began there during this launch", "Launch again.")
-        return self.launch
+        return self.plan.launch
 
     def _idle_gpus(self, plan: NodePlan, *, had_job: bool) -> tuple[gpus.Gpu, ...]:
-        if had_job and not self.force:
+        if had_job and not self.part.force:
             processes.wait_until(lambda: not any(gpu.pids for gpu in gpus.of_job(plan.environ)), _GPU_SECONDS)
         devices = gpus.of_job(plan.environ)
-        if not self.force:
+        if not self.part.force:
             gpus.require_idle(devices)
         return devices
 
     def _open_link(self, plan: NodePlan, held: contextlib.ExitStack) -> int | None:
-        launch, master = self.launch, self.launch.master
+        launch, master = self.plan.launch, self.plan.launch.master
         if plan.node_rank == 0:
             network.require_free(launch.port, "job_port")
             network.require_free(launch.link_port, "job_link_port")
@@ -136,57 +128,9 @@ class Start(Operation[NodeView]):
         if earlier is None:
             return 0
         final = earlier.outcome if earlier.outcome and earlier.outcome.final else None
-        doubted = set(self.doubted) & set(final.unconfirmed if final else earlier.launch.hosts)
+        doubted = set(self.plan.doubted) & set(final.unconfirmed if final else earlier.launch.hosts)
         moved = earlier.machine.name != processes.this_machine().name and not final
         if not doubted and not moved:
             return 0
         since = earlier.ended_uptime if final and is_here(earlier) else None
         return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
-
-
-@dataclass(frozen=True)
-class Preview:
-    needs_source: bool = False
-    launchers: Tuple[Tuple[str, ...], ...] = ()
-    command: Tuple[str, ...] = ()
-    workdir: str = ""
-    env: Dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class MakePreview(Operation[Preview]):
-    """What Start would run, from the same plan."""
-
-    settings: Settings
-    host: str
-    launch: Launch
-    archive: Archive
-    image: Optional[Image] = None
-    engine_env: Dict[str, str] = field(default_factory=dict)
-
-    def perform(self) -> Preview:
-        folder = JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
-        try:
-            with self.archive.staged(folder, self.settings.source, keep=False) as source:
-                return self._preview(folder, source)
-        except snapshot.SourceNeededError:
-            return Preview(needs_source=True)
-
-    def _preview(self, folder: JobFolder, source: str) -> Preview:
-        def placed(text: str) -> str:
-            return text.replace(source, folder.source) if source else text
-
-        site = replace(prepare_site(self.settings, self.host, source), image=self.image, engine_env=self.engine_env)
-        plan = plan_node(self.settings, self.launch, site, self.launch.first_attempt)
-        engine = engine_for(plan, folder)
-        starters = engine.processes()
-        shown = {*plan.env, *(self.image.environ if self.image else ())}  # job_setup's exports may be credentials
-        return Preview(
-            launchers=tuple(
-                tuple(map(placed, (*(f"{name}={value}" for name, value in starter.env.items()), *starter.argv)))
-                for starter in starters
-            ),
-            command=tuple(map(placed, engine.rank_command().argv)),
-            workdir=placed(plan.workdir),
-            env={name: placed(value) for name, value in engine.runtime.environ(plan).items() if name in shown},
-        )

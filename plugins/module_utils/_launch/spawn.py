@@ -1,20 +1,19 @@
-"""Starting a keeper, with a copy of the code of its own, which no upgrade of the collection touches."""
+"""Starting a keeper and its guardian."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
 import os
-import shutil
+import signal
 import traceback
 from typing import NoReturn
 
-from .._job.folder import make_private
 from .._job.masking import mask
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot
+from .._node.code import install_code
 from .._node.logout import outlast_session
-from .base import NODE_CODE
 
 
 def spawn_keeper(boot: Boot) -> None:
@@ -37,6 +36,7 @@ def spawn_keeper(boot: Boot) -> None:
 def _become_guardian(boot: Boot, output: int) -> NoReturn:
     try:
         gc.freeze()  # or a file that is closed here could be collected later, and close whatever has its number then
+        signal.set_wakeup_fd(-1)
         os.dup2(output, 1)
         os.dup2(output, 2)
         # The node's lock is among them, and whatever the login left open.
@@ -52,21 +52,3 @@ def _become_guardian(boot: Boot, output: int) -> NoReturn:
         traceback.print_exc()
     finally:
         os._exit(0)
-
-
-def install_code(place: str) -> None:
-    """An unchanged copy is kept, with its bytecode."""
-    paths = {f"{place}/muster_node/{name}": text.encode() for name, text in NODE_CODE.items()}
-    if all(_content(path) == text for path, text in paths.items()):
-        return
-    shutil.rmtree(place, ignore_errors=True)
-    for path, text in paths.items():
-        make_private(os.path.dirname(path))
-        with open(path, "wb") as file:
-            file.write(text)
-
-
-def _content(path: str) -> bytes | None:
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read()
-    return None

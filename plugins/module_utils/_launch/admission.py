@@ -1,0 +1,136 @@
+"""From every node's check to one launch, or to the reason for none. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Sequence
+
+from .._engines.registry import engine_class
+from .._job import roster
+from .._job.model import Cause, Launch, Refusal, State, name_some
+from .._job.record import NodeView, require_owner
+from .._job.result import Job, merge
+from .model import Heal, Plan, Probe, Request
+
+
+def admit(probes: Sequence[Probe], request: Request) -> Plan:
+    """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
+    job = merge([probe.view for probe in probes])
+    if request.heal:
+        return _admit_heal(job, probes, request, request.heal)
+    if job and not request.replace:
+        differences = _differences(job, probes)
+        if not differences and stands(job.state, request):
+            require_owner(job.record, None if request.force else request.owner)
+            return Plan(job.record.launch, starts=False)
+        if job.state.active:
+            raise Refusal(
+                f"the job {job.record.settings.name} is already running with other settings",
+                "Set job_replace=true to stop it and start anew, or choose another job_name.",
+                host=job.record.launch.master.host,
+                detail="\n".join(differences),
+            )
+    if job:
+        require_owner(job.record, None if request.force else request.owner)
+        _require_master_accounted_for(job, [probe.view for probe in probes], force=request.force)
+    launch = _new_launch(probes, request)
+    _require_same_everywhere(probes, request.same_everywhere)
+    doubted = tuple(host for host in job.unconfirmed if host not in launch.hosts) if job else ()
+    return Plan(launch, starts=True, replace=request.replace, doubted=doubted, notes=_notes(probes))
+
+
+def stands(state: State, request: Request) -> bool:
+    """Whether a job in this state is left as it is by a launch with the same settings."""
+    return not request.replace and (state.active or (state is State.SUCCEEDED and not request.runs_again))
+
+
+def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal: Heal) -> Plan:
+    earlier = heal.earlier
+    if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped:
+        raise Refusal("another launch, heal or stop came first", "See the job's status, then try again.")
+    launch = _new_launch(probes, request)
+    launch = replace(launch, owner=earlier.owner, heals=earlier.heals + 1, passed_over=heal.passed_over)
+    return Plan(launch, starts=True, doubted=heal.doubted, notes=_notes(probes))
+
+
+def _new_launch(probes: Sequence[Probe], request: Request) -> Launch:
+    for probe in probes:
+        if probe.problem:
+            raise _with_contrast(probe.view.host, probe.problem, probes)
+    first = roster.make([probe.hello for probe in probes])
+    engine_class(probes[0].settings).check_gang([probe.facts for probe in probes], first.members)
+    attempt = max(probe.view.attempt for probe in probes) + 1
+    return Launch(
+        request.launch, request.origin, request.owner, attempt, first.members, first.port, probes[0].link_port
+    )
+
+
+def _require_same_everywhere(probes: Sequence[Probe], names: Sequence[str]) -> None:
+    """The master's value rules the gang, so one that differs by host would be silently ignored."""
+    theirs = probes[0].settings.variables()
+    for probe in probes[1:]:
+        mine = probe.settings.variables()
+        for name in names:
+            if mine.get(name) != theirs.get(name):
+                summary = f"{name} is {mine.get(name)!r} there, but {theirs.get(name)!r} on {probes[0].view.host}"
+                raise Refusal(summary, "Set it once for the whole job.", host=probe.view.host)
+
+
+def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) -> None:
+    """Two controllers, each with part of a split cluster in reach, must not both choose a new master."""
+    reached = [view.host for view in views if view.host in launch.hosts and not view.unreachable]
+    if launch.master.host not in reached and 2 * len(reached) <= len(launch.hosts) and not force:
+        raise Refusal(
+            f"replacing this master takes a majority of the job's {len(launch.hosts)} members, "
+            f"and {len(reached)} can be reached",
+            "Make sure that it is down, then set job_force=true.",
+            host=launch.master.host,
+        )
+
+
+def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force: bool) -> None:
+    if not (job.record.outcome and job.record.outcome.final and job.record.outcome.by_master):
+        require_majority(job.record.launch, views, force=force)
+
+
+def _with_contrast(host: str, problem: Cause, probes: Sequence[Probe]) -> Refusal:
+    """The first node's problem, with the nodes that share it or are free of it."""
+    same = [each.view.host for each in probes if each.problem and each.problem.summary == problem.summary]
+    fine = [each.view.host for each in probes if not each.problem]
+    contrast = "; ".join(
+        f"{words} {name_some(hosts)}" for words, hosts in (("also on", same[1:]), ("fine on", fine)) if hosts
+    )
+    others = [str(each.problem) for each in probes if each.problem and each.view.host not in same]
+    summary = f"{problem.summary} ({contrast})" if contrast else problem.summary
+    return Refusal(summary, problem.remedy, host=problem.host, detail="\n".join([problem.detail, *others]).strip())
+
+
+def _notes(probes: Sequence[Probe]) -> tuple[str, ...]:
+    hosts: dict[str, list[str]] = {}
+    for probe in probes:
+        for note in probe.notes:
+            hosts.setdefault(note, []).append(probe.view.host)
+    return (*(f"{name_some(where)}: {note}" for note, where in hosts.items()), *_image_notes(probes))
+
+
+def _differences(job: Job, probes: Sequence[Probe]) -> list[str]:
+    launch, hosts = job.record.launch, tuple(probe.view.host for probe in probes)
+    found = [f"hosts: {', '.join(launch.hosts)} -> {', '.join(hosts)}"] if hosts != launch.hosts else []
+    for probe in probes:
+        record = probe.view.record if probe.view.record and probe.view.record.launch.id == launch.id else job.record
+        found += record.settings.differences(probe.settings)
+    return list(dict.fromkeys(found))
+
+
+def _image_notes(probes: Sequence[Probe]) -> tuple[str, ...]:
+    hosts: dict[str, dict[str, list[str]]] = {}
+    for probe in probes:
+        if probe.image and probe.image.identity:
+            hosts.setdefault(probe.settings.image, {}).setdefault(probe.image.identity, []).append(probe.view.host)
+    return tuple(
+        f"The nodes have different images under the name {name}: "
+        + "; ".join(f"{identity[:12]} on {', '.join(where)}" for identity, where in versions.items())
+        + ". Pull or copy it again, or name it by its digest."
+        for name, versions in hosts.items()
+        if len(versions) > 1
+    )

@@ -1,0 +1,123 @@
+"""The master's pending keeper, which coordinates the launch: it gathers the checks, decides, and starts all."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import Any, Collection
+
+from .._job.codec import decode, encode
+from .._job.model import Refusal, name_some
+from .._keeper.link.connection import Connection
+from .._keeper.link.server import Server
+from .._keeper.protocol import SLACK
+from .._node import network
+from .._node.processes import uptime
+from .._node.records import abort, is_kept, latest, recorded_view
+from . import admission, notes
+from .check import NodeCheck
+from .model import Decision, Invitation, Plan, Probe
+from .pending import Pending, Terms, notice_silence, went_away
+
+
+class Master(Pending):
+    def __init__(self, check: NodeCheck, terms: Terms) -> None:
+        super().__init__(check, terms)
+        self._workers = terms.request.hosts[1:]
+        self._probes: dict[str, Probe] = {}
+        self._results: dict[str, Decision] = {}
+        self._reporter = ""
+        self._joined: set[str] = set()
+        self._last_join = uptime()
+        self._listener = None
+        if self._workers:
+            # The job that is being replaced may hold job_link_port. The kernel's choice is open wherever NCCL's is.
+            with contextlib.suppress(OSError):
+                self._listener = network.listen_anywhere(check.part.settings.link_port or 0)
+            self._listener = self._listener or network.listen_anywhere(0)
+            notice_silence(self._listener)
+        self._port = self._listener.getsockname()[1] if self._listener else 0
+        self._server = Server(self._loop, self._listener, terms.key, self._workers, dict, self._hear)
+
+    def meet(self) -> Invitation:
+        return Invitation(network.candidate(self._host, self._check.part.settings.network), self._port)
+
+    def run(self) -> Decision:
+        decision = super().run()
+        self._server.stop_listening()
+        for host, connection in self._server.connections.items():
+            connection.send({"decision": encode(decision if host == self._reporter else Decision())})
+        self._wait(lambda: not any(each.is_behind for each in self._connections()))
+        self._wait(lambda: not self._server.has_workers, SLACK)
+        self._server.close()
+        return decision
+
+    def _connections(self) -> Collection[Connection]:
+        return self._server.connections.values()
+
+    def _hear(self, host: str, message: dict[str, Any]) -> None:
+        if host not in self._joined:
+            self._joined.add(host)
+            self._last_join = uptime()
+        if message.get("reports"):
+            self._reporter = host
+        if "probe" in message:
+            self._probes[host] = decode(Probe, message["probe"])
+        if "result" in message:
+            self._results[host] = decode(Decision, message["result"])
+        self._given_up |= "give_up" in message
+
+    def _decide(self) -> Decision:
+        part = self._check.part
+        rivals = [note for note in notes.pending(part.folder) if note.launch != self._terms.request.launch]
+        self._start_check(link_port_is_ours=bool(rivals) or self._port == part.settings.link_port)
+        self._wait(self._has_gathered)
+        self._server.stop_listening()
+        probes = [self._check.probe, *(self._probes[host] for host in self._workers)]
+        plan = admission.admit(probes, self._terms.request)
+        return self._start(plan) if plan.starts else Decision(plan, views=tuple(probe.view for probe in probes))
+
+    def _has_gathered(self) -> bool:
+        if self.leaving or self._given_up:
+            raise self._withdrawn()
+        for host, connection in self._server.connections.items():
+            if connection.closed:
+                raise went_away(host)
+        self._server.drop_strangers(uptime())
+        absent = [host for host in self._workers if host not in self._joined]
+        if absent and uptime() - self._last_join > self._terms.patience:
+            summary = f"{name_some(absent)} did not join the master in {self._terms.patience:g} s"
+            raise Refusal(
+                summary, "Run the launch on every host of the job, or raise job_start_timeout.", host=absent[0]
+            )
+        return self._probe is not None and len(self._probes) == len(self._workers)
+
+    def _start(self, plan: Plan) -> Decision:
+        """The master goes first. Its lock picks one of two launches, and it settles the attempt's number."""
+        own, folder = self._take_part(plan), self._check.part.folder
+        if own.problem:
+            return replace(own, plan=plan)
+        record = own.views[0].record if own.views else None
+        if record and record.launch.id == plan.launch.id:
+            plan = replace(plan, launch=record.launch)
+        self._server.broadcast({"plan": encode(plan)})
+        connections = self._server.connections
+        self._wait(
+            lambda: self.leaving or all(host in self._results or connections[host].closed for host in self._workers)
+        )
+
+        results = [own, *(self._results.get(host) or Decision(problem=went_away(host).cause) for host in self._workers)]
+        problem = next((result.problem for result in results if result.problem), None)
+        views = [view for result in results for view in result.views]
+        if own.views:
+            if problem and not self.leaving:
+                abort(folder, plan.launch.id, problem)
+            if self._reporter:  # the controller cannot ask this node, so it is told
+                self._wait(lambda: self.leaving or self._has_settled())
+            views[0] = recorded_view(folder, self._host)
+        previews = {host: shown for result in results for host, shown in result.previews.items()}
+        return Decision(plan, problem, tuple(views), previews)
+
+    def _has_settled(self) -> bool:
+        record = latest(self._check.part.folder)[0]
+        return record is None or record.settled or not is_kept(record)

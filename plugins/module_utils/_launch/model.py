@@ -1,0 +1,124 @@
+"""What the controller and the nodes tell each other during a launch."""
+
+from __future__ import annotations
+
+import signal
+from dataclasses import dataclass, field
+from typing import Any, Dict, Optional, Tuple
+
+from .._job.addressing import Candidate
+from .._job.folder import JobFolder
+from .._job.image import Image
+from .._job.model import Cause, Launch
+from .._job.record import NodeView
+from .._job.roster import Hello
+from .._job.settings import Settings
+
+GIVE_UP = signal.SIGUSR1
+"""To a pending keeper, from a controller that knows that some node will not come."""
+
+
+@dataclass(frozen=True)
+class Heal:
+    why: str
+    """What is done, or why nothing is."""
+    settings: Dict[str, Settings] = field(default_factory=dict)
+    """For each host of the new gang, the master first."""
+    earlier: Optional[Launch] = None
+    passed_over: Dict[str, str] = field(default_factory=dict)
+    doubted: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of all nodes together."""
+
+    launch: str
+    owner: str
+    hosts: Tuple[str, ...] = ()
+    """The master first."""
+    replace: bool = False
+    force: bool = False
+    runs_again: bool = False
+    """The job is a benchmark, which is run anew although it has succeeded."""
+    same_everywhere: Tuple[str, ...] = ()
+    """The variables that must not differ between hosts."""
+    heal: Optional[Heal] = None
+
+    @property
+    def origin(self) -> str:
+        return self.heal.earlier.origin if self.heal and self.heal.earlier else self.launch
+
+
+@dataclass(frozen=True)
+class Part:
+    """What the user asks of one node."""
+
+    settings: Settings
+    host: str
+    is_master: bool
+    force: bool = False
+    check_mode: bool = False
+    ssh_port: int = 0
+    """The inventory's, or 0 where Ansible reaches the node in another way."""
+
+    @property
+    def folder(self) -> JobFolder:
+        return JobFolder.locate(self.settings.name, self.host, self.settings.state_dir, self.settings.log_dir)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What the check of one node has found."""
+
+    view: NodeView
+    settings: Settings
+    problem: Optional[Cause] = None
+    needs_source: bool = False
+    hello: Hello = Hello(Candidate(""))  # noqa: RUF009 - frozen
+    link_port: int = 0
+    notes: Tuple[str, ...] = ()
+    facts: Dict[str, Any] = field(default_factory=dict)
+    """For the engine's check of the whole gang."""
+    image: Optional[Image] = None
+    engine_env: Dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    launch: Launch
+    starts: bool
+    """False where the job already runs, or has succeeded, with these settings."""
+    replace: bool = False
+    doubted: Tuple[str, ...] = ()
+    """Members of the earlier launch that nobody saw end."""
+    notes: Tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a node would run, for check mode."""
+
+    needs_source: bool = False
+    launchers: Tuple[Tuple[str, ...], ...] = ()
+    command: Tuple[str, ...] = ()
+    workdir: str = ""
+    env: Dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Invitation:
+    """Where the workers find the master's pending keeper."""
+
+    master: Candidate
+    port: int
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What has come of a launch: on one node, or on all."""
+
+    plan: Optional[Plan] = None
+    problem: Optional[Cause] = None
+    views: Tuple[NodeView, ...] = ()
+    previews: Dict[str, Preview] = field(default_factory=dict)

@@ -1,0 +1,99 @@
+"""A node's one round trip in a launch: it starts a pending keeper there."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass, field
+from typing import NoReturn, Optional
+
+from .._job.codec import decode, encode
+from .._job.model import Cause, Refusal
+from .._job.record import NodeView
+from .._launch import notes
+from .._launch.check import NodeCheck, cause_of
+from .._launch.master import Master
+from .._launch.model import Decision, Invitation, Part
+from .._launch.pending import Pending, Terms, fault
+from .._launch.worker import Worker
+from .._node import detached, processes, snapshot
+from .base import Operation
+from .decision import END, Handle
+from .source import Archive
+
+_LINGER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Joined:
+    needs_source: bool = False
+    problem: Optional[Cause] = None
+    view: Optional[NodeView] = None
+    invitation: Optional[Invitation] = None
+    handle: Optional[Handle] = None
+
+
+@dataclass(frozen=True)
+class Join(Operation[Joined]):
+    """Replies as soon as the node has met the master. The check goes on behind it, so all nodes check at once."""
+
+    part: Part
+    terms: Terms
+    archive: Archive = field(default_factory=Archive)
+
+    def perform(self) -> Joined:
+        reader, writer = os.pipe()
+        if not os.fork():
+            self._be_pending(writer)
+        os.close(writer)
+        with open(reader, "rb") as pipe:
+            said = pipe.read()
+        if not said:
+            raise Refusal("the pending keeper ended at once", "Check that node's memory and process limits.")
+        return decode(Joined, json.loads(said))
+
+    def _be_pending(self, reply: int) -> NoReturn:
+        part, request = self.part, self.terms.request
+        try:
+            detached.leave_session()
+            processes.retitle(f"muster.train pending {part.settings.name}")
+            with contextlib.ExitStack() as held:
+                if not part.check_mode:
+                    held.enter_context(notes.noted(part.folder, request.launch, request.origin, request.owner))
+                # In memory, since a refusal may be about a full disk.
+                output = os.memfd_create("decision")
+                joined, pending = self._meet(held, output)
+                with open(reply, "wb") as pipe:
+                    pipe.write(json.dumps(encode(joined)).encode())
+                if pending:
+                    self._see_through(pending, output)
+        finally:
+            os._exit(0)
+
+    def _meet(self, held: contextlib.ExitStack, output: int) -> tuple[Joined, Pending | None]:
+        part, terms = self.part, self.terms
+        try:
+            source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode)
+            check = NodeCheck(part, source, held)
+            pending = Worker(check, terms, terms.invitation) if terms.invitation else Master(check, terms)
+            handle = Handle(processes.identify(os.getpid()), output)
+            return Joined(view=check.probe.view, invitation=pending.meet(), handle=handle), pending
+        except snapshot.SourceNeededError:
+            return Joined(needs_source=True), None
+        except (Refusal, OSError) as error:
+            return Joined(problem=cause_of(error, part.host)), None
+        except Exception:  # noqa: BLE001 - this process has no other way to say it
+            return Joined(problem=fault(part.host)), None
+
+    def _see_through(self, pending: Pending, output: int) -> None:
+        try:
+            decision = pending.run()
+        except Exception:  # noqa: BLE001 - as above
+            decision = Decision(problem=fault(self.part.host))
+        pending.end_children()
+        if self.terms.reports:
+            with open(output, "wb", closefd=False) as file:
+                file.write(json.dumps(encode(decision)).encode() + END)
+            processes.wait_until(lambda: pending.leaving, _LINGER_SECONDS)
+            pending.end_children()

@@ -1,0 +1,53 @@
+"""A launch in separate steps, for playbooks that do work of their own between the check and the start."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass, field
+
+from .._job.model import Launch
+from .._job.record import NodeView
+from .._launch.check import NodeCheck, preview
+from .._launch.claim import Claim
+from .._launch.model import Part, Preview, Probe
+from .._node.snapshot import SourceNeededError
+from .base import Operation
+from .source import Archive
+
+
+@dataclass(frozen=True)
+class Check(Operation[Probe]):
+    part: Part
+    archive: Archive = field(default_factory=Archive)
+
+    def perform(self) -> Probe:
+        part = self.part
+        source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode)
+        try:
+            with contextlib.ExitStack() as held:
+                return NodeCheck(part, source, held).run()
+        except SourceNeededError:
+            return Probe(NodeView(part.host), part.settings, needs_source=True)
+
+
+@dataclass(frozen=True)
+class Start(Operation[NodeView]):
+    claim: Claim
+
+    def perform(self) -> NodeView:
+        return self.claim.run()
+
+
+@dataclass(frozen=True)
+class MakePreview(Operation[Preview]):
+    part: Part
+    probe: Probe
+    launch: Launch
+    archive: Archive = field(default_factory=Archive)
+
+    def perform(self) -> Preview:
+        try:
+            with self.archive.staged(self.part.folder, self.part.settings.source, keep=False) as source:
+                return preview(self.part, self.probe, self.launch, source)
+        except SourceNeededError:
+            return Preview(needs_source=True)

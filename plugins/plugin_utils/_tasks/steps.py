@@ -1,0 +1,146 @@
+"""The steps of a launch as tasks take them: join the gang, follow the launch, and give the verdict."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ...module_utils._job.model import Refusal
+from ...module_utils._launch.model import Heal, Part, Request
+from ...module_utils._operations.decision import AwaitDecision
+from .._engines.registry import ENGINES
+from .._launch.answers import Answer, unseal
+from .._launch.launching import MOST_NODES, Node, watch
+from .._launch.settings import read_secrets, read_settings
+from .._output.describe import describe_preview, lines_to_paste
+from .._output.result_file import write_result
+from .._output.verdict import Expect, Verdict, judge, views_of
+from .._source.source import Source
+from .._variables.definitions import same_everywhere
+from .task import NAME, Task
+
+NODE_OPTIONS: dict[str, dict[str, Any]] = {
+    "name": NAME,
+    "default_name": {"type": "str"},
+    "engine": {"type": "str", "choices": [engine for engine in ENGINES if engine not in ("slurm", "folds")]},
+    "heal": {"type": "dict"},
+}
+
+
+def heal_of(task: Task) -> Heal | None:
+    answer = unseal(task.options["heal"])
+    return answer.heal if answer else None
+
+
+def read_node(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None = None) -> Node:
+    """This host's share of a new job, from its variables, or of a healed one, from the records."""
+    if heal:
+        settings = heal.settings[task.host]
+        task.tell(name=settings.name, engine=settings.engine)
+        source = Source(settings.source) if settings.source else None
+    else:
+        task.tell(engine=engine)
+        name = task.job_name(task.options.get("default_name") or engine)
+        task.require_well_spelt()
+        settings, source = read_settings(task.variables, name, engine)
+    if len(hosts) > MOST_NODES:
+        raise Refusal(f"the job has {len(hosts)} nodes, and {MOST_NODES} is the most", "Use the slurm playbook.")
+    secrets = {name: value for name, value in read_secrets(task.variables).items() if name in settings.secret_env}
+    if missing := sorted(set(settings.secret_env) - set(secrets)):
+        summary = f"the job had the secrets {', '.join(missing)}, and secrets are not stored"
+        raise Refusal(summary, "Give job_secret_env to heal again.")
+    is_master, force = task.host == hosts[0], task.variables.force
+    part = Part(settings, task.host, is_master, force, task.check_mode, task.remote.ssh_port)
+    return Node(task.remote, part, source, secrets)
+
+
+def read_request(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None = None) -> Request:
+    return Request(
+        launch=uuid.uuid4().hex[:12],
+        owner=task.variables.owner,
+        hosts=tuple(hosts),
+        replace=task.variables.read("job_replace"),
+        force=task.variables.force,
+        runs_again=ENGINES[engine].runs_again,
+        same_everywhere=same_everywhere(),
+        heal=heal and replace(heal, settings={}),
+    )
+
+
+def join(task: Task, node: Node, master: Answer, *, reports: bool, gives_up: bool = False) -> Answer:
+    """On the master, `master` is the task's own answer. Returns the answer with the node's earlier record."""
+    if master.request is None or (master.host != task.host and master.invitation is None):
+        raise Refusal.of(master.problem) if master.problem else absent(master.host)
+    task.tell(launch=master.request.launch, login=task.remote.login)
+    joined = node.join(master.request, master.invitation, reports=reports, gives_up=gives_up)
+    task.tell(invitation=joined.invitation, handle=joined.handle)
+    return replace(task.answer, view=joined.view)
+
+
+def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
+    """On the host that reports. Returns whether there is a job to follow. A known problem calls the launch off."""
+    request = next(answer.request for answer in answers if answer.request)
+    own, handle = next((each, each.handle) for each in answers if each.host == task.host and each.handle)
+    task.tell(engine=own.engine)
+    heard = {answer.host for answer in answers if answer.handle or answer.problem}
+    missing = [host for host in request.hosts if host not in heard]
+    is_off = bool(missing) or any(answer.problem for answer in answers)
+    decision = task.remote.perform(AwaitDecision(task.target_of(own.name), request.launch, handle, is_off))
+    secrets = sorted(read_secrets(task.variables))
+    text = "\n".join(describe_preview(host, shown, secrets) for host, shown in decision.previews.items())
+    task.tell(plan=decision.plan, views=decision.views, text=text)
+    if missing and not decision.plan:
+        raise absent(missing[0])
+    if decision.problem and (decision.plan or not is_off):
+        task.tell(problem=task.as_written(decision.problem))
+    launches = {view.record.launch.id for view in decision.views if view.record}
+    return decision.plan is not None and decision.plan.launch.id in launches and not task.check_mode
+
+
+def wait(task: Task, name: str, *, until_started: bool, follow: bool, deadline: float = 0) -> dict[str, Any]:
+    timeout = task.variables.read("wait_timeout")
+    deadline = deadline or (time.time() + timeout if timeout else 0)
+    show = task.show if follow else None
+    view = watch(task.remote, task.target_of(name), until_started=until_started, deadline=deadline, show=show)
+    # Once the job has ended here, what the other hosts said while it ran no longer holds.
+    task.tell(view=view, views=tuple(other for other in task.answer.views if view.alive or not other.alive))
+    return {"running": view.alive, "deadline": deadline}
+
+
+def conclude(task: Task, answers: Sequence[Answer], expect: Expect) -> dict[str, Any]:
+    """Show the job's result, write it to job_result_file, and return it for the play and for AWX."""
+    verdict = judge(answers, expect, force=task.variables.force, check_mode=task.check_mode)
+    task.show(verdict.text)
+    if expect is Expect.STARTED and verdict.job and verdict.job.state.active:
+        task.show(lines_to_paste(verdict.job, views_of(answers), task.variables, _first_log(verdict)))
+    for warning in verdict.warnings:
+        Display().warning(warning)
+    write_result(task.variables, verdict.result)
+    return {
+        "job": verdict.result,
+        "error": verdict.error,
+        "ansible_stats": {"data": {"muster_job": verdict.result}, "per_host": False, "aggregate": False},
+    }
+
+
+def has_started(task: Task) -> bool:
+    """Whether the decision has changed a node, or would without check mode."""
+    plan = task.answer.plan
+    return plan is not None and plan.starts and bool(task.answer.views or task.answer.text)
+
+
+def absent(host: str) -> Refusal:
+    remedy = "It was skipped, or has failed earlier. Run the launch on it too, or leave it out with job_hosts."
+    return Refusal("the host has taken no part in the launch", remedy, host=host)
+
+
+def _first_log(verdict: Verdict) -> str:
+    nodes = verdict.job.nodes if verdict.job else ()
+    log = next((node.log for node in nodes if 0 in node.ranks and node.log), None)
+    return f"{os.path.dirname(log)}/rank-0.log" if log else next((node.log or "" for node in nodes), "")
