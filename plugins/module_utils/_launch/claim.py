@@ -21,8 +21,8 @@ from .._node import gpus, network, processes, snapshot, storage
 from .._node.records import end, is_here, latest, record_stop, recorded_view
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
+from . import notes
 from .model import Part, Plan, Probe
-from .notes import withdraw
 from .spawn import spawn_keeper
 
 _CONNECT_SECONDS = 10
@@ -43,7 +43,7 @@ class Claim:
         with folder.locked(), contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
             earlier = self._claimable(folder)
             if self.part.is_master:
-                withdraw(folder, keep=self.plan.launch.id)
+                notes.withdraw(notes.pending(folder, but_for=self.plan.launch.id))
             clear_remains(folder)
             launch = self._numbered(folder)
             site = prepare_site(settings, self.part.host, snapshot.install(folder, settings.source))

@@ -69,7 +69,7 @@ class Master(Pending):
 
     def _decide(self) -> Decision:
         part = self._check.part
-        rivals = [note for note in notes.pending(part.folder) if note.launch != self._terms.request.launch]
+        rivals = notes.pending(part.folder, but_for=self._terms.request.launch)
         self._start_check(link_port_is_ours=bool(rivals) or self._port == part.settings.link_port)
         self._wait(self._has_gathered)
         self._server.stop_listening()

@@ -8,10 +8,10 @@ import json
 import os
 import signal
 from dataclasses import dataclass
-from typing import Iterator, Optional
+from typing import Iterator, Optional, Sequence
 
 from .._job.codec import decode, encode
-from .._job.folder import JobFolder, make_private, write_durably
+from .._job.folder import JobFolder, make_private, open_private, write_durably
 from .._job.record import ProcessId
 from .._node import processes
 
@@ -42,16 +42,27 @@ def noted(folder: JobFolder, launch: str, origin: str, owner: str) -> Iterator[N
             os.rmdir(os.path.dirname(folder.root))
 
 
-def pending(folder: JobFolder) -> list[Note]:
+def pending(folder: JobFolder, but_for: str = "") -> list[Note]:
     notes = []
     for path in glob.glob(f"{glob.escape(folder.pending_note(''))}*"):
         with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
             notes.append(decode(Note, json.load(file)))
-    return [note for note in notes if note.boot == processes.this_machine().boot and processes.is_alive(note.process)]
+    boot = processes.this_machine().boot
+    return [note for note in notes if note.launch != but_for and note.boot == boot and processes.is_alive(note.process)]
 
 
-def withdraw(folder: JobFolder, keep: str = "") -> None:
-    """End the pending keepers, but for that of one launch. One that is taking the node finishes that first."""
-    others = [note.process for note in pending(folder) if note.launch != keep]
-    processes.send(others, signal.SIGTERM, signal.SIGCONT)
-    processes.wait_until(lambda: not any(map(processes.is_alive, others)), _LEAVE_SECONDS)
+def withdraw(notes: Sequence[Note]) -> None:
+    """End these pending keepers. One that is taking its node finishes that first."""
+    processes.send([note.process for note in notes], signal.SIGTERM, signal.SIGCONT)
+    processes.wait_until(lambda: not any(processes.is_alive(note.process) for note in notes), _LEAVE_SECONDS)
+
+
+def call_off(folder: JobFolder, notes: Sequence[Note]) -> None:
+    """For a stop. Afterwards each of these launches is either on record or unable to take the node."""
+    for note in notes:
+        with contextlib.suppress(OSError):
+            os.close(open_private(folder.stop_marker(note.origin), os.O_WRONLY))
+    if notes:
+        withdraw(notes)
+        with contextlib.suppress(OSError), folder.locked():
+            pass

@@ -9,6 +9,7 @@ from typing import Optional
 from .._job.model import Cause
 from .._job.record import NodeView, require_owner
 from .._keeper.remains import clear_remains
+from .._launch import notes
 from .._node.records import abort, end, latest, record_stop
 from .base import Operation, Target
 from .look import view_of
@@ -29,6 +30,9 @@ class Stop(Operation[Stopped]):
 
     def perform(self) -> Stopped:
         folder, host = self.target.folder, self.target.host
+        pending = [note for note in notes.pending(folder) if self.owner in (None, note.owner)]
+        if not self.check_mode:
+            notes.call_off(folder, pending)
         before = view_of(folder, host)
         if before.record:
             require_owner(before.record, self.owner)
@@ -48,7 +52,7 @@ class Stop(Operation[Stopped]):
             end(record, signal.SIGUSR1)
             with folder.locked():
                 clear_remains(folder)
-        return Stopped(view_of(folder, host), before.alive or before.strays)
+        return Stopped(view_of(folder, host), before.alive or before.strays or bool(pending))
 
 
 @dataclass(frozen=True)
