@@ -79,11 +79,15 @@ def test_an_inventory_without_hosts_is_no_green_run(make_job):
 
 
 @pytest.mark.parametrize("joined", [0, 1], ids=["after the master", "after a worker"])
-def test_a_controller_killed_in_mid_launch_leaves_a_whole_job_or_none(make_job, joined):
-    job = make_job(3, job_start_timeout=6)
+def test_a_controller_killed_in_mid_launch_leaves_a_whole_job_or_none_and_the_same_command_starts_it(make_job, joined):
+    job = make_job(3, job_launcher="direct")
     launch = job.start_launch("puppet.py", "-f", "1")
-    job.record(job.nodes[joined])
+    until(lambda: any("muster.train" in process.command for process in job.processes(job.nodes[joined])), 120)
     launch.kill()
+    until(lambda: not any("sys.stdin" in process.command for process in job.processes()))
+    # A launch that every node has already joined goes on by itself.
+    until(lambda: not all(map(job.processes, job.nodes)) or len(puppets.started(job)) == 3, 120)
 
-    until(lambda: not job.processes() or len(puppets.started(job)) == 3)
-    assert (job.status()["state"], len(puppets.started(job))) in [("running", 3), ("failed", 0)]
+    assert job.launch("puppet.py").succeeds().result["state"] == "running"
+    job.await_log("is up")
+    assert puppets.started(job) == [(1, 0), (1, 1), (1, 2)]

@@ -12,7 +12,7 @@ from tools.lab.rack import HOME
 
 _BLIP_SECONDS = 2
 _STEPS_TO_SURVIVE = 15
-_TASKS = {"fsdp": 5, "heal": 7, "stop": 1}
+_TASKS = {"fsdp": 3, "heal": 5, "stop": 1}
 """How many tasks of a playbook run before its verdict."""
 
 
@@ -159,6 +159,8 @@ class Blow:
         subject.until("the operations in flight to end", lambda: "sys.stdin" not in "".join(subject.processes()))
         if playbook == "stop":
             subject.end_with("stop")
+        else:  # as a user would, who cannot know how far the first one came
+            subject.play(playbook, job_replace=True)
 
     def _race(self) -> None:
         subject = self._subject

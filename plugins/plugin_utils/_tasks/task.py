@@ -17,10 +17,10 @@ from ...module_utils._job.terminal import printable
 from ...module_utils._operations.base import Target
 from .._ansible.connection import TaskConnection
 from .._ansible.plugin import keywords_of, templar_of
-from .._variables.hosts import job_hosts
 from .._launch.answers import KEY, Answer, gather, seal
 from .._launch.remote import Remote, UnreachableError
 from .._variables import convert
+from .._variables.hosts import job_hosts
 from .._variables.options import option_for
 from .._variables.reader import Variables
 
