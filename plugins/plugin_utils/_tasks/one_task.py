@@ -22,7 +22,7 @@ from .turns import take_turns
 
 class OneTask:
     def __init__(self, task: Task, engine: str) -> None:
-        self._task, self._engine, self._host = task, engine, task.host
+        self.task, self._engine, self._host = task, engine, task.host
         task.tell(engine=engine)
         self._name = task.job_name(engine)
         self._seconds, self._waits = task.variables.read("job_start_timeout"), task.variables.read("job_wait")
@@ -34,13 +34,13 @@ class OneTask:
         self._batch = [host for host in batch if host in self._board.hosts]
 
     def _gang(self) -> list[str]:
-        task = self._task
+        task = self.task
         play = [str(host) for host in task.task_vars["ansible_play_hosts_all"]]
         is_masters_play = set(play) <= set(task.task_vars["groups"].get("master", ()))
         return task.job_hosts("master", "workers") if task.names_hosts or is_masters_play else play
 
     def run(self) -> dict[str, Any]:
-        task, board = self._task, self._board
+        task, board = self.task, self._board
         if self._host not in board.hosts:
             return {"skipped": True, "started": False, "msg": f"The host is not among those of {self._name}."}
         later = [host for host in board.hosts if host not in self._batch and not board.has("joined", host)]
@@ -60,15 +60,15 @@ class OneTask:
         return self._leave_early(joined)
 
     def _require_all_can_come(self, later: Sequence[str]) -> None:
-        variables = self._task.task_vars
-        if self._task.run_once and len(self._board.hosts) > 1:
+        variables = self.task.task_vars
+        if self.task.run_once and len(self._board.hosts) > 1:
             raise Refusal("the task has run_once, but each host of the job must run it", "Take run_once out.")
         for host in later:
             if host in variables["ansible_play_hosts_all"] and host not in variables["ansible_play_hosts"]:
                 raise steps.absent(host)
 
     def _join(self, *, reports: bool) -> Answer:
-        task, hosts = self._task, self._board.hosts
+        task, hosts = self.task, self._board.hosts
         try:
             node = steps.read_node(task, hosts, self._engine)
             if node.part.is_master:
@@ -86,11 +86,11 @@ class OneTask:
     def _master(self) -> Answer:
         master = self._board.hosts[0]
         if master == self._host:
-            return self._task.answer
+            return self.task.answer
         return next(map(opened, self._board.read("joined", [master], self._seconds)), Answer(master))
 
     def _report(self, waiters: Sequence[str]) -> dict[str, Any]:
-        task, board = self._task, self._board
+        task, board = self.task, self._board
         with board.posting("verdict", self._host) as post_verdict:
             with board.posting("ended", self._host) as post_ended:
                 answers = list(map(opened, board.read("joined", board.hosts, self._seconds)))
@@ -107,7 +107,7 @@ class OneTask:
 
     def _follow(self, answers: Sequence[Answer]) -> tuple[bool, float]:
         """Whether the job has ended here, so that the other hosts are worth asking, and until when they may wait."""
-        task, has_job = self._task, False
+        task, has_job = self.task, False
         try:
             has_job = task.answer.handle is not None and steps.hear_decision(task, answers)
             if has_job:
@@ -119,7 +119,7 @@ class OneTask:
         return has_job, 0
 
     def _await_verdict(self, reporter: str) -> dict[str, Any]:
-        task, board = self._task, self._board
+        task, board = self.task, self._board
         board.read("joined", board.hosts, self._seconds)
         for deadline in map(json.loads, board.read("ended", [reporter], self._seconds)):
             with board.posting("confirmed", self._host) as post:
@@ -136,7 +136,7 @@ class OneTask:
         """The fork is needed for another host, so this is only what the one node knows."""
         if joined.problem:
             job = judge([joined], Expect.STARTED, force=False).result
-            return {**self._task.fail(Refusal.of(joined.problem)), "job": job}
+            return {**self.task.fail(Refusal.of(joined.problem)), "job": job}
         view, request = joined.view, self._master().request
         record = view.record if view else None
         job = {"name": self._name, "engine": self._engine, "nodes": [], "cause": None}
@@ -148,4 +148,4 @@ class OneTask:
         return {"changed": True, "started": True, "job": {**job, "state": State.PENDING.value, "attempt": attempt}}
 
     def _is_unchanged(self, recorded: Settings) -> bool:
-        return not recorded.differences(steps.read_node(self._task, self._board.hosts, self._engine).part.settings)
+        return not recorded.differences(steps.read_node(self.task, self._board.hosts, self._engine).part.settings)
