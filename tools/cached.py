@@ -14,19 +14,24 @@ from tools.lab.lab import ROOT, SOFTWARE, Lab, locked
 ANSIBLE_PACKAGE = "ansible==12.3.0"
 
 
-def venv(*requirements: str) -> Path:
+def venv(*requirements: str, python: Path | None = None) -> Path:
     """The bin folder of a venv with these packages."""
 
     def build(folder: Path) -> None:
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        subprocess.run([python or sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         _pip("--python", folder / "bin/python", "install", "--quiet", *requirements)
 
-    return _once("venv", [sys.version, "with bytecode", *requirements], build) / "bin"
+    return _once("venv", [str(python or sys.version), "with bytecode", *requirements], build) / "bin"
 
 
 def ansible_tools() -> Path:
     """galaxy-importer's pins conflict with the development venv's, so it and its like have one of their own."""
     return venv(*(ROOT / "requirements-tools.txt").read_text().split())
+
+
+def ansible_core(release: str) -> Path:
+    """The bin folder of the `oldest` or `newest` ansible-core. The newest needs a later Python than Debian 12 has."""
+    return venv("ansible-core==2.18.0") if release == "oldest" else venv("ansible-core", python=conda_python("3.13"))
 
 
 def conda_python(version: str) -> Path:

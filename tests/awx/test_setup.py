@@ -9,6 +9,9 @@ from tests.awx.running import empty_awx, set_up
 from tools import cached, checkout
 from tools.lab.lab import ROOT
 
+# Loading the stand-in takes most of a minute, so one process runs all these tests.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("awx")]
+
 
 def playbook_templates(awx):
     return [each for each in awx.find("job_templates") if each["playbook"].startswith("playbooks/")]

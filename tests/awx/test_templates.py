@@ -12,6 +12,9 @@ from tools.lab.job import PROGRAMS
 from tools.lab.lab import ROOT
 from tools.lab.waiting import until
 
+# Loading the stand-in takes most of a minute, so one process runs all these tests.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("awx")]
+
 
 @pytest.fixture
 def site(awx, tmp_path):
@@ -61,7 +64,7 @@ def test_the_credential_reaches_the_ranks_and_no_event(site, tmp_path):
 
 def test_a_job_outlives_a_cancel_and_is_managed_from_the_forms(site, tmp_path):
     launch = site.launch("fsdp", job_name="long", job_command="puppet.py", job_wait="true")
-    until(lambda: "rank 0 is up" in launch.output, 90)
+    until(lambda: "rank 0 is up" in launch.output)
     launch.cancel()
     assert launch.status == "canceled"
 

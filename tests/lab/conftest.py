@@ -38,6 +38,12 @@ def make_job(lab):
         yield make
 
 
+@pytest.fixture(params=["direct", pytest.param("torchrun", marks=pytest.mark.slow)])
+def launcher(request):
+    """For what must hold under both launchers. Each torchrun imports torch, which costs seconds."""
+    return request.param
+
+
 @pytest.fixture
 def apptainer(lab):
     """Apptainer and an image on every node. `make_job(**apptainer.settings)` runs a job in it."""

@@ -8,6 +8,9 @@ from tests.awx.running import Site, loaded_awx
 from tools.lab.open_mpi import ensure_open_mpi_5
 from tools.lab.slurm import Cluster, SlurmJob
 
+# Loading the stand-in takes most of a minute, so one process runs all these tests.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("awx-lab")]
+
 POLITE = "OMPI_MCA_mpi_yield_when_idle=1"
 
 

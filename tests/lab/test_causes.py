@@ -43,7 +43,7 @@ def test_a_restart_the_verdict_and_the_logs_each_name_the_rank_that_failed(make_
     job = make_job(2, job_launcher="direct", job_max_restarts=1, job_stop_grace=1)
     script = 'echo up; [ "$RANK" = 1 ] || exec sleep 600; until [ -e "$0/go" ]; do sleep 0.1; done; exit 3'
     play = job.start_launch(["sh", "-c", script, job.output_dir], job_wait=True)
-    until(lambda: "[rank 0] up" in play.output, 60)
+    until(lambda: "[rank 0] up" in play.output)
     job.nodes[0].write(f"{job.output_dir}/go", "")
 
     play.fails("--- attempt 2, after node2: rank 1 exited with 3", "job_max_restarts (1) is used up")

@@ -42,16 +42,17 @@ def test_arguments_variables_secrets_and_mounts_arrive_whole(make_job, runtime):
     assert not job.processes()
 
 
+@pytest.mark.slow
 def test_the_example_trains_on_two_nodes_restarts_after_a_killed_rank_and_stops_with_nothing_left(make_job, runtime):
     job = make_job(2, job_max_restarts=1, **runtime.settings)
     first, second = job.nodes
     job.launch(None, job_args="--steps 100000 --checkpoint-every 3 --pace 0.1").succeeds()
 
-    job.await_log("checkpoint at step", first, seconds=120)
+    job.await_log("checkpoint at step", first)
     (rank,) = job.ranks(second, "train.py")
     assert second.exists(f"/proc/{rank}/root{MARKER}")
     second.signal("KILL", rank)
-    job.await_log("checkpoint at step", first, attempt=2, seconds=120)
+    job.await_log("checkpoint at step", first, attempt=2)
     result = job.play("stop").succeeds().result
 
     assert re.search(r"resumed from step [1-9]", job.log(first, 2))

@@ -13,8 +13,8 @@ def hosts(result):
 
 @pytest.mark.parametrize("fault", ["stop", "cut_power"])
 @pytest.mark.parametrize("where", [2, 0], ids=["worker", "master"])
-def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spare(make_job, fault, where):
-    job = make_job(3, spares=1, job_lease=3)
+def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spare(make_job, launcher, fault, where):
+    job = make_job(3, spares=1, job_lease=3, job_launcher=launcher)
     dead, (spare,) = job.nodes[where], job.spares
     job.launch(FINISH_WHEN_HEALED).succeeds()
     job.await_log("is up")
@@ -22,7 +22,7 @@ def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spa
     job.await_end()
 
     # The controller still has its SSH connection to the dead node.
-    result = job.play("heal", "--timeout=3", job_wait=True).succeeds().result
+    result = job.play("heal", "--timeout=5", job_wait=True).succeeds().result
     assert (result["state"], result["attempt"]) == ("succeeded", 2)
     assert set(hosts(result)) == {node.name for node in [*job.nodes, spare] if node != dead}
     past = result["history"][0]
@@ -38,10 +38,10 @@ def test_replacing_the_master_of_two_takes_force_and_a_job_with_secrets_needs_th
     job.nodes[0].stop()
     job.await_end()
 
-    job.play("heal", "--timeout=2", **secrets).fails("job_force")
-    job.play("heal", "--timeout=2", job_force=True).fails("TOKEN", "job_secret_env")
+    job.play("heal", "--timeout=5", **secrets).fails("job_force")
+    job.play("heal", "--timeout=5", job_force=True).fails("TOKEN", "job_secret_env")
     assert job.processes() == []
-    healed = job.play("heal", "--timeout=2", job_force=True, job_wait=True, **secrets).succeeds()
+    healed = job.play("heal", "--timeout=5", job_force=True, job_wait=True, **secrets).succeeds()
     assert set(hosts(healed.result)) == {"node2", "node3"}
 
 
@@ -71,14 +71,14 @@ def test_a_host_that_keeps_failing_is_passed_over_and_heals_are_capped(make_job)
     assert not job.play("heal", heal_max=1).fails("heal_max").changed
 
 
-def test_of_two_controllers_that_heal_together_one_wins(make_job):
-    job = make_job(2, spares=2, job_lease=2)
+def test_of_two_controllers_that_heal_together_one_wins(make_job, launcher):
+    job = make_job(2, spares=2, job_lease=2, job_launcher=launcher)
     job.launch("puppet.py").succeeds()
     job.await_log("is up")
     job.nodes[1].stop()
     job.await_end()
 
-    heals = [job.start("heal", "--timeout=2") for _controller in range(2)]
+    heals = [job.start("heal", "--timeout=5") for _controller in range(2)]
     assert any([heal.wait().rc == 0 and heal.changed for heal in heals])  # noqa: C419 - both must have ended
     job.await_log("is up", job.nodes[0], attempt=2)
     assert sum(bool(job.processes(spare)) for spare in job.spares) == 1

@@ -3,6 +3,7 @@ import pytest
 from tools import checkout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [checkout.archive, checkout.repository], ids=["archive", "git"])
 def test_the_installed_collection_trains_the_example_with_default_settings(make_job, tmp_path, source):
     home = tmp_path / "home"

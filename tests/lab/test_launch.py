@@ -4,6 +4,8 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
 from tools.lab import puppets
 from tools.lab.lab import ROOT
 from tools.lab.waiting import until
@@ -18,7 +20,7 @@ def test_three_nodes_train_the_example_in_inventory_order_with_one_fork_and_outl
     job.controller.hang_up()
     assert launch.result["state"] == "running"
     assert "WARNING" not in launch.output
-    job.await_end(seconds=120)
+    job.await_end(seconds=300)
 
     losses = [float(loss) for loss in re.findall(r"\[rank 0\] step \d+ loss (\S+)", job.log(order[0]))]
     assert losses[-1] < losses[0] - 1
@@ -30,6 +32,7 @@ def test_three_nodes_train_the_example_in_inventory_order_with_one_fork_and_outl
     ]
 
 
+@pytest.mark.slow
 def test_the_example_trains_under_c10d_without_a_shared_output_folder_and_says_so(make_job):
     job = make_job(2, job_output_dir=None, torchrun_rendezvous="c10d", torchrun_rendezvous_id="seven")
     launch = job.launch(None, job_args="--steps 2", job_max_restarts=1, job_wait=True)

@@ -7,8 +7,8 @@ from tools.lab.waiting import until
 PORT = "20418"
 
 
-def test_a_stranger_with_silence_rubbish_or_a_wrong_secret_changes_nothing_and_blocks_nothing(make_job):
-    job = make_job(2, job_link_port=PORT, job_max_restarts=1)
+def test_a_stranger_with_silence_rubbish_or_a_wrong_secret_changes_nothing_and_blocks_nothing(make_job, launcher):
+    job = make_job(2, job_link_port=PORT, job_max_restarts=1, job_launcher=launcher)
     master, notes = job.nodes[0], f"/tmp/{job.name}.stranger"
     master.write(f"{notes}.py", (PROGRAMS / "stranger.py").read_text())
     code = f"{STATE}/jobs/{job.name}/{master.name}/code"

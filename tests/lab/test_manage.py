@@ -9,7 +9,7 @@ from tools.lab.waiting import until
 
 def test_a_crash_fails_job_wait_and_wait_with_its_traceback(make_job):
     job = make_job(2)
-    launch = job.launch(["puppet.py", "1/1 pause 1", "1/1 raise the batch is empty"], job_wait=True)
+    launch = job.launch(["puppet.py", "*/* meet", "1/1 raise the batch is empty"], job_wait=True)
 
     for play in (launch, job.play("wait")):
         play.fails("node2", "Traceback", "do_raise", "RuntimeError: the batch is empty")
@@ -19,12 +19,12 @@ def test_a_crash_fails_job_wait_and_wait_with_its_traceback(make_job):
         assert job.processes() == []
 
 
-def test_stopping_a_job_ends_even_its_daemons_and_spares_the_job_beside_it(make_job):
+def test_stopping_a_job_ends_even_its_daemons_and_spares_the_job_beside_it(make_job, launcher):
     other = make_job(2, job_launcher="direct")
     other.launch(["puppet.py", "*/* daemonise", "*/* say ready"]).succeeds()
     other.await_log("ready")
     others_processes = other.processes()
-    job = make_job(2, job_stop_grace=1)
+    job = make_job(2, job_stop_grace=1, job_launcher=launcher)
     job.launch(["puppet.py", "*/* daemonise", "*/1 ignore_term", "*/* say ready"]).succeeds()
     job.await_log("ready")
     assert [process.command for process in job.processes()].count("daemon infinity") == 2
@@ -63,7 +63,7 @@ def test_a_stop_fails_while_a_member_is_unconfirmed_and_holds_all_the_same(make_
 
 def test_logs_shows_tails_by_host_rank_and_attempt_or_fetches_them_whole(make_job, tmp_path):
     job = make_job(2, job_launcher="direct", job_procs_per_node=2, job_max_restarts=1, job_wait=True)
-    job.launch(["puppet.py", "*/* count 100", "*/* pause 1", "1/0 exit 1", "2/* exit 0"]).succeeds()
+    job.launch(["puppet.py", "*/* count 100", "*/* meet", "1/0 exit 1", "2/* exit 0"]).succeeds()
 
     def shown(**choice):
         return re.findall(r"line (\d+) of rank (\d) in attempt (\d)", job.play("logs", **choice).succeeds().output)

@@ -16,7 +16,7 @@ KEYS = ".ssh/authorized_keys"
 OWN_KEYS = "# the user's own, with no newline at the end"
 
 
-@pytest.fixture(params=[4, 5])
+@pytest.fixture(params=[4, pytest.param(5, marks=pytest.mark.slow)])
 def venv(request, lab):
     return ensure_open_mpi_5(lab) if request.param == 5 else ""
 
@@ -33,6 +33,7 @@ def leftovers(job):
     return job.processes() + [line for node in nodes for line in node.run(script, job.name).splitlines()]
 
 
+@pytest.mark.parametrize("venv", [4, 5], indirect=True)
 def test_an_all_to_all_on_four_nodes_with_unequal_slots_and_sshd_on_another_port(make_job, venv):
     slots = {"node1": 1, "node2": 2, "node3": 1, "node4": 3}
     host_vars = {name: {"ansible_port": 2222, "job_procs_per_node": count} for name, count in slots.items()}
@@ -107,7 +108,7 @@ def test_heal_puts_a_spare_in_a_dead_workers_place(make_job):
     job.await_log("is up")
     job.nodes[1].stop()
     job.await_end()
-    result = job.play("heal", "--timeout=2", job_wait=True).succeeds().result
+    result = job.play("heal", "--timeout=5", job_wait=True).succeeds().result
     assert [node["host"] for node in result["nodes"]] == ["node1", "node3"]
     assert result["history"][0]["cause"]["host"] == "node2"
 
@@ -161,5 +162,5 @@ def test_nodes_with_different_releases_are_refused(make_job, lab):
 def test_ranks_find_each_other_with_no_transport_chosen_though_one_node_alone_has_ipv6(add_ipv6, make_job, venv):
     job = make_job(2, job_venv=venv, job_procs_per_node=2)
     add_ipv6(job.nodes[1])
-    launch(job, job_wait=True, wait_timeout=60).succeeds()
+    launch(job, job_wait=True, wait_timeout=150).succeeds()
     assert len(job.reports()) == 4

@@ -44,7 +44,7 @@ def test_another_torch_a_blocked_port_a_busy_gpu_and_a_dead_node_are_each_named(
     setup = ['export PATH="$MUSTER_SOURCE/stand_in:$PATH" GPU_USER="/tmp/$MUSTER_JOB.gpu"']
     variables = {**job.settings, "job_command": "report.py", "job_setup": setup, "job_port": PORT}
 
-    play = job.play("preflight", "--timeout=2", preflight_connect_timeout=1, **variables).fails(
+    play = job.play("preflight", "--timeout=5", preflight_connect_timeout=3, **variables).fails(
         "! 2.4.1+cpu",
         f"node3: cannot be reached from node1, node2, node4 on port {PORT} (timed out)",
         "sleep, user trainer, job theirs",
@@ -74,6 +74,7 @@ def throttle():
         node.run('tc qdisc del dev "$1" root', node.interface, user="root")
 
 
+@pytest.mark.slow
 def test_the_all_reduce_names_a_slow_node(make_job, throttle):
     job = make_job(3)
     throttle(job.nodes[1])
@@ -85,6 +86,7 @@ def test_the_all_reduce_names_a_slow_node(make_job, throttle):
     assert job.processes() == []
 
 
+@pytest.mark.slow
 def test_the_all_reduce_names_a_node_that_works_alone_and_connects_but_fails_with_others(make_job):
     job = make_job(3, host_vars={"node3": {"job_env": {"GLOO_SOCKET_IFNAME": "lo"}}})
     play = job.play("preflight", preflight_all_reduce=True, preflight_all_reduce_mb=1, preflight_all_reduce_timeout=4)

@@ -43,6 +43,7 @@ def shell(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_falling_loss(shell, tmp_path):
     demo, _test = blocks("sh")[0].splitlines()
     # pip's settings stay those of the real home.
@@ -56,6 +57,7 @@ def test_the_demo_shows_a_falling_loss(shell, tmp_path):
     shutil.rmtree(tmp_path / "clone/.venv-demo")
 
 
+@pytest.mark.slow
 def test_the_steps_to_ones_own_cluster_run_ones_own_script(make_job, shell, tmp_path):
     job = make_job(4)
     job.name = "run1"

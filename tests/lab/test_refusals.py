@@ -59,8 +59,8 @@ def test_a_misspelt_variable_and_a_command_that_lost_its_quotes(make_job):
     assert job.processes() == []
 
 
-def test_a_worker_that_cannot_reach_the_master_ends_the_launch_at_its_deadline(make_job):
-    job = make_job(2, job_start_timeout=4)
+def test_a_worker_that_cannot_reach_the_master_ends_the_launch_at_its_deadline(make_job, launcher):
+    job = make_job(2, job_start_timeout=4, job_launcher=launcher)
     job.nodes[1].cut_off(job.nodes[0])
     assert_refused(job, job.launch("puppet.py"), "node2")
 

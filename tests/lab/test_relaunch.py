@@ -76,8 +76,8 @@ def test_ranks_write_bytecode_to_the_shared_cache_until_clean_is_asked_to_remove
     assert not node.exists(cache)
 
 
-def test_of_two_controllers_that_launch_together_one_wins(make_job):
-    job = make_job(2)
+def test_of_two_controllers_that_launch_together_one_wins(make_job, launcher):
+    job = make_job(2, job_launcher=launcher)
     plays = {who: job.start_launch(["puppet.py", f"*/* say sent by {who}"]) for who in ("one", "other")}
 
     (winner,) = [who for who, play in plays.items() if play.wait().rc == 0]

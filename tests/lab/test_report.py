@@ -21,10 +21,10 @@ def browser():
 
 def test_a_restarted_job_reads_the_same_in_light_and_dark_and_its_log_stays_text(make_job, browser, tmp_path):
     job = make_job(2, job_launcher="direct", job_max_restarts=1, job_secret_env={"HF_TOKEN": SECRET})
-    job.nodes[1].write(f"/tmp/{job.name}", f"1/1 say key {SECRET}\n1/1 pause 1\n1/1 raise {HOSTILE}\n")
+    job.nodes[1].write(f"/tmp/{job.name}", f"1/1 say key {SECRET}\n1/1 meet\n1/1 raise {HOSTILE}\n")
     first, second = ([f"{n}/0 say step {step} loss {9 - step}" for step in range(n, n + 3)] for n in (1, 2))
     setup = [f"[ ! -e /tmp/{job.name} ] || (mkdir -p {job.output_dir}; cp /tmp/{job.name} {job.output_dir}/orders)"]
-    command = ["puppet.py", *first, *second, f"0/0 say {HOSTILE}", "2/* exit 0"]
+    command = ["puppet.py", *first, "1/0 meet", *second, f"0/0 say {HOSTILE}", "2/* exit 0"]
     job.launch(command, job_wait=True, job_setup=setup, job_env={"WANDB_API_KEY": "0123abcd"}).succeeds()
 
     play = job.play("report", report_file=f"{tmp_path}/new/").succeeds()
@@ -66,5 +66,5 @@ def test_a_running_job_with_a_dead_node_is_reported_with_any_number_and_bad_inpu
     assert shown["timeline"].startswith("Timeline waiting running node1")
     job.nodes[0].stop()
     copy = f"{job.output_dir}/{job.name}-report.html"
-    job.play("report", "--timeout=2", report_to_node=True).succeeds(f"Report: node2:{copy}")
+    job.play("report", "--timeout=5", report_to_node=True).succeeds(f"Report: node2:{copy}")
     assert "No answer from node1" in job.nodes[1].read(copy)

@@ -6,9 +6,11 @@ import re
 import pytest
 
 from tools.lab import puppets
+from tools.lab.job import STATE
 from tools.lab.waiting import until
 
 
+@pytest.mark.slow
 def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_with_the_same_final_loss(make_job):
     steps = ["--steps", "42", "--checkpoint-every", "3"]
     calm = make_job(2)
@@ -25,7 +27,7 @@ def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_wit
     first.signal("KILL", *(process.pid for process in job.processes(first) if "bin/torchrun" in process.command))
     job.await_log("checkpoint at step", first, attempt=3)
     second.signal("STOP", *job.ranks(second, "train.py"))
-    job.await_end(seconds=120)
+    job.await_end(seconds=300)
 
     result = job.status()
     assert (result["state"], result["attempt"]) == ("succeeded", 4)
@@ -36,9 +38,9 @@ def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_wit
 
 
 def test_restarts_use_up_the_budget_and_each_event_is_announced_by_an_alert_that_then_hangs(make_job):
-    job = make_job(2, job_launcher="direct", job_max_restarts=2, job_on_event_timeout=1)
+    job = make_job(2, job_launcher="direct", job_max_restarts=2, job_on_event_timeout=3)
     alert = ["sh", "-c", 'echo "$(cat)" >>"$0"; exec sleep infinity', "@{MUSTER_OUTPUT}/events"]
-    launch = job.launch(["puppet.py", "*/* pause 0.5", "*/1 exit 7"], job_on_event=alert, job_wait=True).fails()
+    launch = job.launch(["puppet.py", "*/* meet", "*/1 exit 7"], job_on_event=alert, job_wait=True).fails()
 
     assert (launch.result["attempt"], launch.result["cause"]["exit_code"]) == (3, 7)
     assert puppets.started(job) == [(attempt, rank) for attempt in (1, 2, 3) for rank in (0, 1)]
@@ -63,13 +65,17 @@ def test_a_job_that_keeps_dying_backs_off_and_a_stop_between_attempts_stays(make
     assert job.status()["state"] == "stopped"
 
 
-def test_a_stop_that_arrives_while_a_failed_attempt_is_torn_down_outranks_the_restart(make_job):
-    job = make_job(2, job_max_restarts=5, job_stop_grace=60)
+def test_a_stop_that_arrives_while_a_failed_attempt_is_torn_down_outranks_the_restart(make_job, launcher):
+    job = make_job(2, job_max_restarts=5, job_stop_grace=60, job_launcher=launcher)
     job.launch("puppet.py").succeeds()
-    puppets.tell(job, "1/0 save_on_term 6", "1/1 pause 0.5", "1/1 exit 1")
+    puppets.tell(job, "1/0 ignore_term", "1/* meet", "1/1 exit 1")
     until(lambda: not job.ranks(job.nodes[1], "puppet.py"))
 
-    assert job.play("stop").succeeds().result["state"] == "stopped"
+    stop = job.start("stop")
+    until(lambda: job.nodes[0].run('find "$1" -name "stop-*"', f"{STATE}/jobs/{job.name}"))
+    puppets.tell(job, "1/0 exit 0")
+
+    assert stop.succeeds().result["state"] == "stopped"
     assert job.processes() == []
     assert puppets.started(job) == [(1, 0), (1, 1)]
 

@@ -23,6 +23,7 @@ def conda_job(make_job):
     return job
 
 
+@pytest.mark.slow
 def test_the_bundled_shuffle_is_compared_over_three_transports(make_job, lab):
     job = make_job(2)
     env = {"OMPI_MCA_mpi_yield_when_idle": "1", "UCX_LOG_LEVEL": "info"}

@@ -1,8 +1,6 @@
-"""Jobs and folds on real Slurm. They share one cluster, so that the real time limit can pass while the others run."""
+"""Jobs and folds on real Slurm."""
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -39,24 +37,13 @@ def make_job(cluster):
         yield make
 
 
-@pytest.fixture(scope="module")
-def example(cluster):
-    """The FSDP example on node2 and node3, and the future of interrupting it twice while the other tests run."""
-    job = SlurmJob(cluster, job_source="examples/fsdp", sbatch_nodes=2, sbatch_nodelist="node[2-3]")
-    job.submit(["bash", "-c", THREE_ATTEMPTS], sbatch_time="1:00:00", sbatch_signal="USR1@60").succeeds()
-    with ThreadPoolExecutor() as pool:
-        yield job, pool.submit(interrupt_twice, job)
-        job.close()
-
-
 def interrupt_twice(job):
     """The limit is moved near once the ranks train, so it does not matter how long torch takes to import."""
     ((_name, job_id, _state),) = job.queue()
 
     def await_log(text, attempt):
-        while text not in job.log(attempt):
-            assert job.queue(), f"The job ended before attempt {attempt} said {text}:\n{job.log(attempt)}"
-            time.sleep(2)
+        until(lambda: text in job.log(attempt) or not job.queue(), 300)
+        assert text in job.log(attempt)
 
     await_log("step 1 loss", 1)
     job.cluster.admin("scontrol", "update", f"JobId={job_id}", "EndTime=now+90")
@@ -75,11 +62,6 @@ def print_logs(job):
 
 def causes(result):
     return [past["cause"] and past["cause"]["summary"] for past in result["history"]]
-
-
-def test_the_example_is_submitted_once(example):
-    job, _interrupting = example
-    assert len(job.queue()) == 1
 
 
 def test_words_paths_and_the_allocation_reach_a_wrapper_whole(make_job):
@@ -304,9 +286,13 @@ def test_where_requeueing_is_off_folds_go_on_by_a_chain_that_ends_with_them(make
     assert job.queue() == []
 
 
-def test_the_example_survives_its_time_limit_and_usr1_and_is_known_after_slurm_has_forgotten_it(example):
-    job, interrupting = example
-    interrupting.result(timeout=900)
+@pytest.mark.slow
+def test_the_example_survives_its_time_limit_and_usr1_and_is_known_after_slurm_has_forgotten_it(make_job):
+    job = make_job(job_source="examples/fsdp", sbatch_nodes=2, sbatch_nodelist="node[2-3]")
+    job.submit(["bash", "-c", THREE_ATTEMPTS], sbatch_time="1:00:00", sbatch_signal="USR1@60").succeeds()
+    assert len(job.queue()) == 1
+
+    interrupt_twice(job)
     result = job.start("wait").wait(600).succeeds().result
     assert causes(result) == ["it was warned with USR1", "it was warned with USR1", None]
     assert "interrupted at step" in job.log(2)

@@ -106,6 +106,7 @@ def test_a_config_and_mounts_arrive_whole_under_torchrun(make_series):
     assert play.result["system"] == "DGX_1"
 
 
+@pytest.mark.slow
 def test_the_example_reaches_its_target(make_series):
     play = run(make_series(1, job_launcher=None), job_source=None, trials_count=1, job_wait=True).succeeds()
     (trial,) = play.result["trials"]

@@ -1,6 +1,8 @@
 import json
 import tarfile
 
+import pytest
+
 from tools import cached, checkout
 from tools.lab.lab import ROOT
 
@@ -28,6 +30,7 @@ def test_a_git_url_installs_the_same_files(installed, tmp_path):
     assert files(cloned) == files(installed)
 
 
+@pytest.mark.slow
 def test_galaxy_importer_takes_it_without_a_warning(archive, user):
     user.tools = cached.ansible_tools()
 
@@ -38,6 +41,7 @@ def test_galaxy_importer_takes_it_without_a_warning(archive, user):
     assert not [line for line in output.splitlines() if line.startswith(("WARNING", "ERROR"))]
 
 
+@pytest.mark.slow
 def test_antsibull_docs_finds_no_fault(user):
     user.tools = cached.ansible_tools()
     options = ("--plugin-docs", "--validate-collection-refs=self", "--skip-rstcheck")

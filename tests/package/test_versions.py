@@ -33,10 +33,10 @@ def launch_restart_and_stop(user, **variables):
         assert "WARNING" not in output
         return output
 
-    orders = ["1/1 pause 1", "1/1 exit 3", "2/* write restarted"]
+    orders = ["1/* meet", "1/1 exit 3", "2/* write restarted"]
     job = {"job_source": "puppet.py", "job_command": ["puppet.py", *orders], "job_secret_env": {"WORD": "attempt"}}
     play("fsdp", job_launcher="direct", job_max_restarts="1", **job)
-    until((user.home / "muster-output/run/restarted").exists, 60)
+    until((user.home / "muster-output/run/restarted").exists)
     assert "rank 0 is up in *" in play("logs")
     assert "Nothing to heal" in play("heal")
     play("stop")
@@ -48,9 +48,10 @@ def launch_restart_and_stop(user, **variables):
     assert not (user.home / ".local/state/muster/jobs/run").exists()
 
 
-@pytest.mark.parametrize("requirement", ["ansible-core==2.18.0", "ansible-core"], ids=["oldest", "newest"])
-def test_a_job_runs_under_this_ansible(user, requirement):
-    user.tools = cached.venv(requirement)
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["oldest", "newest"])
+def test_a_job_runs_under_this_ansible(user, release):
+    user.tools = cached.ansible_core(release)
     assert str(user.tools.parent) in user.run("ansible-playbook", "--version")
 
     launch_restart_and_stop(user)
@@ -59,6 +60,7 @@ def test_a_job_runs_under_this_ansible(user, requirement):
     assert user.result["cause"]["kind"] == "refused"
 
 
+@pytest.mark.slow
 def test_a_job_runs_on_nodes_with_python_3_8(user):
     python = cached.conda_python("3.8")
     used = user.home / "used"
@@ -71,6 +73,7 @@ def test_a_job_runs_on_nodes_with_python_3_8(user):
     assert used.read_text().startswith("Python 3.8.")
 
 
+@pytest.mark.slow
 def test_nodes_with_python_3_8_can_be_prepared(user):
     python = str(cached.conda_python("3.8"))
     only = ("--tags=binder,pycache", "--limit=local1")

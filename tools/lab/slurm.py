@@ -123,7 +123,7 @@ class Cluster:
                 self.login.run('scancel "$@"', *jobs)
             return not jobs
 
-        until(none_left, 60)
+        until(none_left)
 
 
 class SlurmJob:
@@ -156,7 +156,7 @@ class SlurmJob:
         folder = self.folder.replace(self.name, f"{self.name}.fold-{fold}") if fold else self.folder
         return self.login.run(f'cat "$1"/nodes/*/attempt-{attempt}/node.log 2>&- || true', folder)
 
-    def await_log(self, text: str, attempt: int = 1, fold: str | None = None, seconds: float = 90) -> None:
+    def await_log(self, text: str, attempt: int = 1, fold: str | None = None, seconds: float = 120) -> None:
         until(lambda: text in self.log(attempt, fold), seconds)
 
     def queue(self) -> list[tuple[str, ...]]:

@@ -69,6 +69,12 @@ class Puppet:
     def do_pause(self, seconds):
         self.live(float(seconds))
 
+    def do_meet(self):
+        """Wait until every rank of this attempt has come to this order."""
+        (OUTPUT / f"met-{ATTEMPT}-{RANK}").touch()
+        while len(list(OUTPUT.glob(f"met-{ATTEMPT}-*"))) < int(os.environ["WORLD_SIZE"]):
+            self.live(0.1)
+
     def do_ignore_term(self):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
