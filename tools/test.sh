@@ -20,7 +20,7 @@ fast() {
     local lint=$!
     tools/molecule.sh default >build/molecule.log 2>&1 &
     local molecule=$!
-    run_pytest --numprocesses="${WORKERS:-5}" -m 'not slow' "${suites[@]}"
+    run_pytest --numprocesses="${WORKERS:-4}" -m 'not slow' "${suites[@]}"
     wait "$lint" || { cat build/lint.log; failed+=("make lint"); }
     wait "$molecule" || { tail -n 60 build/molecule.log; failed+=("make molecule SCENARIOS=default"); }
 }

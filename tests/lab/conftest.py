@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,11 @@ def started_lab():
     lab = Lab.from_environment().sibling(int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")))
     lab.up()
     return lab
+
+
+@pytest.fixture(autouse=True)
+def _faster_plays(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("controller_site")), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tools.lab.job import STATE
 def test_under_become_the_job_belongs_to_the_other_user_who_can_also_stop_it(make_job):
     become = {"ansible_user": "admin", "ansible_become": True, "ansible_become_user": "trainer"}
     job = make_job(2, job_launcher="direct", host_vars={"node1": become, "node2": become})
-    script = 'echo "$(id -un) in $HOME has ${#TOKEN} letters"; exec python3 puppet.py'
+    script = 'echo "$(id -un) in $HOME has $(printf %s "$TOKEN" | wc -c) letters"; exec python3 puppet.py'
     job.launch(["sh", "-c", script], job_secret_env={"TOKEN": "open sesame"}).succeeds()
     job.await_log("is up")
 

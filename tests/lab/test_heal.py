@@ -11,8 +11,15 @@ def hosts(result):
     return [node["host"] for node in result["nodes"]]
 
 
-@pytest.mark.parametrize("fault", ["stop", "cut_power"])
-@pytest.mark.parametrize("where", [2, 0], ids=["worker", "master"])
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [
+        pytest.param("stop", 2, id="stop-worker"),
+        pytest.param("cut_power", 0, id="cut_power-master"),
+        pytest.param("stop", 0, id="stop-master", marks=pytest.mark.slow),
+        pytest.param("cut_power", 2, id="cut_power-worker", marks=pytest.mark.slow),
+    ],
+)
 def test_a_dead_node_ends_the_job_on_the_survivors_and_heal_finishes_it_on_a_spare(make_job, launcher, fault, where):
     job = make_job(3, spares=1, job_lease=3, job_launcher=launcher)
     dead, (spare,) = job.nodes[where], job.spares

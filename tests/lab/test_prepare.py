@@ -73,6 +73,7 @@ def build_venv(tmp_path):
     return build
 
 
+@pytest.mark.slow
 def test_nodes_that_share_a_home_build_one_venv(make_job, build_venv):
     job = make_job(2, user="roamer")
     play = build_venv(job, [1, 1]).succeeds("python_env      changed", "python_env      ok")
@@ -80,5 +81,6 @@ def test_nodes_that_share_a_home_build_one_venv(make_job, build_venv):
         assert node.run('"$1/bin/python" -m tiny', f"{job.name} venv") == "1\n", play.output
 
 
+@pytest.mark.slow
 def test_a_node_whose_venv_came_out_differently_is_named(make_job, build_venv):
     build_venv(make_job(2), [1, 2]).fails("node2 has ['tiny-2'] where node1 has ['tiny-1']", "Pin these")

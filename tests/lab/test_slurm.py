@@ -222,6 +222,7 @@ def test_a_job_goes_on_after_losing_a_worker_and_after_a_requeue_that_slurm_refu
     assert job.queue() == []
 
 
+@pytest.mark.slow
 def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, cluster):
     job = make_job(**PUPPETS, **ensure_apptainer(cluster.lab).settings)
     for fold in "012":
