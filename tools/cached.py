@@ -18,8 +18,8 @@ def venv(*requirements: str, python: Path | None = None) -> Path:
     """The bin folder of a venv with these packages."""
 
     def build(folder: Path) -> None:
-        subprocess.run([python or sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-        _pip("--python", folder / "bin/python", "install", "--quiet", *requirements)
+        subprocess.run([python or sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
 
     return _once("venv", [str(python or sys.version), "with bytecode", *requirements], build) / "bin"
 
