@@ -19,8 +19,9 @@ attributes:
     support: none
 notes:
   - A node needs Linux and Python 3.8 or later.
-  - A node that cannot be reached fails the task instead of leaving the play. With C(failed_when=false) the play goes
-    on, and M(muster.train.job_result) gives one verdict at its end.
+  - A task that fails returns C(cause), with the keys C(host), C(summary) and C(remedy).
+  - A node that cannot be reached fails the task, and stays in the play. With C(failed_when=false) the play continues,
+    and M(muster.train.job_result) gives one verdict at its end.
 """
 
     NAME = r"""

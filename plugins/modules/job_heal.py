@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_heal
 short_description: Decide whether and where a job is started again
@@ -39,8 +37,4 @@ donor:
   description: The member to fetch the snapshot from, where a spare needs it.
   returned: success
   type: str
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

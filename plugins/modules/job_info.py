@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_info
 short_description: Ask a node about a job
@@ -60,8 +58,4 @@ names:
   returned: when no job is named
   type: list
   elements: str
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

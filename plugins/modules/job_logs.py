@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_logs
 short_description: Read or fetch a job's logs
@@ -45,8 +43,4 @@ files:
   returned: success
   type: list
   elements: str
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

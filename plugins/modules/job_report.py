@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_report
 short_description: Write a job's report as one HTML file
@@ -37,8 +35,4 @@ host_path:
   description: Where that copy belongs, in the job's output folder.
   returned: with C(report_to_node)
   type: str
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_result
 short_description: Merge the hosts' answers into a job's result
@@ -12,8 +10,8 @@ author: The muster.train contributors (!UNKNOWN)
 description:
   - Shows the job for people, writes C(job_result_file), and sets the C(muster_job) statistic that AWX keeps as an
     artifact. Run it once; it contacts no node.
-  - It does not fail for a job that falls short, since Ansible drops the statistics of a failed task. Fail on
-    RV(error).
+  - It does not fail when the job has failed, since Ansible drops the statistics of a failed task. Check RV(error)
+    in the next task.
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.registered
@@ -49,8 +47,4 @@ error:
   description: Why the job is not as O(expect) asks, or empty.
   returned: success
   type: str
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

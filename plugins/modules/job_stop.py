@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: job_stop
 short_description: Stop a job
@@ -13,7 +11,7 @@ description:
   - Records the stop, which outranks restarts and heals, and passes it to all members over the job's link. Ranks get
     TERM, then KILL after C(job_stop_grace). It returns once the job's processes on this node are gone, and signals no
     other process.
-  - Another owner's job takes C(job_force).
+  - To stop another owner's job, set C(job_force).
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.name

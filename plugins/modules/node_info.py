@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: node_info
 short_description: Gather what a node has to offer a job
@@ -76,9 +74,5 @@ node:
 problems:
   description: Why C(setup), C(gpus) or C(disk) would stop a launch.
   returned: success
-  type: dict
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
   type: dict
 """

@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: sbatch
 short_description: Submit a Slurm job that requeues itself
@@ -58,8 +56,4 @@ wait:
   description: O(wait) as a boolean.
   returned: success
   type: bool
-cause:
-  description: What went wrong, with C(host), C(summary) and C(remedy).
-  returned: failure
-  type: dict
 """

@@ -2,8 +2,6 @@
 # Copyright: The muster.train contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: shuffle_compare
 short_description: Add a run of the shuffle benchmark to the comparison
@@ -32,7 +30,7 @@ options:
     type: str
     required: true
   restored:
-    description: The same from after the run, if the limits were to be restored.
+    description: Like O(limits), for the result from after the run, if the limits were to be restored.
     type: str
 """
 
