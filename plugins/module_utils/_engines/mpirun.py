@@ -86,14 +86,15 @@ class Mpirun(Engine):
 
     def equip(self) -> Launch:
         plan, access, launch = self.plan, self._access, self.plan.launch
-        access.remove()
+        if not (launch.public_key and launch.public_key == access.public_key):  # a restart keeps the master's key
+            access.remove()
         access.write("rank", self._rank_script())
         workers = self._daemon_hosts[1:]
         if plan.node_rank == 0:
             access.write(_AGENT, self._agent_script(workers))
             if workers:
                 access.introduce(launch.master, workers)
-                return replace(launch, public_key=access.make_key())
+                return replace(launch, public_key=access.public_key or access.make_key())
         elif plan.member in workers:
             access.write("daemon", self._daemon_script())
             keys_file = plan.settings.value("mpi_ssh_authorized_keys")

@@ -7,12 +7,14 @@ import json
 import os
 import signal
 import subprocess
-from typing import Any, Mapping
+from typing import Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.masking import mask
 from .._job.plan import NodePlan
+from .._job.record import NodeView, PastAttempt, Record
+from .._job.result import merge
 from .logs.logfile import LogFile
 from .ranks.diagnosis import describe_exit
 
@@ -27,8 +29,10 @@ class Alerts:
     def pids(self) -> list[int]:
         return list(self._running)
 
-    def send(self, plan: NodePlan, event: str, result: dict[str, Any]) -> None:
+    def send(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
         """Blocks for `job_on_event_timeout` at most. What goes wrong is only logged."""
+        job = merge([NodeView(record.node.host, record=record, history=tuple(history))])
+        result = job.as_result() if job else {}
         try:
             said = self._run(plan, event, json.dumps({**result, "event": event}).encode() + b"\n")
         except OSError as error:

@@ -12,8 +12,6 @@ import traceback
 from .._engines.registry import release
 from .._job.folder import open_private
 from .._job.plan import plan_node
-from .._job.record import NodeView
-from .._job.result import merge
 from .._node import processes
 from .alerts import Alerts
 from .boot import READY, Boot
@@ -78,7 +76,7 @@ def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
     try:
         processes.retitle(f"muster.train keeper {boot.settings.name}")
         processes.adopt_orphans()
-        keeper = Keeper(boot, tell, recovery)
+        keeper = Keeper(Loop(), boot, tell, recovery)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone
             os.write(1, READY)
         _detach(boot.folder.keeper_log)
@@ -112,7 +110,6 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
 def _alert_if_nobody_else_can(boot: Boot) -> None:
     if boot.settings.on_event and len(boot.launch.members) == 1:
         record = boot.folder.load(boot.folder.attempts()[-1])
-        job = merge([NodeView(boot.site.host, record=record)])
-        if job and record.launch.id == boot.launch.id and not record.outcome:
+        if record.launch.id == boot.launch.id and not record.outcome:
             plan = plan_node(boot.settings, boot.launch, boot.site, record.attempt)
-            Alerts(boot.folder, boot.secrets).send(plan, "end", job.as_result())
+            Alerts(boot.folder, boot.secrets).send(plan, "end", record)

@@ -1,4 +1,4 @@
-"""The files by which a job speaks to its keeper: done file, progress file, and whether the output folder is shared."""
+"""The files that a supervisor watches: the done file, the progress file, and a marker in the output folder."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import os
 
 from .._job.plan import NodePlan
+from .loop import Loop, Poll, Task
 
 
 def signature(path: str) -> tuple[int, ...] | None:
@@ -18,32 +19,51 @@ def signature(path: str) -> tuple[int, ...] | None:
 
 
 class Outputs:
-    def __init__(self, plan: NodePlan) -> None:
-        self._stale_done_file = signature(plan.done_file)
-        self._progress_seen: dict[str, tuple[int, ...] | None] = {}
-        self._changes = 0
-        self._marker = f"{plan.output_dir}/.muster-{plan.launch.id}"
-        self._owns_marker = plan.node_rank == 0 and len(plan.launch.members) > 1
-        if self._owns_marker:
-            with contextlib.suppress(OSError):
-                os.close(os.open(self._marker, os.O_CREAT, 0o600))
-        self.shared_with_master = plan.node_rank == 0 or os.path.exists(self._marker)
+    """The master puts a marker in the output folder. If every worker sees it, the folder is shared."""
 
-    def remove_marker(self) -> None:
-        if self._owns_marker:
-            self._owns_marker = False
-            with contextlib.suppress(OSError):
+    def __init__(self, loop: Loop, plan: NodePlan, *, sets_marker: bool) -> None:
+        self._loop, self._marker = loop, f"{plan.output_dir}/.muster-{plan.launch.id}"
+        self._is_master, self._sets_marker = plan.node_rank == 0, sets_marker
+        self._look: Task[bool] | None = None
+        self._removal: Task[None] | None = None
+        self.prepared = loop.aside(lambda: self._prepare(plan))
+
+    def has_looked_for_marker(self) -> bool:
+        """The first call begins the look, so it must come after the master is ready."""
+        self._look = self._look or self._loop.aside(lambda: self._is_master or os.path.exists(self._marker))
+        return self._look.is_set()
+
+    @property
+    def sees_marker(self) -> bool | None:
+        return self._look.result() if self._look and self._look.is_set() else None
+
+    def remove_marker(self) -> Task[None]:
+        def remove() -> None:
+            if self._sets_marker and self.prepared.wait():
                 os.unlink(self._marker)
 
+        self._removal = self._removal or self._loop.aside(remove)
+        return self._removal
+
     def is_done(self, plan: NodePlan) -> bool:
-        return signature(plan.done_file) not in (None, self._stale_done_file)
+        """Whether the done file has been written since the launch. It may block."""
+        return self.prepared.is_set() and signature(plan.done_file) not in (None, self.prepared.result())
 
-    def begin_attempt(self, plan: NodePlan) -> None:
-        self._progress_seen, self._changes = {plan.progress_file: signature(plan.progress_file)}, 0
+    def _prepare(self, plan: NodePlan) -> tuple[int, ...] | None:
+        if self._sets_marker:
+            with contextlib.suppress(OSError):
+                os.close(os.open(self._marker, os.O_CREAT, 0o600))
+        return signature(plan.done_file)
 
-    def progress(self) -> int:
-        """How often the progress file has been seen to change in this attempt."""
-        for path, seen in self._progress_seen.items():
-            self._progress_seen[path] = signature(path) if path else None
-            self._changes += self._progress_seen[path] != seen
+
+class ProgressFile:
+    def __init__(self, loop: Loop, path: str) -> None:
+        self._signature = Poll(loop, lambda: signature(path) or (), None) if path else None
+        self._seen: tuple[int, ...] | None = None
+        self._changes = 0
+
+    def changes(self) -> int:
+        """How often the file has been seen to change."""
+        earlier, self._seen = self._seen, self._signature.latest() if self._signature else None
+        self._changes += earlier not in (None, self._seen)
         return self._changes

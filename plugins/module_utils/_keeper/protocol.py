@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Optional
+from typing import Optional, Tuple
 
 from .._job.model import Cause, NodeStatus, Outcome
+from .._job.roster import Hello, Roster
 
 BEAT = 0.5
 SLACK = 3.0
@@ -15,6 +16,8 @@ SHORT_GRACE = 2.0
 """The stop grace once a node is lost: no rank can finish a collective checkpoint then."""
 FENCE = 5.0
 """This long after its lease has run out, a node has no rank left, even if its keeper is frozen."""
+FILE_SECONDS = 10.0
+"""How long a job that is ending waits for a disk to answer."""
 
 
 class Step(IntEnum):
@@ -71,10 +74,20 @@ class Report:
     suspect: Optional[Cause] = None
     """What the examination found."""
     done_file: bool = False
-    sees_output: bool = True
+    sees_output: Optional[bool] = None
     stop: bool = False
     abort: Optional[Cause] = None
     """Why the controller gave the launch up."""
+    hello: Optional[Hello] = None
+    """For the next attempt's roster. It comes with the phase CLEAR."""
+
+
+@dataclass(frozen=True)
+class Halt:
+    """A signal and a grace period in place of TERM and `job_stop_grace`."""
+
+    signal: int
+    grace: float
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,13 @@ class Order:
     step: Step
     settled: bool = False
     hurry: bool = False
+    last: bool = False
+    """The job is being ended, and no attempt follows this one."""
     previous: Optional[Outcome] = None
     """Of the attempt before this one."""
     outcome: Optional[Outcome] = None
+    roster: Optional[Roster] = None
+    """Left out while it equals the launch's, which keeps the orders of a large gang short."""
+    halt: Optional[Halt] = None
+    nodes: Tuple[NodeStatus, ...] = ()
+    """Every member's last status, in the order to END alone."""

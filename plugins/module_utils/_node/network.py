@@ -97,6 +97,10 @@ def _bind_error(port: int) -> OSError | None:
     return None
 
 
+def is_free(port: int) -> bool:
+    return _bind_error(port) is None
+
+
 def require_free(port: int, variable: str) -> None:
     error = _bind_error(port)
     if error:
@@ -106,6 +110,6 @@ def require_free(port: int, variable: str) -> None:
 
 def free_port(taken: Collection[int | None] = ()) -> int:
     for port in random.SystemRandom().sample(_PORTS, 200):
-        if port not in taken and not _bind_error(port):
+        if port not in taken and is_free(port):
             return port
     raise Refusal(f"no free port from {_PORTS[0]} to {_PORTS[-1]}", "Set job_port and job_link_port.")

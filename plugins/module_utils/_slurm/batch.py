@@ -12,24 +12,24 @@ from functools import partial
 from typing import Sequence
 
 from .._job.codec import FormatError
-from .._job.folder import JobFolder, make_private, write_durably
+from .._job.folder import JobFolder, write_durably
 from .._job.model import Cause, Kind, Member, Outcome, Refusal, State
 from .._job.plan import NodePlan, plan_node
-from .._job.record import NodeView, PastAttempt, Record
-from .._job.result import merge
+from .._job.record import PastAttempt, Record
 from .._keeper.alerts import Alerts
 from .._keeper.loop import Loop
 from .._keeper.outputs import signature
 from .._keeper.protocol import BEAT
 from .._keeper.record_writer import RecordWriter
 from .._node import processes
+from .._node.gpus import Gpu
 from .._node.shell import prepare_site
 from . import policy
 from .allocation import Allocation, say
 from .client import Fate
 from .policy import Decision, Way
 from .request import Request
-from .step import JobStep
+from .srun import Srun
 from .submission import Submission
 
 STOP = signal.SIGINT
@@ -53,6 +53,7 @@ class Batch:
         attempts = [number for number in self._folder.attempts() if number >= submission.launch.first_attempt]
         *self._earlier, self._record = (_record_of(self._folder, number) for number in attempts)
         self._plan: NodePlan | None = None
+        self._gpus: dict[str, tuple[Gpu, ...]] = {}
 
     def run(self) -> int:
         if self._submission.is_stopped or (self._record.outcome and self._record.outcome.final):
@@ -61,7 +62,7 @@ class Batch:
         self._allocation.provide_for_chain()
         decision = self._after_sudden_end()
         while decision is None or decision.way is Way.HERE:
-            self._pause(decision.wait if decision else 0)
+            self._loop.wait_until(lambda: bool(self._signals), decision.wait if decision else 0)
             decision = self._attempt()
         return _exit_code(self._record.outcome)
 
@@ -78,28 +79,29 @@ class Batch:
         self._alert("restart")
         return None
 
-    def _pause(self, seconds: float) -> None:
-        deadline = processes.uptime() + seconds
-        while not self._signals and processes.uptime() < deadline:
-            self._loop.wait(BEAT)
-
     def _attempt(self) -> Decision:
         self._begin()
-        step = JobStep(self._loop, self._submission, self._record.attempt, self._srun, self._allocation.hosts)
-        # After TERM, Slurm may kill this process before the ranks have gone. So the record comes first.
+        step = Srun(self._loop, self._submission, self._record.attempt, self._srun, self._allocation.hosts, self._gpus)
         while step.outcome is None and signal.SIGTERM not in self._signals:
             self._turn(step)
             self._note(step)
         if step.outcome:
             step.close()
+            return self._settle(step)
+        # After TERM, Slurm may kill this process before the ranks have gone. So the record is written meanwhile.
+        settling = self._loop.aside(lambda: self._settle(step))
+        while step.outcome is None:
+            self._turn(step)
+        step.close()
+        settling.wait()
+        return settling.result()
+
+    def _settle(self, step: Srun) -> Decision:
+        """Record the attempt's end and arrange what follows. This asks Slurm and the disks, so it may block."""
         self._heed_signals(step)
         fate, why = self._allocation.fate()
         decision = self._judge(step, fate, why)
         self._act(decision, fate)
-        if step.outcome is None:
-            while step.outcome is None:
-                self._turn(step)
-            step.close()
         return decision
 
     def _begin(self) -> None:
@@ -124,23 +126,23 @@ class Batch:
         self._writer.put(self._record)
         say(f"attempt {self._record.attempt} begins in job {slurm['job_id']} on {slurm['node_list']}")
         if self._settings.done_file and not os.path.exists(self._submission.done_file_note):
-            with contextlib.suppress(Refusal):  # the agents meet the same problem, and report it
+            with contextlib.suppress(Refusal):  # the nodes meet the same problem, and report it
                 write_durably(self._submission.done_file_note, self._done_file_signature())
 
-    def _turn(self, step: JobStep) -> None:
+    def _turn(self, step: Srun) -> None:
         self._loop.wait(BEAT)
         step.listen()
         self._heed_signals(step)
         step.direct()
 
-    def _heed_signals(self, step: JobStep) -> None:
+    def _heed_signals(self, step: Srun) -> None:
         received = {*self._signals, step.signal} - {0}
         if received - {signal.SIGUSR1}:
             step.interrupt(signal.SIGTERM, self._settings.stop_grace)
         elif received:
             step.interrupt(self._request.warning, self._request.grace)
 
-    def _note(self, step: JobStep) -> None:
+    def _note(self, step: Srun) -> None:
         record = self._record
         if step.nodes:
             self._record = replace(
@@ -156,7 +158,7 @@ class Batch:
         if self._record != record:
             self._writer.put(self._record)
 
-    def _judge(self, step: JobStep, fate: Fate, why: str) -> Decision:
+    def _judge(self, step: Srun, fate: Fate, why: str) -> Decision:
         ended = step.outcome or Outcome(State.STOPPED)
         clean = ended.state is State.SUCCEEDED
         codes = {node.exit_code for node in step.nodes}
@@ -240,13 +242,11 @@ class Batch:
         return False
 
     def _alert(self, event: str) -> None:
-        job = merge([NodeView(self._submission.launch.master.host, record=self._record, history=(*self._history(),))])
-        if job and self._settings.on_event:
+        if self._settings.on_event:
             try:
                 plan = self._local_plan()
                 folder = self._submission.node_folder(plan.site.host)
-                make_private(folder.log_dir(plan.attempt))
-                Alerts(folder, self._submission.secrets()).send(plan, event, job.as_result())
+                Alerts(folder, self._submission.secrets()).send(plan, event, self._record, self._history())
             except (Refusal, OSError) as error:
                 say(f"job_on_event could not be run: {type(error).__name__ if self._settings.secret_env else error}")
 

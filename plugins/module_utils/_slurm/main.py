@@ -17,7 +17,7 @@ def main(role: str, root: str, *rest: str) -> int:
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     submission = importlib.import_module("muster_node._slurm.submission").Submission.load(root)
     if role == "node":
-        return int(importlib.import_module("muster_node._slurm.agent").serve(submission))
+        return int(importlib.import_module("muster_node._slurm.node").serve(submission))
     if submission.launch.id != rest[0]:
         sys.exit(f"muster: a later launch of {submission.settings.name} has taken this script's place")
     return int(importlib.import_module("muster_node._slurm.batch").Batch(submission, rest[1:]).run())

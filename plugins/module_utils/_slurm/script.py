@@ -71,7 +71,7 @@ def dependency(condition: str, *, in_lane: bool) -> list[str]:
 def render(submission: Submission, lane: str = "") -> str:
     settings = submission.settings
     request = Request.of(settings)
-    # The agents must outlive one another, to end their ranks gracefully and say what happened.
+    # The tasks must outlive one another, to end their ranks gracefully and say what happened.
     srun = ["srun", "--ntasks-per-node=1", "--cpu-bind=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0"]
     if "sbatch_cpus_per_task" in settings.options:  # Slurm 22.05's srun does not inherit it
         srun.append(f"--cpus-per-task={settings.options['sbatch_cpus_per_task']}")

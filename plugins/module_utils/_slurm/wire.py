@@ -1,21 +1,24 @@
-"""What the batch script and the nodes' agents tell each other, over srun's standard input and output.
+"""What the batch script and the nodes tell each other, over srun's standard input and output.
 
 So a Slurm job needs no port but its rendezvous, and no node polls the shared filesystem.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import queue
 import re
-from dataclasses import dataclass
-from typing import IO, Dict, Iterator, Optional
+from dataclasses import dataclass, field
+from typing import IO, Dict, Iterator, Optional, Tuple
 
-from .._job.addressing import Candidate
 from .._job.codec import decode, encode
-from .._job.model import Cause, Launch
+from .._job.model import Cause
+from .._job.roster import Hello, Roster
 from .._keeper.loop import Loop
 from .._keeper.protocol import Order, Report
+from .._node.gpus import Gpu
 from .._node.processes import uptime
 
 PULSE = 1.0
@@ -27,37 +30,31 @@ _LONGEST_TICK = 3.0
 
 
 @dataclass(frozen=True)
-class Hello:
-    node: Candidate
-    procs: int = 1
-    port: int = 0
+class Introduction:
+    hello: Hello
     problem: Optional[Cause] = None
-    versions: Optional[Dict[str, str]] = None
+    versions: Dict[str, str] = field(default_factory=dict)
     """From the first node alone."""
+    gpus: Tuple[Gpu, ...] = ()
 
 
 @dataclass(frozen=True)
 class Up:
-    hello: Optional[Hello] = None
+    introduction: Optional[Introduction] = None
     report: Optional[Report] = None
     clock: float = 0
     progress: int = 0
     signal: int = 0
-    """One that reached the agent, and perhaps not the batch script."""
-
-
-@dataclass(frozen=True)
-class Halt:
-    signal: int
-    grace: float
+    """One that reached the node, and perhaps not the batch script."""
 
 
 @dataclass(frozen=True)
 class Down:
     order: Order
-    launch: Optional[Launch] = None
-    """In the first message alone."""
-    halt: Optional[Halt] = None
+    roster: Optional[Roster] = None
+    """In the first message alone, like `gpus`."""
+    gpus: Dict[str, Tuple[Gpu, ...]] = field(default_factory=dict)
+    """By host, as they were before the allocation's first attempt. Empty for that attempt."""
 
 
 def pack_up(task: int, message: Up) -> bytes:
@@ -96,11 +93,13 @@ class Unpacker:
             return line.decode(errors="replace")
 
 
-class Inbox:
-    """The lines of a pipe, read in a thread."""
+class Pipes:
+    """One end of srun's pipes. Neither reading nor writing blocks."""
 
-    def __init__(self, loop: Loop, pipe: IO[bytes]) -> None:
+    def __init__(self, loop: Loop, pipe: IO[bytes], output: int) -> None:
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._output, self.unsent = output, b""
+        os.set_blocking(output, False)
 
         def read() -> None:
             for line in pipe:
@@ -109,6 +108,12 @@ class Inbox:
                     loop.wake()
 
         self._ended = loop.aside(read)
+
+    def send(self, data: bytes = b"") -> None:
+        """What the pipe does not take now goes with the next call."""
+        self.unsent += data
+        with contextlib.suppress(OSError):
+            self.unsent = self.unsent[os.write(self._output, self.unsent) :]
 
     def lines(self) -> Iterator[bytes]:
         while not self._lines.empty():

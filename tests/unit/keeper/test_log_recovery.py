@@ -50,10 +50,11 @@ def test_an_attempt_that_has_ended_holds_no_pipe(tmp_path):
 
 def test_what_the_disk_refused_until_the_attempt_ended_is_written_later(tmp_path):
     recovery, folder = LogRecovery(), tmp_path / "later"
+    folder.touch()
     log_and_close(folder, recovery, b"last words\n")
     assert not recovery.all_written
 
-    folder.mkdir()
+    folder.unlink()
     until(lambda: recovery.all_written)
     assert (folder / "rank-0.log").read_text() == "last words\n"
     assert (folder / "node.log").read_text() == "[rank 0] last words\n"

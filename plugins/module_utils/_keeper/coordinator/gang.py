@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
+from ..._job import roster
+from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
-from ..protocol import SLACK, Failure, Order, Phase, Report, Step, Weight
+from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
 from .budget import Budget
 
 AWAIT_CULPRIT = 2.0
@@ -71,6 +72,10 @@ class Gang:
         if failure and (known is None or failure.weight > known.weight):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
 
+    def interrupt(self, halt: Halt) -> None:
+        """Like a stop, with another signal or grace period."""
+        self._stop, self.order = True, replace(self.order, halt=halt)
+
     def lose(self, host: str, summary: str) -> None:
         self._members[host].lost = True
         self._loss = self._loss or Cause(Kind.LOST, summary, host=host, remedy=HEAL_REMEDY)
@@ -96,8 +101,8 @@ class Gang:
 
     @property
     def output_shared(self) -> bool | None:
-        reports = self._reports()
-        return all(report.sees_output for report in reports) if len(reports) == len(self._members) else None
+        answers = [report.sees_output for report in self._reports() if report.sees_output is not None]
+        return all(answers) if len(answers) == len(self._members) else None
 
     def decide(self, now: float) -> Order:
         if self.order.step is Step.END:
@@ -107,10 +112,10 @@ class Gang:
                 self._loss = self._loss or self._own_isolation(now)
                 self.lose(member.host, f"the node was silent for longer than job_lease ({self._settings.lease:g} s)")
         broken = self._loss and not self._apart
-        if broken:
-            self.order = replace(self.order, hurry=True)
-        if (self._stop or self._abort or broken) and self.order.step < Step.HALT:
-            self._enter(Step.HALT, now)
+        if self._stop or self._abort or broken:
+            self.order = replace(self.order, last=True, hurry=self.order.hurry or bool(broken))
+            if self.order.step < Step.HALT:
+                self._enter(Step.HALT, now)
         for step, act in (
             (Step.GATHER, self._gather),
             (Step.RUN, self._run),
@@ -135,7 +140,7 @@ class Gang:
 
     def _gather(self, now: float) -> None:
         absent = [member.host for member in self._members.values() if member.heard is None]
-        if self._failures:
+        if self._failures or (self._finding and now >= self._since):
             self._enter(Step.HALT, now)
         elif absent and now - self._last_join > self._settings.start_timeout:
             summary = f"{', '.join(absent)} did not join the master in {self._settings.start_timeout:g} s"
@@ -164,12 +169,12 @@ class Gang:
                 self._watch_progress(now)
 
     def _late_start(self) -> Cause:
-        late, master = self._behind(Phase.RUNNING), self._launch.master
+        late, current = self._behind(Phase.RUNNING), self.order.roster or self._launch
         return Cause(
             Kind.START,
             f"the ranks of {', '.join(late)} had not started after {self._settings.start_timeout:g} s",
             host=late[0],
-            remedy=f"Check that every node reaches {master.address} port {self._launch.port}, "
+            remedy=f"Check that every node reaches {current.members[0].address} port {current.port}, "
             "or raise job_start_timeout.",
         )
 
@@ -203,9 +208,21 @@ class Gang:
         if outcome.final:
             joined = [member for member in self._members.values() if member.heard is not None]
             doubted = [member.host for member in joined if not member.report or member.report.phase is not Phase.CLEAR]
-            self.order = replace(self.order, step=Step.END, outcome=replace(outcome, unconfirmed=tuple(doubted)))
+            outcome = replace(outcome, unconfirmed=tuple(doubted))
+            self.order = replace(self.order, step=Step.END, outcome=outcome, nodes=self.nodes)
         else:
-            self._begin(self.order.attempt + 1, outcome, now + wait)
+            self._restart(outcome, now + wait)
+
+    def _restart(self, previous: Outcome, not_before: float) -> None:
+        """If a member has sent no hello, the last roster stays. If the hellos allow none, the new attempt fails."""
+        hellos, chosen = [report.hello for report in self._reports() if report.hello], self.order.roster
+        self._begin(self.order.attempt + 1, previous, not_before)
+        try:
+            chosen = roster.make(hellos) if len(hellos) == len(self._members) else chosen
+        except Refusal as refusal:
+            self._finding = replace(refusal.cause, kind=Kind.START)
+        if chosen != roster.Roster(self._launch.members, self._launch.port):
+            self.order = replace(self.order, roster=chosen)
 
     def _verdict(self, now: float) -> tuple[Outcome, float]:
         first = self._first_failure()

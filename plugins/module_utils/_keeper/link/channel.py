@@ -48,7 +48,8 @@ class Channel:
                 self._peer_nonce = line
             else:
                 raise FormatError("not a keeper")
-        if len(self._buffer) > (MAX_LINE if self._received else _MAX_FIRST_LINE):
+        # Only the master hears from strangers, and its own first line may hold a roster.
+        if len(self._buffer) > (MAX_LINE if self._received or self._role == b"worker" else _MAX_FIRST_LINE):
             raise FormatError("the line is too long")
         return messages
 

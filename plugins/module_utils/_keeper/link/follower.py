@@ -10,7 +10,6 @@ from ..._job.codec import decode, encode
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
-from ..._node.processes import uptime
 from ..loop import Loop
 from ..protocol import BEAT, SLACK, Order, Phase, Report, Step
 from .connection import Connection, dial
@@ -32,10 +31,10 @@ class Follower:
         self._sent: Report | None = None
         self._stop = False
         self._abort: Cause | None = None
-        self._heard = uptime()
+        self._heard = loop.now()
         self._next_beat = self._next_dial = 0.0
         self._hung_up: float | None = None
-        self.lease_end = uptime() + max(settings.lease + SLACK, settings.start_timeout)
+        self.lease_end = loop.now() + max(settings.lease + SLACK, settings.start_timeout)
 
     def exchange(self, report: Report, progress: int, now: float) -> Order:
         self._stop, self._abort = report.stop, report.abort
@@ -81,12 +80,13 @@ class Follower:
             self._dials.remove(connection)
             self.close()
             self._connection, self._dials, self._sent, self._hung_up = connection, [], None, None
-        self._heard = uptime()
+        self._heard = self._loop.now()
         if "lease" in message:
             # Counted from when we sent the beat, so a late answer never lengthens the lease.
             self.lease_end = message["clock"] + message["lease"]
         if "order" in message:
             self._order = decode(Order, message["order"])
+            self.nodes = self._order.nodes
 
     def _judge_master(self, report: Report, now: float) -> None:
         leaving = (report.stop or report.abort) and report.phase >= Phase.DONE

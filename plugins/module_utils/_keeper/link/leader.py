@@ -8,7 +8,6 @@ from typing import Any
 from ..._job.codec import decode, encode
 from ..._job.model import Launch, NodeStatus
 from ..._job.settings import Settings
-from ..._node.processes import uptime
 from ..coordinator.gang import Gang
 from ..loop import Loop
 from ..protocol import BEAT, SLACK, Order, Report
@@ -17,13 +16,13 @@ from .server import Server
 
 class Leader:
     def __init__(self, loop: Loop, settings: Settings, launch: Launch, key: str, listener: socket.socket | None):
-        self._host = launch.master.host
-        self._gang = Gang(settings, launch, uptime())
+        self._loop, self._host = loop, launch.master.host
+        self._gang = Gang(settings, launch, loop.now())
         self._hung_up: dict[str, float] = {}
         self._own: Report | None = None
         self._next_decision = 0.0
         self._order = self._gang.order
-        self.lease_end = uptime() + settings.lease
+        self.lease_end = loop.now() + settings.lease
         self.nodes: tuple[NodeStatus, ...] = self._gang.nodes
         self.output_shared: bool | None = None
         self._server = Server(loop, listener, key, launch.hosts[1:], lambda: {"order": encode(self._order)}, self._hear)
@@ -58,7 +57,7 @@ class Leader:
         self._server.close()
 
     def _hear(self, host: str, message: dict[str, Any]) -> None:
-        now = uptime()
+        now = self._loop.now()
         self._hung_up.pop(host, None)
         if "clock" in message:
             self._gang.beat(host, message["attempt"], message["progress"], now)

@@ -70,7 +70,7 @@ class Logs:
         return self._asked
 
     def has_read(self, ticket: int) -> bool:
-        return self._answered >= ticket
+        return self._answered >= ticket or self.closed.is_set()
 
     def close(self) -> None:
         if not self._closing:

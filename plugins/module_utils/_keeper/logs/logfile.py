@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from ..._job.folder import open_private
+from ..._job.folder import make_private, open_private
 
 _BACKLOG = 2 << 20
 
@@ -41,6 +41,7 @@ class LogFile:
             self._backlog += data
         with contextlib.suppress(OSError):
             if self._fd is None:
+                make_private(os.path.dirname(self._path))
                 self._fd = open_private(self._path, os.O_WRONLY | os.O_APPEND)
             if self._dropped and len(self._backlog) <= _BACKLOG:
                 self._backlog += b"\n[muster] %d bytes could not be written to this log\n" % self._dropped

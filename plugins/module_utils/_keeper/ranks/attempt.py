@@ -7,14 +7,13 @@ import math
 import os
 import signal
 import socket
-import subprocess
-import tempfile
 import threading
-from dataclasses import dataclass, replace
-from typing import IO, Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Callable, Iterator, Mapping
 
-from ..._engines.registry import engine_for
-from ..._job.folder import JobFolder, make_private, write_durably
+from ..._engines.base import Engine
+from ..._job.folder import JobFolder, write_durably
 from ..._job.masking import mask
 from ..._job.model import Cause, Kind, NodeStatus, Refusal, State
 from ..._job.plan import NodePlan
@@ -22,38 +21,18 @@ from ..._job.record import Invocation
 from ..._node import processes
 from ..logs.collector import Logs
 from ..logs.recovery import LogRecovery
-from ..logs.stream import Stream
-from ..loop import Loop
+from ..loop import Loop, Poll, Task
 from ..protocol import Phase, Weight
 from . import stall_report
 from .failures import FailureJudge
 from .rank import Rank
-from .staging import Staging
+from .startup import Launcher, Startup
 
 _KILL_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class _Launcher:
-    name: str
-    process: subprocess.Popen[bytes]
-    output: Stream
-
-
-@contextlib.contextmanager
-def _holding(data: bytes) -> Iterator[IO[bytes] | int]:
-    """A standard input with this content. It is a nameless file, since a full pipe would block the keeper."""
-    if not data:
-        yield subprocess.DEVNULL
-        return
-    with tempfile.TemporaryFile() as file:
-        file.write(data)
-        file.seek(0)
-        yield file
-
-
 class Attempt:
-    """Each of `prepare`, `run`, `examine`, `halt` and `sweep` may be asked for any number of times."""
+    """Each of `prepare`, `run`, `examine`, `halt` and `sweep` may be called any number of times, and none blocks."""
 
     def __init__(
         self,
@@ -62,44 +41,52 @@ class Attempt:
         folder: JobFolder,
         secrets: Mapping[str, str],
         spared: Callable[[], list[int]],
-        recovery: LogRecovery | None = None,
+        recovery: LogRecovery,
+        *,
+        equip: bool = False,
     ) -> None:
+        """With `equip`, the engine lays out its files again, as it must after an address has changed."""
         self._loop, self._folder, self._secrets, self._spared = loop, folder, secrets, spared
-        self.plan, self.engine = plan, engine_for(plan, folder)
-        with contextlib.suppress(OSError):  # the logs wait in memory until there is room
-            make_private(folder.log_dir(plan.attempt))
-        self.logs = Logs(
-            loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery or LogRecovery()
-        )
+        self._startup = Startup(plan, folder)
+        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
         self.failures = FailureJudge(plan.site.host, self.logs, self.engine.explain)
         self.suspect: Cause | None = None
-        self.invocation = Invocation(workdir=plan.workdir)
+        self.results: dict[str, Any] = {}
         self._listener: socket.socket | None = None
-        self._launchers: list[_Launcher] = []
+        self._launchers = self._startup.launchers
         self._ranks: list[Rank] = []
+        self._rank_argv: tuple[str, ...] = ()
+        self._start_messages: dict[Rank, Task[dict[str, Any]]] = {}
         self._judged: set[object] = set()
-        self._launched = self._running = self._halted = self._sweeping = self._stuck = False
+        self._running = self._halted = self._sweeping = self._stuck = False
         self._kill_at = math.inf
-        self._examination: threading.Event | None = None
-        self._killing: threading.Event | None = None
-        self._staging = Staging(loop, plan, folder)
+        self._tidying = Poll(loop, self.engine.is_tidying, True)
+        self._closed = threading.Event()
+        self._launching: Task[None] | None = None
+        self._examination: Task[None] | None = None
+        self._killing: Task[None] | None = None
+        self._preparing = loop.aside(lambda: self._startup.prepare(equip=equip))
+
+    @property
+    def plan(self) -> NodePlan:
+        return self._startup.plan
+
+    @property
+    def engine(self) -> Engine:
+        return self._startup.engine
+
+    @property
+    def invocation(self) -> Invocation:
+        launchers = dict.fromkeys(starter.argv for starter in self._startup.starters)
+        return Invocation(tuple(launchers), self._rank_argv, self.plan.workdir)
 
     def prepare(self) -> None:
-        if not self._staging.over:
-            return
-        if self.plan is not self._staging.plan:
-            self.plan, self.engine = self._staging.plan, engine_for(self._staging.plan, self._folder)
-        with self._starting():
-            if self._listener is None and not self._halted:
-                self._listen()
-            if self.engine.starts_early:
-                self._launch()
+        if self.engine.starts_early:
+            self._launch()
 
     def run(self) -> None:
-        self.prepare()
         self._running = not self._halted or self._running
-        with self._starting():
-            self._launch()
+        self._launch()
 
     def examine(self) -> None:
         self._examination = self._examination or self._loop.aside(self._examine)
@@ -107,7 +94,7 @@ class Attempt:
     def halt(self, grace: float, now: float, number: int = signal.SIGTERM) -> None:
         self._kill_at = min(self._kill_at, now + grace)
         if not self._halted:
-            self._halted = True
+            self._halted = self._startup.cancelled = True
             for rank in self._ranks:
                 rank.send(signal=number)
 
@@ -119,9 +106,14 @@ class Attempt:
                 rank.send(leave=True)
 
     def update(self, now: float) -> None:
-        if self._running and not self._halted:
-            with self._starting():
+        with self.starting():
+            self._listen()
+            if self._launching and self._launching.is_set() and not self._halted:
+                self._launching.result()
+            if self._running and not self._halted:
                 self._release_ranks()
+        for rank in self._ranks:
+            rank.flush()
         self._notice_ends(now)
         self.failures.update(now)
         if self._killing is None and (now >= self._kill_at or (self._sweeping and self._swept)):
@@ -132,6 +124,12 @@ class Attempt:
         if self._killing and self._killing.is_set():
             self._close()
 
+    def reap_orphans(self) -> None:
+        """Not while a launcher is being started, since its exit status is wanted and its pid is not yet known."""
+        if not self._launching or self._launching.is_set():
+            ours = [launcher.process.pid for launcher in self._launchers if launcher.process.returncode is None]
+            processes.reap_orphans((*ours, *self._spared()))
+
     @property
     def phase(self) -> Phase:
         undecided = self.failures.undecided
@@ -141,7 +139,7 @@ class Attempt:
         if (self._halted or (self._running and all_started)) and self._ranks_gone and not undecided:
             return Phase.DONE
         if not self._running:
-            return Phase.READY if self._staging.over else Phase.WAITING
+            return Phase.READY if self._listener else Phase.WAITING
         return Phase.RUNNING if all_started else Phase.STARTING
 
     @property
@@ -163,7 +161,7 @@ class Attempt:
         node_rank = ranks[0].node_rank if ranks else self.plan.node_rank
         numbers = tuple(sorted(rank.number for rank in ranks))
         log = self._folder.node_log(self.plan.attempt)
-        return NodeStatus(self.plan.site.host, node_rank, state, code, log, numbers, self._staging.staged)
+        return NodeStatus(self.plan.site.host, node_rank, state, code, log, numbers, self._startup.staged)
 
     @property
     def _ranks_gone(self) -> bool:
@@ -173,51 +171,29 @@ class Attempt:
     def _swept(self) -> bool:
         launchers_left = any(launcher.process.poll() is None for launcher in self._launchers)
         closed = all(rank.closed for rank in self._ranks)
-        return closed and not (self.engine.ends_by_itself and (launchers_left or self.engine.is_tidying()))
+        return closed and not (self.engine.ends_by_itself and (launchers_left or self._tidying.latest()))
 
     @contextlib.contextmanager
-    def _starting(self) -> Iterator[None]:
+    def starting(self) -> Iterator[None]:
+        """A Refusal or an OSError inside this block is a failure to start."""
         try:
             yield
         except Refusal as refusal:
-            self.failures.note(replace(refusal.cause, kind=Kind.START), Weight.PRIMARY, processes.uptime())
+            self.failures.note(replace(refusal.cause, kind=Kind.START), Weight.PRIMARY, self._loop.now())
         except OSError as error:
             cause = Cause(Kind.START, f"the ranks could not be started: {error}", remedy="Check that node's disks.")
-            self.failures.note(cause, Weight.PRIMARY, processes.uptime())
+            self.failures.note(cause, Weight.PRIMARY, self._loop.now())
 
     def _listen(self) -> None:
-        listener = self._listener = socket.socket(socket.AF_UNIX)
-        self._loop.watch(listener, lambda: Rank(self._loop, listener.accept()[0], self._admit))
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._folder.socket)
-        folder = os.open(self._folder.root, os.O_PATH)
-        try:
-            listener.bind(f"/proc/self/fd/{folder}/{os.path.basename(self._folder.socket)}")
-        finally:
-            os.close(folder)
-        listener.listen(socket.SOMAXCONN)
+        listener = self._preparing.result() if self._preparing.is_set() and not self._listener else None
+        if listener:
+            self._listener = listener
+            self._loop.watch(listener, lambda: Rank(self._loop, listener.accept()[0], self._admit))
 
     def _launch(self) -> None:
-        if self._launched or self._halted:
-            return
-        self._launched = True
-        runtime = self.engine.runtime
-        for starter in self.engine.processes():
-            if starter.argv not in self.invocation.launchers:
-                self.invocation = replace(self.invocation, launchers=(*self.invocation.launchers, starter.argv))
-            reader, writer = os.pipe()
-            output = self.logs.add(reader, starter.name)
-            with open(writer, "wb") as pipe, _holding(starter.input) as given:
-                process = subprocess.Popen(
-                    starter.argv,
-                    stdin=given,
-                    stdout=pipe,
-                    stderr=pipe,
-                    cwd=runtime.start_dir(self.plan),
-                    env={**runtime.start_environ(self.plan), **starter.env, processes.TREE_VARIABLE: self._folder.root},
-                    start_new_session=True,
-                )
-            self._launchers.append(_Launcher(starter.name, process, output))
+        if self._listener and not self._launching and not self._halted:
+            # The thread stays, since a launcher such as Apptainer asks to be killed when its parent thread ends.
+            self._launching = self._loop.aside(lambda: self._startup.launch(self.logs), stay_until=self._closed)
 
     def _admit(self, rank: Rank, pipe: int) -> None:
         if self._halted or len(self._ranks) >= self.engine.local_ranks:
@@ -231,20 +207,15 @@ class Attempt:
 
     def _release_ranks(self) -> None:
         for rank in self._ranks:
-            if not rank.released:
-                command = self.engine.rank_command()
-                self.invocation = replace(self.invocation, rank=command.argv)
-                ours = {"PWD": self.plan.workdir, processes.TREE_VARIABLE: self._folder.root}
-                rank.send(
-                    argv=command.argv,
-                    group=command.signal_group,
-                    workdir=self.plan.workdir,
-                    limits=self.engine.rank_limits(),
-                    environ={**self.engine.rank_environ(rank.inherited), **self._secrets, **ours},
-                )
-                rank.released = True
+            if rank not in self._start_messages:
+                compose = partial(self._startup.start_message, rank.inherited, self._secrets)
+                self._start_messages[rank] = self._loop.aside(compose)
+            if not rank.released and self._start_messages[rank].is_set():
+                message = self._start_messages[rank].result()
+                rank.send(**message)
+                rank.released, self._rank_argv = True, message["argv"]
 
-    def _is_shim(self, launcher: _Launcher) -> bool:
+    def _is_shim(self, launcher: Launcher) -> bool:
         """A shim that was started directly is a rank, and is judged as one."""
         return any(rank.shim_pid == launcher.process.pid for rank in self._ranks)
 
@@ -285,21 +256,20 @@ class Attempt:
             below = [process for root in roots for process in processes.descendants(root)]
             return below + processes.descendants(os.getpid(), self._spared()) + processes.tagged(self._folder.root)
 
-        processes.kill_all(tree, 1)
+        def none_left() -> bool:
+            starting = self._startup.busy.locked()
+            return processes.kill_all(tree, 0) and not starting
+
+        processes.wait_until(none_left, 1)
         try:
-            self.engine.runtime.release(self.plan.settings, self._folder)
+            self._startup.release()
         finally:
-            self._stuck = not processes.kill_all(tree, _KILL_SECONDS)
+            self._stuck = not processes.wait_until(none_left, _KILL_SECONDS)
 
     def _close(self) -> None:
         for rank in self._ranks:
             rank.close()
         if self._listener:
             self._loop.close(self._listener)
-        self._staging.release()
+        self._closed.set()
         self.logs.close()
-
-    @property
-    def children(self) -> list[int]:
-        """The pids whose exit status is still wanted."""
-        return [launcher.process.pid for launcher in self._launchers if launcher.process.returncode is None]

@@ -12,13 +12,11 @@ from typing import Any, Callable
 from ..logs.stream import Stream
 from ..loop import Loop
 
-_SEND_SECONDS = 5
-
 
 class Rank:
     def __init__(self, loop: Loop, sock: socket.socket, on_hello: Callable[[Rank, int], None]) -> None:
         self._loop, self._sock, self._on_hello = loop, sock, on_hello
-        self._buffer = b""
+        self._buffer = self._unsent = b""
         self._pipe = -1
         self.shim_pid: int = struct.unpack("3i", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         self.number = self.node_rank = -1
@@ -33,9 +31,13 @@ class Rank:
         loop.watch(sock, self._read)
 
     def send(self, **message: Any) -> None:
+        self._unsent += json.dumps(message).encode() + b"\n"
+        self.flush()
+
+    def flush(self) -> None:
         with contextlib.suppress(OSError):
-            self._sock.settimeout(_SEND_SECONDS)
-            self._sock.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+            while self._unsent:
+                self._unsent = self._unsent[self._sock.send(self._unsent, socket.MSG_NOSIGNAL) :]
 
     def close(self) -> None:
         self.closed = self.gone = True

@@ -1,0 +1,121 @@
+"""The steps before an attempt's ranks run. Each may block on a disk, and staging may take an hour: call them aside."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Mapping
+
+from ..._engines.registry import engine_for
+from ..._job.folder import JobFolder
+from ..._job.model import Staged
+from ..._job.plan import STAGE_KEEP_FREE, NodePlan, plan_node
+from ..._node.processes import TREE_VARIABLE
+from ..._runtimes.base import Starter
+from ..logs.collector import Logs
+from ..logs.logfile import LogFile
+from ..logs.stream import Stream
+
+if TYPE_CHECKING:
+    from ..._node.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Launcher:
+    name: str
+    process: subprocess.Popen[bytes]
+    output: Stream
+
+
+class Startup:
+    def __init__(self, plan: NodePlan, folder: JobFolder) -> None:
+        self.plan, self.engine, self._folder = plan, engine_for(plan, folder), folder
+        self.staged: Staged | None = None
+        self.starters: list[Starter] = []
+        self.launchers: list[Launcher] = []
+        self.cancelled = False
+        self.busy = threading.Lock()
+        """Held while a step changes the node. If it is free after `cancelled` was set, no step will do so again."""
+        self._mirror: Mirror | None = None
+        if plan.stage_source:
+            from ..._node import mirror  # noqa: PLC0415 - a keeper that does not stage stays small
+
+            keep_free = plan.settings.options.get("stage_keep_free", STAGE_KEEP_FREE)
+            self._mirror = mirror.Mirror(plan.stage_source, plan.stage_dir, keep_free)
+
+    def prepare(self, *, equip: bool) -> socket.socket | None:
+        """Returns the socket that the shims connect to, unless the attempt has been cancelled."""
+        if self._mirror:
+            self._stage(self._mirror)
+        with self.busy:
+            if self.cancelled:
+                return None
+            if equip:
+                self.engine.equip()
+            return self._listen()
+
+    def launch(self, logs: Logs) -> None:
+        runtime, self.starters = self.engine.runtime, self.engine.processes()
+        environ = runtime.start_environ(self.plan)
+        for starter in self.starters:
+            # The input is a nameless file, since a pipe could fill up.
+            with tempfile.TemporaryFile() if starter.input else open(os.devnull, "r+b") as given, self.busy:
+                if self.cancelled:
+                    return
+                given.write(starter.input)
+                given.seek(0)
+                reader, writer = os.pipe()
+                output = logs.add(reader, starter.name)
+                with open(writer, "wb") as pipe:
+                    process = subprocess.Popen(
+                        starter.argv,
+                        stdin=given,
+                        stdout=pipe,
+                        stderr=pipe,
+                        cwd=runtime.start_dir(self.plan),
+                        env={**environ, **starter.env, TREE_VARIABLE: self._folder.root},
+                        start_new_session=True,
+                    )
+                self.launchers.append(Launcher(starter.name, process, output))
+
+    def start_message(self, inherited: Mapping[str, str], secrets: Mapping[str, str]) -> dict[str, Any]:
+        """What a shim needs in order to start its rank."""
+        command, ours = self.engine.rank_command(), {"PWD": self.plan.workdir, TREE_VARIABLE: self._folder.root}
+        return {
+            "argv": command.argv,
+            "group": command.signal_group,
+            "workdir": self.plan.workdir,
+            "limits": self.engine.rank_limits(),
+            "environ": {**self.engine.rank_environ(inherited), **secrets, **ours},
+        }
+
+    def release(self) -> None:
+        if self._mirror:
+            self._mirror.release()
+        self.engine.runtime.release(self.plan.settings, self._folder)
+
+    def _stage(self, mirror: Mirror) -> None:
+        plan = self.plan
+        with contextlib.closing(LogFile(self._folder.node_log(plan.attempt))) as log:
+            log.write(os.fsencode(f"[stage] mirroring {plan.stage_source} in {plan.stage_dir}\n"))
+            staged = mirror.stage()
+            log.write(os.fsencode(f"[stage] {plan.site.host} {staged}\n"))
+        self.plan = plan_node(plan.settings, plan.launch, replace(plan.site, staged_dir=staged.path), plan.attempt)
+        self.engine, self.staged = engine_for(self.plan, self._folder), staged
+
+    def _listen(self) -> socket.socket:
+        listener = socket.socket(socket.AF_UNIX)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._folder.socket)
+        folder = os.open(self._folder.root, os.O_PATH)
+        try:
+            listener.bind(f"/proc/self/fd/{folder}/{os.path.basename(self._folder.socket)}")
+        finally:
+            os.close(folder)
+        listener.listen(socket.SOMAXCONN)
+        return listener

@@ -1,0 +1,38 @@
+"""What the supervisor does on the nodes of a Slurm job."""
+
+import pytest
+
+from tools.lab.slurm import Cluster, SlurmJob
+from tools.lab.waiting import until
+
+HOLDS_GPU_MEMORY = """
+[ "$MUSTER_ATTEMPT" = 1 ] || exec test ! -e "$GPU_USER"
+echo 4242 >"$GPU_USER"
+exit 1
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(started_lab):
+    with started_lab.reserved(), Cluster.of(started_lab).running() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def job(cluster):
+    job = SlurmJob(cluster, job_launcher="direct", sbatch_nodes=1, sbatch_nodelist="node4")
+    yield job
+    job.close()
+    print(job.login.run('tail -vn 25 "$1"/slurm.log "$1"/nodes/*/*/node.log 2>&- || true', job.folder))
+
+
+def test_a_restart_in_the_allocation_waits_for_the_last_attempts_gpu_memory(job):
+    user = f"{job.output_dir}/gpu"
+    setup = [f'export PATH="$MUSTER_SOURCE/stand_in:$PATH" GPU_USER={user}']
+    settings = {"job_setup": setup, "job_max_restarts": 1, "job_procs_per_node": 1, "sbatch_gpus_per_node": "a100:2"}
+    job.submit(["sh", "-c", HOLDS_GPU_MEMORY], **settings).succeeds()
+
+    until(lambda: job.login.exists(f"{job.folder}/nodes/node4/attempt-2/node.log"), 90)
+    assert job.status()["state"] == "pending"
+    job.login.run('rm "$1"', user)
+    assert job.play("wait").succeeds().result["attempt"] == 2

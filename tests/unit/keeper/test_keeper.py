@@ -1,0 +1,220 @@
+"""Keeper, supervisor and attempt together, on a fake clock."""
+
+import os
+import signal
+
+import pytest
+
+from ansible_collections.muster.train.plugins.module_utils._engines.direct import Direct
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
+from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, State
+from ansible_collections.muster.train.plugins.module_utils._keeper import outputs
+from ansible_collections.muster.train.plugins.module_utils._keeper.keeper import Keeper
+from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, SLACK, Weight
+from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup
+from ansible_collections.muster.train.plugins.module_utils._node import gpus, network
+from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
+
+IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000),)
+
+
+def stop(node):
+    node.loop.handlers[signal.SIGUSR1]()
+
+
+def test_a_job_succeeds_and_each_last_record_has_every_node(cluster):
+    nodes = cluster.start(3)
+    cluster.await_run(1)
+    assert (nodes[0].record().settled, nodes[0].record().output_shared) == (True, True)
+    assert list(cluster.output.iterdir()) == []
+    for node in nodes:
+        node.ranks[1].exit(0)
+    cluster.await_end()
+
+    for node in nodes:
+        record = node.record()
+        assert (record.state, record.invocation.rank[0][-5:]) == (State.SUCCEEDED, "/true")
+        assert [(each.host, each.state) for each in record.nodes] == [(f"n{n}", State.SUCCEEDED) for n in range(3)]
+
+
+def test_no_rank_starts_while_a_member_is_absent(cluster):
+    (master,) = cluster.start(absent=["n1"], start_timeout=10)
+    assert 10 <= cluster.await_end() <= 11
+    assert master.ranks[1].environ is None
+    assert (master.record().outcome.cause.kind, master.record().outcome.cause.host) == (Kind.START, "n1")
+
+
+def test_a_restart_waits_out_the_grace_of_a_stubborn_rank(cluster):
+    master, worker = cluster.start(max_restarts=1, stop_grace=20)
+    cluster.await_run(1)
+    master.ranks[1].stubborn = True
+    worker.ranks[1].exit(3)
+
+    assert 20 <= cluster.pass_time(30, lambda: 2 in worker.ranks) <= 21
+    assert (master.ranks[1].signals, master.ranks[1].alive) == ([signal.SIGTERM], False)
+    cluster.await_run(2)
+    outcome = master.record(1).outcome
+    assert (outcome.cause.host, outcome.cause.exit_code, outcome.final) == ("n1", 3, False)
+
+
+def test_exit_0_after_our_signal_is_no_success(cluster):
+    nodes = cluster.start()
+    cluster.await_run(1)
+    for node in nodes:
+        node.ranks[1].stubborn = True
+    stop(nodes[1])
+    cluster.pass_time(BEAT)
+    for node in nodes:
+        node.ranks[1].exit(0)
+    cluster.await_end()
+    assert [node.record().state for node in nodes] == [State.STOPPED] * 2
+
+
+def test_a_frozen_worker_is_lost_after_its_lease(cluster):
+    master, worker = cluster.start(lease=6)
+    cluster.await_run(1)
+    worker.loop.frozen = True
+    assert 6 <= cluster.pass_time(20, lambda: master.ended) <= 6 + SLACK + 1
+    assert (master.record().state, master.record().outcome.unconfirmed) == (State.LOST, ("n1",))
+
+
+def test_a_member_that_joins_after_a_restart_catches_up(cluster):
+    (master,) = cluster.start(absent=["n1"], max_restarts=1)
+    master.keeper._attempt.failures.note(Cause(Kind.SIGNAL, "torchrun was killed"), Weight.PRIMARY, 0)
+    assert cluster.pass_time(5, lambda: 2 in master.ranks) is not None
+    cluster.add("n1")
+    cluster.await_run(2)
+    assert master.record().settled
+
+
+@pytest.mark.parametrize(("freed", "state"), [(True, State.RUNNING), (False, State.FAILED)])
+def test_a_restart_waits_for_gpu_memory(cluster, monkeypatch, freed, state):
+    (node,) = cluster.start(1, gpus=IDLE, max_restarts=1)
+    monkeypatch.setattr(gpus, "of_job", lambda _environ: BUSY)
+    cluster.await_run(1)
+    node.ranks[1].exit(1)
+    assert cluster.pass_time(100, lambda: cluster.runs(2)) is None
+
+    monkeypatch.setattr(gpus, "of_job", lambda _environ: IDLE if freed else BUSY)
+    cluster.pass_time(25)
+    assert node.record().state is state
+    assert freed or "GPU memory was not freed" in node.record().outcome.cause.summary
+
+
+def test_each_attempt_has_a_roster_of_its_own(cluster, monkeypatch):
+    equipped = []
+    monkeypatch.setattr(Direct, "equip", lambda engine: equipped.append(engine.plan.launch.master.address))
+    master, worker = cluster.start(max_restarts=2)
+    cluster.await_run(1)
+    worker.ranks[1].exit(1)
+    cluster.await_run(2)
+    assert (worker.record().launch, equipped) == (cluster.launch, [])
+
+    cluster.addresses["n0"] = Address("lo2", "127.0.0.2", 8)
+    monkeypatch.setattr(network, "is_free", lambda port: port != cluster.launch.port)
+    worker.ranks[2].exit(1)
+    cluster.await_run(3)
+    launch, environ = master.record().launch, worker.ranks[3].environ
+    assert (launch.master.address, launch.master.interface, worker.record().launch) == ("127.0.0.2", "lo2", launch)
+    assert launch.port != cluster.launch.port
+    assert (environ["MASTER_ADDR"], environ["MASTER_PORT"]) == ("127.0.0.2", str(launch.port))
+    assert equipped == ["127.0.0.2"] * 2
+
+
+def test_job_port_stays_though_it_is_taken(cluster, monkeypatch):
+    (node,) = cluster.start(1, max_restarts=1, port=20001)
+    cluster.await_run(1)
+    monkeypatch.setattr(network, "is_free", lambda port: port != 20001)
+    node.ranks[1].exit(1)
+    cluster.await_run(2)
+    assert node.ranks[2].environ["MASTER_PORT"] == "20001"
+
+
+def test_a_network_that_has_gone_fails_the_restart_and_names_its_host(cluster):
+    master, worker = cluster.start(max_restarts=1, network="lo")
+    cluster.await_run(1)
+    cluster.addresses["n1"] = Address("other", "127.0.0.2", 8)
+    worker.ranks[1].exit(1)
+    cluster.await_end()
+    cause = master.record(2).outcome.cause
+    assert (cause.kind, cause.host, master.record(1).outcome.cause.kind) == (Kind.START, "n1", Kind.EXIT)
+    assert "no interface that is up matches lo" in cause.summary
+
+
+def test_a_progress_file_that_changes_is_progress(cluster):
+    (node,) = cluster.start(1, progress_file="progress", stall_timeout=5)
+    cluster.await_run(1)
+    for size in range(1, 5):
+        (cluster.home / "progress").write_text("x" * size)
+        cluster.pass_time(3)
+    assert not node.ended
+    cluster.await_end()
+    assert node.record().outcome.cause.kind is Kind.STALL
+
+
+def test_a_progress_file_that_hangs_does_not_make_the_job_lost(cluster):
+    nodes = cluster.start(progress_file="progress")
+    cluster.await_run(1)
+    cluster.hang(outputs, "signature", lambda path: path.endswith("progress"))
+    cluster.pass_time(30)
+    assert cluster.runs(1)
+    for node in nodes:
+        node.ranks[1].exit(0)
+    cluster.await_end()
+    assert nodes[0].record().state is State.SUCCEEDED
+
+
+def test_the_verdict_waits_for_a_done_file_that_hangs(cluster):
+    nodes = cluster.start(done_file="done")
+    cluster.await_run(1)
+    (cluster.home / "done").touch()
+    over = cluster.hang(outputs, "signature")
+    for node in nodes:
+        node.ranks[1].exit(0)
+    assert cluster.pass_time(30, lambda: nodes[0].ended or 2 in nodes[0].ranks) is None
+
+    over.set()
+    assert nodes[0].keeper._supervisor._closing.wait(60)
+    cluster.await_end()
+    assert (nodes[0].record().attempt, nodes[0].record().state) == (1, State.SUCCEEDED)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (outputs, "signature"),
+        (outputs.Outputs, "_prepare"),
+        (Startup, "_stage"),
+        (Direct, "processes"),
+        (Direct, "rank_command"),
+        (Direct, "rank_environ"),
+        (Direct, "results"),
+        (Keeper, "_read_stop"),
+        (network, "candidate"),
+        (gpus, "of_job"),
+    ],
+)
+def test_whichever_call_hangs_no_node_is_lost_and_a_stop_ends_the_job(cluster, owner, name):
+    cluster.hang(owner, name)
+    options = {"stage_source": str(cluster.home)} if name == "_stage" else {}
+    master, worker = cluster.start(gpus=IDLE, max_restarts=1, done_file="done", options=options)
+    cluster.pass_time(2)
+    if cluster.runs(1):
+        worker.ranks[1].exit(1)
+    assert cluster.pass_time(15, lambda: master.ended or worker.ended) is None
+
+    stop(master)
+    cluster.await_end()
+    assert [(node.record().state, node.record().outcome.unconfirmed) for node in (master, worker)] == [
+        (State.STOPPED, ())
+    ] * 2
+
+
+def test_a_step_that_returns_after_the_attempt_has_ended_changes_nothing(cluster):
+    over = cluster.hang(Startup, "_stage")
+    (node,) = cluster.start(1, options={"stage_source": f"{cluster.home}/absent"})
+    stop(node)
+    cluster.await_end()
+    over.set()
+    assert node.keeper._attempt._preparing.wait(60)
+    assert not os.path.exists(node.folder.socket)
