@@ -50,7 +50,7 @@ class Record:
     """Every rank of the gang has started, and none has failed."""
     outcome: Optional[Outcome] = None
     nodes: Tuple[NodeStatus, ...] = ()
-    """Every member, in the master's record alone."""
+    """Every member, in the master's records and in a worker's last one."""
     keeper: Optional[ProcessId] = None
     guardian: Optional[ProcessId] = None
     command: Tuple[str, ...] = ()
@@ -68,6 +68,11 @@ class Record:
     def scheduled(self) -> bool:
         """Slurm runs the job. Only the login node has records, and they speak for all nodes of the allocation."""
         return self.settings.engine in ("slurm", "folds")
+
+    @property
+    def verdict(self) -> Outcome | None:
+        """The outcome, unless another attempt follows."""
+        return self.outcome if self.outcome and self.outcome.final else None
 
     def ended(self, outcome: Outcome, at: float | None) -> Record:
         """Nodes that had no last word share the job's end."""

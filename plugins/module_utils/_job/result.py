@@ -86,7 +86,7 @@ def merge(views: Sequence[NodeView]) -> Job | None:
         _node(NodeStatus(host, rank), reported.get(host), by_host.get(host), record, state)
         for rank, host in enumerate(launch.hosts)
     )
-    doubted = set(record.outcome.unconfirmed if record.outcome and record.outcome.final else launch.hosts)
+    doubted = set(record.verdict.unconfirmed if record.verdict else launch.hosts)
     unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
@@ -116,9 +116,9 @@ def _judge(
     master = newest.launch.master.host
     spokesman = own.get(master, newest)
     for record in (spokesman, *own.values()):
-        if record.outcome and record.outcome.final and record.outcome.by_master:
-            return record, record.outcome.state, record.outcome.cause
-    running = [record for host, record in own.items() if host in alive and not record.outcome]
+        if record.verdict and record.verdict.by_master:
+            return record, record.verdict.state, record.verdict.cause
+    running = [record for host, record in own.items() if host in alive and not record.verdict]
     if master in alive or (master not in own and running):
         record = spokesman if master in own else running[0]
         return record, record.state if record.state.active else State.PENDING, None
@@ -128,8 +128,8 @@ def _judge(
     if finished and same_attempt and not newest.settings.done_file:
         return spokesman, State.SUCCEEDED, None
     for record in own.values():
-        outcome = record.outcome
-        if outcome and outcome.final and (outcome.state is not State.LOST or master not in own):
+        outcome = record.verdict
+        if outcome and (outcome.state is not State.LOST or master not in own):
             return spokesman, outcome.state, outcome.cause
     summary = "the node cannot be reached" if master in views and views[master].unreachable else "the keeper is gone"
     return spokesman, State.LOST, Cause(Kind.LOST, f"{summary}, and left no verdict", host=master, remedy=HEAL_REMEDY)
@@ -156,11 +156,16 @@ def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
     return doubted if view is None or view.unreachable else view.alive or view.strays
 
 
+def _authority(past: PastAttempt) -> tuple[bool, ...]:
+    """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
+    return past.by_master, past.state is not State.LOST, past.cause is not None
+
+
 def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:
     attempts: dict[int, PastAttempt] = {}
     for view in views:
         for past in (*view.history, *([PastAttempt.of(view.record)] if view.record else [])):
             known = attempts.get(past.attempt)
-            if known is None or (past.by_master, past.cause is not None) > (known.by_master, known.cause is not None):
+            if known is None or _authority(past) > _authority(known):
                 attempts[past.attempt] = past
     return [attempts[number] for number in sorted(attempts) if number < before]

@@ -31,8 +31,8 @@ class RecordWriter:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unwritten)
-                # Newest first: a reader who finds an attempt ended must find the one that follows it.
-                record = self._unwritten[max(self._unwritten)]
+                # Oldest first: a reader takes an earlier attempt that has no outcome for a lost one.
+                record = self._unwritten[min(self._unwritten)]
             if not self._save(record):
                 time.sleep(0.5)
                 continue

@@ -14,7 +14,7 @@ def clear_remains(folder: JobFolder) -> None:
     record = latest(folder)[0]
     if record is None or record.scheduled or is_kept(record):
         return
-    if record.outcome and record.node.host not in record.outcome.unconfirmed:
+    if record.verdict and record.node.host not in record.verdict.unconfirmed:
         return
     from .._engines.registry import release  # noqa: PLC0415 - seldom needed, and slow to compile for every stop
 

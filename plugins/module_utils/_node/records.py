@@ -49,7 +49,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
     """What the records and the process table say. For a Slurm job that is only half of the truth."""
     record, damage = latest(folder)
     alive = record is not None and is_kept(record)
-    if record and not alive and not (record.outcome and record.outcome.final):
+    if record and not alive and not record.verdict:
         record, damage = latest(folder)  # its keeper may have had a last word since
         alive = record is not None and is_kept(record)
     attempts = folder.attempts()
@@ -58,7 +58,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
     if not record.outcome:
         with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
             record = replace(record, extra=json.load(file))
-    confirmed = record.outcome is not None and host not in record.outcome.unconfirmed
+    confirmed = record.verdict is not None and host not in record.verdict.unconfirmed
     past = []
     for attempt in attempts[-HISTORY:] if history else ():
         with contextlib.suppress(FormatError, OSError):

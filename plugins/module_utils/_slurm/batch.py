@@ -56,7 +56,7 @@ class Batch:
         self._gpus: dict[str, tuple[Gpu, ...]] = {}
 
     def run(self) -> int:
-        if self._submission.is_stopped or (self._record.outcome and self._record.outcome.final):
+        if self._submission.is_stopped or self._record.verdict:
             say("the job has ended already; launch it again if it should run")
             return 0
         self._allocation.provide_for_chain()
@@ -64,7 +64,7 @@ class Batch:
         while decision is None or decision.way is Way.HERE:
             self._loop.wait_until(lambda: bool(self._signals), decision.wait if decision else 0)
             decision = self._attempt()
-        return _exit_code(self._record.outcome)
+        return _exit_code(self._record.verdict)
 
     def _after_sudden_end(self) -> Decision | None:
         """An attempt whose batch script was killed, or lost its node, has left no outcome."""
@@ -260,7 +260,7 @@ def _record_of(folder: JobFolder, attempt: int) -> Record:
 
 
 def _exit_code(outcome: Outcome | None) -> int:
-    if outcome is None or not outcome.final or outcome.state is State.SUCCEEDED:
+    if outcome is None or outcome.state is State.SUCCEEDED:
         return 0
     code = outcome.cause.exit_code if outcome.cause else None
     return code if code and code > 0 else 1

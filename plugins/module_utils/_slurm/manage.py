@@ -90,5 +90,5 @@ def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = Non
 def _close_record(folder: JobFolder, launch: str) -> None:
     """For a job that was stopped while it waited. The marker says the same, if the disk is full."""
     record = latest(folder)[0]
-    if record and record.launch.id == launch and not (record.outcome and record.outcome.final):
+    if record and record.launch.id == launch and not record.verdict:
         folder.save(record.ended(Outcome(State.STOPPED), record.ended_at or time.time()))

@@ -36,7 +36,7 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
     receipt, error = submission.receipt(), ""
     entries: list[Entry] | None = None
     job_id = record.extra.get("slurm", {}).get("job_id") or (receipt.job_id if receipt else None)
-    if _is_final(record) and time.time() - (record.ended_at or 0) > _CLEARED_AFTER:
+    if record.verdict and time.time() - (record.ended_at or 0) > _CLEARED_AFTER:
         entries = []
     else:
         try:
@@ -51,7 +51,7 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
         if fresh.launch.id == record.launch.id:
             history += (PastAttempt.of(record),) if fresh.attempt > record.attempt else ()
             record = fresh
-    if entries == [] and job_id and not _is_final(record):
+    if entries == [] and job_id and not record.verdict:
         entries = list(filter(None, [LOGIN.slurm.accounted(job_id)]))
     view = reconcile(replace(view, history=history), record, entries, submission.slurm_log)
     if not view.record:
@@ -76,11 +76,11 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
 def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, log: str) -> NodeView:
     """Pure. `entries` is None where Slurm's word is missing, which never means that the job has ended."""
     active = [entry for entry in entries or () if entry.active]
-    alive = bool(active) if entries is not None else not _is_final(record)
+    alive = bool(active) if entries is not None else not record.verdict
     holder = next((entry for entry in active if entry.state in _HOLDS_NODES), None)
     history, own = view.history, record.extra.get("slurm", {})
     entry = holder or next(iter(active), None) or _last_word(entries or (), own.get("job_id"))
-    if not _is_final(record):
+    if not record.verdict:
         if not alive:
             record = record.ended(_unrecorded_end(entry, log, stopped=view.stopped), record.ended_at)
         elif record.outcome or (own and entries is not None and not holder):
@@ -90,10 +90,6 @@ def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, l
     said = {"job_id": entry.job_id, "state": entry.state, "reason": entry.reason or None} if entry else {}
     record = replace(record, extra={"slurm": {**record.extra.get("slurm", {}), **said}})
     return replace(view, attempt=record.attempt, record=record, alive=alive, history=history)
-
-
-def _is_final(record: Record) -> bool:
-    return record.outcome is not None and record.outcome.final
 
 
 def _is_being_submitted(record: Record) -> bool:

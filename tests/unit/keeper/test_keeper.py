@@ -2,18 +2,23 @@
 
 import os
 import signal
+from dataclasses import replace
 
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._engines.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
+from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, State
+from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView, PastAttempt
+from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._keeper import outputs
 from ansible_collections.muster.train.plugins.module_utils._keeper.keeper import Keeper
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, SLACK, Weight
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup
 from ansible_collections.muster.train.plugins.module_utils._node import gpus, network
 from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
+from ansible_collections.muster.train.plugins.module_utils._node.records import recorded_view
 
 IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000),)
 
@@ -218,3 +223,55 @@ def test_a_step_that_returns_after_the_attempt_has_ended_changes_nothing(cluster
     over.set()
     assert node.keeper._attempt._preparing.wait(60)
     assert not os.path.exists(node.folder.socket)
+
+
+def test_a_worker_that_is_held_up_while_it_changes_connections_is_not_lost(cluster):
+    master, worker = cluster.start(lease=60)
+    cluster.await_run(1)
+    link = worker.keeper._link
+    first, master.loop.frozen = link._connection, True
+    cluster.pass_time(2)
+
+    # The master answers the worker's second call, and the worker gets no further than to read the answer.
+    master.loop.frozen, worker.loop.frozen = False, True
+    for _round in range(10):
+        cluster.round()
+        worker.loop.wait(0)
+    assert link._connection is not first
+    cluster.pass_time(2 * SLACK)
+
+    worker.loop.frozen = False
+    cluster.pass_time(2)
+    assert cluster.runs(1)
+    assert first.closed
+
+
+def test_between_any_two_writes_the_history_shows_a_continued_attempt_as_stopped(cluster, monkeypatch):
+    (node,) = cluster.start(1, done_file="done")
+    cluster.await_run(1)
+    save, seen = JobFolder.save, []
+
+    def save_and_look(folder, record):
+        save(folder, record)
+        seen.extend(past.state for past in recorded_view(folder, "n0").history)
+
+    monkeypatch.setattr(JobFolder, "save", save_and_look)
+    node.ranks[1].exit(0)
+    cluster.await_run(2)
+    node.loop.await_records()
+    assert set(seen) == {State.STOPPED}
+
+
+def test_a_stop_that_only_a_worker_could_record_stays_a_stop_after_the_next_launch(cluster):
+    master, worker = cluster.start(lease=60)
+    cluster.await_run(1)
+    master.loop.frozen = True
+    stop(worker)
+    cluster.pass_time(10, lambda: worker.ended)
+
+    views = []
+    for node in (master, worker):
+        old = node.record()
+        new = replace(old, attempt=2, launch=replace(old.launch, id="next", origin="next"), outcome=None)
+        views.append(NodeView(node.host, record=new, alive=True, history=(PastAttempt.of(old),)))
+    assert merge(views).history[0].state is State.STOPPED

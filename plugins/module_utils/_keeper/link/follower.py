@@ -27,6 +27,8 @@ class Follower:
         self._loop, self._settings, self._launch, self._key, self._host = loop, settings, launch, key, host
         self._connection: Connection | None = None
         self._dials: list[Connection] = []
+        self._replaced: list[Connection] = []
+        """Open until the master has taken their successor, or it could take their end for this keeper's."""
         self._order = Order(launch.first_attempt, Step.GATHER)
         self._sent: Report | None = None
         self._stop = False
@@ -50,7 +52,7 @@ class Follower:
         self._end(Cause(Kind.LOST, summary, host=host, remedy=HEAL_REMEDY))
 
     def close(self) -> None:
-        for connection in filter(None, (self._connection, *self._dials)):
+        for connection in filter(None, (self._connection, *self._dials, *self._replaced)):
             connection.close()
 
     def _keep_connected(self, now: float) -> None:
@@ -74,11 +76,16 @@ class Follower:
             self._sent, self._next_beat = report, now + BEAT * 0.9
 
     def _hear(self, connection: Connection, message: dict[str, Any]) -> None:
-        if self._order.step is Step.END:
+        if self._order.step is Step.END or connection in self._replaced:
             return
-        if connection is not self._connection:
+        if connection is self._connection:
+            while self._replaced:
+                self._replaced.pop().close()
+        else:
             self._dials.remove(connection)
-            self.close()
+            for other in self._dials:
+                other.close()
+            self._replaced += filter(None, [self._connection])
             self._connection, self._dials, self._sent, self._hung_up = connection, [], None, None
         self._heard = self._loop.now()
         if "lease" in message:
