@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -21,5 +22,6 @@ class ActionModule(ActionBase):
 def _digest(task: Task) -> dict[str, Any]:
     pattern = task.variables.read("report_pattern") or LOSS
     reply = task.remote.perform(Digest(task.target, pattern))
-    task.tell(view=reply.view, notes={"digest": encode(reply.digested), "pattern": pattern})
+    digested = reply.digested.shifted(time.time() - reply.view.clock)
+    task.tell(view=reply.view, notes={"digest": encode(digested), "pattern": pattern})
     return {"attempts": sorted({run.past.attempt for run in reply.digested.runs})}

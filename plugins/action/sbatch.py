@@ -47,7 +47,7 @@ def _submit(task: Task) -> dict[str, Any]:
     if done.launch and task.check_mode:
         task.tell(text=f"{task.host} would submit {name_some(done.names)}, with:\n\n{done.script}")
     # A playbook that sets job_wait expects this module to return, and waits in a task of its own.
-    follows = wait and task.options["wait"] is not None and not task.check_mode
+    follows = wait and task.options["wait"] is not None and done.view.alive and not task.check_mode
     if follows:
         steps.wait(task, name, until_started=False, follow=True)
     expect = Expect.SUCCEEDED if follows else Expect.STARTED

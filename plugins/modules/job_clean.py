@@ -13,6 +13,12 @@ description:
 extends_documentation_fragment:
   - muster.train._job
   - muster.train._job.name
+options:
+  keep_stop:
+    description: Leave an empty file that marks the job as stopped. Use it while a member cannot be reached, so that
+      the member's return cannot lead to a heal.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""

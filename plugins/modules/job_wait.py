@@ -48,7 +48,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 has_job:
-  description: False where O(launch) was refused, or ran in check mode, so that nothing was waited for.
+  description: False where O(launch) left nothing to wait for, as a refusal or check mode does.
   returned: success
   type: bool
 running:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import glob
 import os
 import re
 from dataclasses import dataclass
@@ -158,6 +159,10 @@ class JobFolder:
 
     def stop_marker(self, origin: str) -> str:
         return f"{self.root}/stop-{origin}"
+
+    def stops(self) -> tuple[str, ...]:
+        prefix = self.stop_marker("")
+        return tuple(path[len(prefix) :] for path in glob.glob(f"{glob.escape(prefix)}*"))
 
     def pending_note(self, launch: str) -> str:
         return f"{self.root}/pending-{launch}"

@@ -142,6 +142,10 @@ class NodeView:
     """Both are gone, but other processes of the job are not."""
     stopped: bool = False
     """A stop is on record."""
+    stops: Tuple[str, ...] = ()
+    """The launches that have been stopped, where the node has no record any more."""
+    clock: float = field(default=0, compare=False)
+    """The node's time of day. Only this may be compared with the times in its records."""
     history: Tuple[PastAttempt, ...] = ()
     login: Tuple[str, ...] = ()
     """The ssh command that reaches the host; the controller fills it in."""

@@ -25,6 +25,8 @@ class Job:
     stopped: bool
     node_results: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The engine's keys by host, where the nodes are no gang."""
+    clock: float = 0
+    """The time of day on the node whose record speaks for the job."""
 
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
@@ -78,6 +80,7 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     alive = {host for host in own if by_host[host].alive}
     stopped = any(view.stopped and view.record and view.record.launch.origin == launch.origin for view in views)
 
+    stopped = stopped or any(launch.origin in view.stops for view in views)
     record, state, cause = _judge(newest, own, alive, by_host)
     if stopped and state is State.LOST:
         state = State.STOPPED
@@ -91,7 +94,7 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
     results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
-    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results)
+    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, by_host[record.node.host].clock)
 
 
 def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
@@ -107,7 +110,8 @@ def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
 def _scheduled(login: NodeView, record: Record) -> Job:
     cause = record.outcome.cause if record.outcome else None
     history = (*login.history, replace(PastAttempt.of(record), state=record.state))
-    return Job(record, record.state, cause, record.nodes, history, (login.host,) if login.alive else (), login.stopped)
+    unconfirmed = (login.host,) if login.alive else ()
+    return Job(record, record.state, cause, record.nodes, history, unconfirmed, login.stopped, clock=login.clock)
 
 
 def _judge(

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import signal
+import time
 from dataclasses import replace
 
 from .._job.codec import FormatError, encode
@@ -33,7 +34,8 @@ def latest(folder: JobFolder) -> tuple[Record | None, str]:
     except (FormatError, OSError):
         return None, damage
     node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempts[-1]))
-    return replace(claim, attempt=attempts[-1], state=State.RUNNING, node=node), damage
+    # Settled, because a wait for the start would never learn of it from this copy.
+    return replace(claim, attempt=attempts[-1], state=State.RUNNING, settled=True, node=node), damage
 
 
 def is_here(record: Record) -> bool:
@@ -54,7 +56,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
         alive = record is not None and is_kept(record)
     attempts = folder.attempts()
     if record is None:
-        return NodeView(host, attempt=max(attempts, default=0), damage=damage)
+        return NodeView(host, attempt=max(attempts, default=0), damage=damage, stops=folder.stops())
     if not record.outcome:
         with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
             record = replace(record, extra=json.load(file))
@@ -71,6 +73,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
         alive=alive,
         strays=not alive and not confirmed and not record.scheduled and bool(processes.tagged(folder.root)),
         stopped=os.path.exists(folder.stop_marker(record.launch.origin)),
+        clock=time.time(),
         history=tuple(past),
     )
 

@@ -13,7 +13,7 @@ from .._job.model import Refusal
 from .._job.record import require_owner
 from .._keeper.remains import clear_remains
 from .._node import snapshot
-from .._node.records import latest
+from .._node.records import latest, record_stop
 from .._node.tail import logs_of
 from .base import Operation, Target
 from .look import view_of
@@ -31,16 +31,21 @@ class Clean(Operation[Cleaned]):
     target: Target
     owner: Optional[str]
     check_mode: bool = False
+    missing_members: bool = False
+    """Some member cannot be reached. The stop then stays on record, so that its return cannot bring the job back."""
 
     def perform(self) -> Cleaned:
         folder = self.target.folder
-        if not os.path.isdir(folder.root) or not _ours(folder):
+        if not os.path.isdir(folder.root) or not self._ours(folder):
             return Cleaned(changed=False)
         if self.check_mode:
             self._require_ended(folder)
             return Cleaned(changed=True)
         with folder.locked():
             self._require_ended(folder)
+            record = latest(folder)[0]
+            if record and self.missing_members:
+                record_stop(folder, record)
             scheduled = self._clean_slurm(folder)
             clear_remains(folder)
             kept = snapshot.uninstall(folder)
@@ -48,7 +53,7 @@ class Clean(Operation[Cleaned]):
                 logs = logs_of(folder, attempt)
                 shutil.rmtree(logs.log_dir(attempt), ignore_errors=True)
                 _prune(logs.log_root)
-            for path in _ours(folder):
+            for path in self._ours(folder):
                 (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
         _prune(folder.root)
         return Cleaned(changed=True, kept=folder.source if kept else "")
@@ -67,16 +72,16 @@ class Clean(Operation[Cleaned]):
                 replace(self, target=replace(self.target, name=os.path.basename(os.path.dirname(part.root)))).perform()
         return True
 
+    def _ours(self, folder: JobFolder) -> list[str]:
+        kept = {folder.source, *map(folder.stop_marker, folder.stops() if self.missing_members else ())}
+        return [entry.path for entry in os.scandir(folder.root) if entry.path not in kept]
+
     def _require_ended(self, folder: JobFolder) -> None:
         view = view_of(folder, self.target.host, history=False)
         if view.alive:
             raise Refusal(f"the job {self.target.name} is still running", "Stop it first.")
         if view.record:
             require_owner(view.record, self.owner)
-
-
-def _ours(folder: JobFolder) -> list[str]:
-    return [entry.path for entry in os.scandir(folder.root) if entry.path != folder.source]
 
 
 def _prune(host_folder: str) -> None:

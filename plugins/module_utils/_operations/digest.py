@@ -60,6 +60,16 @@ class Digested:
     failed_trials: Tuple[Ending, ...] = ()
     batch_script: str = ""
 
+    def shifted(self, seconds: float) -> Digested:
+        """On another clock, so that the times of several nodes can be compared."""
+
+        def shift(run: NodeRun) -> NodeRun:
+            started, ended = (moment and moment + seconds for moment in (run.past.started_at, run.past.ended_at))
+            past = replace(run.past, started_at=started, ended_at=ended)
+            return replace(run, past=past, created_at=run.created_at + seconds, last_seen=run.last_seen + seconds)
+
+        return replace(self, runs=tuple(map(shift, self.runs)))
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -85,7 +95,8 @@ class Digest(Operation[Reply]):
         left_out = any(len(folder.attempts()) > most for folder in parts.values())
         trials = [(number, trial["log"]) for number, trial in enumerate(keys.get("trials", ()), 1) if _failed(trial)]
         endings = tuple(replace(_ending(view.host, log), trial=number) for number, log in trials[:MOST_ENDINGS])
-        return Reply(view, Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {}))))
+        digested = Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {})))
+        return Reply(replace(view, clock=time.time()), digested)
 
     def _read(self, attempts: Sequence[list[NodeRun]]) -> tuple[NodeRun, ...]:
         """The points are shared out by the logs' sizes, and the endings go to the latest failures."""

@@ -32,6 +32,11 @@ def decide(
     why_not = _why_not(job)
     if why_not:
         return Heal(f"Nothing to heal: {job.record.settings.name} {why_not}.")
+    damaged = next((view for view in views if view.damage and view.host == launch.master.host), None)
+    has_verdict = any(view.record and view.record.launch.id == launch.id and view.record.outcome for view in views)
+    if damaged and not has_verdict and not force:
+        summary = f"{damaged.damage}, and no other node knows whether the job succeeded"
+        raise Refusal(summary, "Read its logs. Set job_force=true if it should run again.", host=damaged.host)
     if launch.heals >= most:
         raise Refusal(
             f"the job has been healed {launch.heals} times, which is heal_max",

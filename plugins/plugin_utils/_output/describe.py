@@ -33,6 +33,17 @@ def describe_command(settings: Settings) -> str:
     return f"Command: {textwrap.shorten(shlex.join((*settings.command, *settings.args)), _COMMAND_WIDTH)}"
 
 
+def describe_unchanged(job: Job) -> str:
+    record = job.record
+    past = f"succeeded at {_moment(record.ended_at)}" if record.ended_at else "has succeeded"
+    state = f"is already {job.state.value}" if job.state.active else f"{past}, and this is that run's result"
+    return f"Nothing was started: with these settings, {record.settings.name} {state}. job_replace=true runs it anew."
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
 def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     record, launch = job.record, job.record.launch
     rows = [
@@ -51,9 +62,8 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     if any(series["trials"] for series in job.node_results.values()):
         parts.append(describe_series(job.node_results))
     if history and len(job.history) > 1:
-        parts.append(
-            table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), map(_attempt, job.history[-_ATTEMPTS_SHOWN:]))
-        )
+        attempts = (_attempt(past, job.clock) for past in job.history[-_ATTEMPTS_SHOWN:])
+        parts.append(table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), attempts))
     if "comparison" in record.extra:
         parts.append(describe_comparison(record.extra))
     if job.cause:
@@ -68,16 +78,19 @@ def _headline(job: Job) -> str:
 
 def describe_jobs(jobs: Mapping[str, Job]) -> str:
     newest_last = sorted(jobs.items(), key=lambda item: (item[1].state.active, item[1].record.created_at))
-    rows = [(name, job.record.launch.owner, len(job.nodes), *_attempt(job.history[-1])) for name, job in newest_last]
+    rows = [
+        (name, job.record.launch.owner, len(job.nodes), *_attempt(job.history[-1], job.clock))
+        for name, job in newest_last
+    ]
     return table(("JOB", "OWNER", "NODES", "ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), rows) if rows else "No jobs."
 
 
-def _attempt(past: PastAttempt) -> tuple[object, ...]:
-    end = past.ended_at or (time.time() if past.state.active else None)
+def _attempt(past: PastAttempt, now: float) -> tuple[object, ...]:
+    end = past.ended_at or (now if past.state.active else None)
     return (
         past.attempt,
         past.state.value,
-        past.started_at and time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(past.started_at)),
+        past.started_at and _moment(past.started_at),
         past.started_at and end and duration(end - past.started_at),
         past.cause and f"{past.cause.host or 'job'}: {past.cause.summary}"[:110],
     )

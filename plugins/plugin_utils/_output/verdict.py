@@ -14,7 +14,7 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job, merge, refused_result
 from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer
-from .describe import describe_cause, describe_command, describe_job, describe_jobs
+from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
 
 # A word of its own or an option's value. One with spaces may be a script for a shell.
 _AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
@@ -82,7 +82,7 @@ def _judge_job(
     if plan and plan.starts and job.state.active:
         texts.append(describe_command(job.record.settings))
     if plan and not plan.starts:
-        texts.append("No change: it has these settings already. Set job_replace=true to run it again.")
+        texts.insert(0, describe_unchanged(job))
     unreachable = {view.host for view in views if view.unreachable}
     error = "" if check_mode and expect is not Expect.REMOVABLE else _shortfall(job, expect, unreachable, force=force)
     return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan))

@@ -12,13 +12,14 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ...module_utils._job.model import Refusal
+from ...module_utils._job.result import merge
 from ...module_utils._launch.model import Heal, Part, Request
 from ...module_utils._operations.decision import AwaitDecision
 from .._engines.registry import ENGINES
 from .._launch.answers import Answer, unseal
 from .._launch.launching import MOST_NODES, Node, watch
 from .._launch.settings import read_secrets, read_settings
-from .._output.describe import describe_preview, lines_to_paste
+from .._output.describe import describe_preview, describe_unchanged, lines_to_paste
 from .._output.result_file import write_result
 from .._output.verdict import Expect, Verdict, judge, views_of
 from .._source.source import Source
@@ -99,6 +100,11 @@ def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
         raise absent(missing[0])
     if decision.problem and (decision.plan or not is_off):
         task.tell(problem=task.as_written(decision.problem))
+    job = merge(decision.views) if decision.plan and not decision.plan.starts else None
+    if job and not job.state.active:  # following it would show an old log as if it were live
+        return False
+    if job and task.variables.read("job_wait"):
+        task.show(describe_unchanged(job))
     launches = {view.record.launch.id for view in decision.views if view.record}
     return decision.plan is not None and decision.plan.launch.id in launches and not task.check_mode
 

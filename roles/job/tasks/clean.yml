@@ -15,6 +15,7 @@
 
     - name: Remove its records, logs and snapshot
       muster.train.job_clean:
+        keep_stop: "{{ 'unreachable' in job_result.nodes | map(attribute='state') }}"
       when: "'exists' in _job_seen"
 
 - name: Remove the bytecode folder

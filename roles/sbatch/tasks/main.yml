@@ -12,7 +12,9 @@
     name: "{{ _sbatch_submitted.name }}"
     follow: true
   run_once: true
-  when: not ansible_check_mode and _sbatch_submitted.wait | default(false)
+  when:
+    - not ansible_check_mode and _sbatch_submitted.wait | default(false)
+    - _sbatch_submitted is changed or _sbatch_submitted.job.state != 'succeeded'
   register: _sbatch_followed
   failed_when: false
 

@@ -23,6 +23,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.settings import 
 from ansible_collections.muster.train.plugins.module_utils._launch.admission import admit
 from ansible_collections.muster.train.plugins.module_utils._launch.model import Probe, Request
 from ansible_collections.muster.train.plugins.plugin_utils._launch import healing as _healing
+from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_jobs
 
 SETTINGS = Settings("run", "torchrun", command=("train.py",))
 REQUEST = Request("new", "ada")
@@ -189,3 +190,17 @@ def test_a_value_that_the_master_would_overrule_is_refused_but_does_not_keep_a_j
     with pytest.raises(Refusal, match=r"c: job_no_retry_codes is \(3,\) there, but \(\) on a"):
         admit(differing, request)
     assert admit(differing, replace(request, heal=heal(views))).launch.heals == 1
+
+
+def test_a_job_whose_only_verdict_is_damaged_is_healed_only_by_force():
+    views = [replace(view, alive=False, damage="record.json is damaged") for view in job_views(State.RUNNING, "a")]
+
+    with pytest.raises(Refusal, match="whether the job succeeded"):
+        heal(views)
+    assert list(heal(views, force=True).settings) == ["a"]
+
+
+def test_a_running_attempt_is_timed_on_its_nodes_clock():
+    views = [replace(v, clock=1090, record=replace(v.record, started_at=1000)) for v in job_views(State.RUNNING)]
+
+    assert " 1m30s " in describe_jobs({"run": merge(views)})

@@ -134,3 +134,12 @@ def test_trials_show_their_times_their_score_and_the_log_of_one_that_failed(clus
     html = cluster.page()
     assert re.search(r'Score</dt><dd class="figure">40.000 s.*10.000 s.*width:25.0%.*exited with 3', html, re.DOTALL)
     assert re.search(r"<details open>\s*<summary>Trial 2 .*out of luck", html, re.DOTALL)
+
+
+def test_a_node_whose_clock_is_ahead_does_not_lengthen_the_attempt(cluster):
+    cluster.attempt(1, (0, 10, 110))
+    views, digests = cluster.ask()
+    ahead = digests["b"].shifted(3600)
+
+    assert attempts.wall_seconds(attempts.summarise(merge(views), {**digests, "b": ahead})) == 3710
+    assert attempts.wall_seconds(attempts.summarise(merge(views), {**digests, "b": ahead.shifted(-3600)})) == 110
