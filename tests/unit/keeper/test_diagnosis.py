@@ -51,3 +51,26 @@ def test_a_rank_that_we_ended_is_blamed_only_for_an_error_of_its_own():
     assert diagnose_halted("rank 3", traceback("KeyError: 'lr'")).summary == "rank 3 raised KeyError: 'lr'"
     for output in ("step 1\n", traceback(PEER), traceback("KeyboardInterrupt")):
         assert diagnose_halted("rank 3", output) is None
+
+
+def abort(error):
+    frames = "Exception raised from run at a.cpp:1 (most recent call first):\n" + "frame #0: run() + 0x1\n" * 50
+    return f"terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  {error}\n{frames}"
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        ("[Rank 3] Watchdog caught collective operation timeout", "collective_timeout"),
+        ("NCCL error: remote process exited or there was a network error", "peer"),
+        ("CUDA error: device-side assert triggered", "exception"),
+    ],
+)
+def test_an_abort_is_explained_by_its_exception_however_long_its_stack(error, reason):
+    cause, _weight = diagnose("rank 3", -6, abort(error))
+    assert (cause.reason, cause.summary) == (reason, f"rank 3 was killed by SIGABRT: {error}")
+
+
+def test_the_summary_of_an_nccl_error_says_what_went_wrong():
+    output = traceback("DistBackendError: NCCL error, invalid usage\nncclInvalidUsage\nLast error:\nDuplicate GPU")
+    assert diagnose("rank 3", 1, output)[0].summary.endswith("invalid usage (Duplicate GPU)")

@@ -12,6 +12,9 @@ from ..protocol import Weight
 
 _TRACEBACK = "Traceback (most recent call last):"
 _TORCH_PREFIX = re.compile(r"^\[rank\d+\]: ?")
+_NATIVE_FRAME = re.compile(r"frame #\d+: |Exception raised from ")
+_UNCAUGHT = "  what():"
+"""How C++ reports an exception that aborts the process, as one in NCCL's watchdog thread does."""
 _DETAIL_LINES = 40
 _LONGEST_SUMMARY = 300
 
@@ -88,16 +91,29 @@ def diagnose_halted(who: str, output: str) -> Cause | None:
 
 
 def _lines(output: str) -> list[str]:
-    return [_TORCH_PREFIX.sub("", printable(line))[:1000] for line in output.splitlines() if line.strip()]
+    """Without torch's C++ stacks, which would push the error out of view."""
+    lines = (_TORCH_PREFIX.sub("", printable(line))[:1000] for line in output.splitlines())
+    return [line for line in lines if line.strip() and not _NATIVE_FRAME.match(line)]
 
 
 def _last_exception(lines: list[str]) -> tuple[int, str]:
-    """Where the last traceback starts, and its exception. One that much output follows was handled."""
+    """Where the last exception's report starts, and its text. One that much output follows was handled."""
     starts = [number for number, line in enumerate(lines) if line.rstrip().endswith(_TRACEBACK)]
     for number in range(starts[-1] + 1, len(lines)) if starts else ():
         if lines[number][:1].strip():
-            return (starts[-1], lines[number]) if len(lines) - number <= _DETAIL_LINES else (0, "")
+            if len(lines) - number <= _DETAIL_LINES:
+                return starts[-1], _with_nccl_detail(lines[number:])
+            break
+    for number in range(max(len(lines) - _DETAIL_LINES, 0), len(lines)):
+        if lines[number].startswith(_UNCAUGHT):
+            return number, _with_nccl_detail(lines[number:])[len(_UNCAUGHT) :].strip()
     return 0, ""
+
+
+def _with_nccl_detail(lines: list[str]) -> str:
+    """The first line of an NCCL error has only its class. What went wrong comes a few lines later."""
+    following = [after for line, after in zip(lines[:4], lines[1:]) if line == "Last error:"]
+    return f"{lines[0]} ({following[0]})" if following else lines[0]
 
 
 def _recognise(lines: list[str]) -> tuple[str | None, str]:
