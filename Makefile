@@ -76,7 +76,7 @@ lab-down: $(VENV) ## Remove that lab, and those that `pytest -n` has added
 .PHONY: test-gpu
 GPU_PYTHON ?= .venv-gpu/bin/python
 test-gpu: $(if $(filter file,$(origin GPU_PYTHON)),.venv-gpu/.installed) ## Real jobs on this machine's first GPU
-	"$(GPU_PYTHON)" -m pytest --confcutdir=tests/gpu tests/gpu
+	"$(GPU_PYTHON)" -m pytest --override-ini=addopts=-ra --confcutdir=tests/gpu tests/gpu
 
 .venv-gpu/.installed: requirements-demo.txt tools/torch-env.sh
 	nvidia-smi -L  # without a GPU, fail before the download
