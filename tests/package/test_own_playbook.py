@@ -26,8 +26,8 @@ def test_the_sweep_trains_at_each_rate_once_and_compares(user):
     assert (user.home / "runs").read_text().split() == ["1e-3", "1e-3", "3e-3", "3e-3"]
 
 
-def test_the_manual_quotes_the_sweep_and_its_import_launches(user):
-    whole, sweep = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/own-playbooks.md").read_text(), re.DOTALL)
+def test_the_manual_quotes_the_sweep_and_its_import_and_its_task_launch(user):
+    one_task, whole, sweep = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/own-playbooks.md").read_text(), re.DOTALL)
     assert sweep in (ROOT / "examples/playbooks/sweep.yml").read_text()
     project = user.home / "project"
     project.mkdir()
@@ -38,3 +38,8 @@ def test_the_manual_quotes_the_sweep_and_its_import_launches(user):
 
     assert "final loss 0.03" in output
     assert (user.result["name"], user.result["state"]) == ("run1", "succeeded")
+
+    (project / "site.yml").write_text(one_task)
+    (user.home / "train.py").write_text(TRAIN)
+    user.play(project / "site.yml", job_source_exclude=["*", "!train.py"], job_launcher="direct", job_wait=True)
+    assert (user.result["state"], user.result["attempt"]) == ("succeeded", 2)
