@@ -15,7 +15,6 @@ from .profiles import interface_variables, profile_variables
 from .settings import Settings
 
 PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
-STAGE_KEEP_FREE = 1 << 30
 
 
 @dataclass(frozen=True)

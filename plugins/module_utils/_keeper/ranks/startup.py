@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Mapping
 
 from ..._engines.registry import engine_for
+from ..._job.environment import environment
 from ..._job.folder import JobFolder
 from ..._job.model import Staged
-from ..._job.plan import STAGE_KEEP_FREE, NodePlan, plan_node
+from ..._job.plan import NodePlan, plan_node
 from ..._node.processes import TREE_VARIABLE
 from ..._runtimes.base import Starter
 from ..logs.collector import Logs
@@ -45,7 +46,7 @@ class Startup:
         if plan.stage_source:
             from ..._node import mirror  # noqa: PLC0415 - a keeper that does not stage stays small
 
-            keep_free = plan.settings.options.get("stage_keep_free", STAGE_KEEP_FREE)
+            keep_free = plan.settings.value("stage_keep_free")
             self._mirror = mirror.Mirror(plan.stage_source, plan.stage_dir, keep_free)
 
     def prepare(self, *, equip: bool) -> socket.socket | None:
@@ -78,7 +79,7 @@ class Startup:
                         stdout=pipe,
                         stderr=pipe,
                         cwd=runtime.start_dir(self.plan),
-                        env={**environ, **starter.env, TREE_VARIABLE: self._folder.root},
+                        env=environment(plan=environ, process=starter.env, keeper={TREE_VARIABLE: self._folder.root}),
                         start_new_session=True,
                     )
                 self.launchers.append(Launcher(starter.name, process, output))
@@ -91,7 +92,7 @@ class Startup:
             "group": command.signal_group,
             "workdir": self.plan.workdir,
             "limits": self.engine.rank_limits(),
-            "environ": {**self.engine.rank_environ(inherited), **secrets, **ours},
+            "environ": environment(process=self.engine.rank_environ(inherited), secrets=secrets, keeper=ours),
         }
 
     def release(self) -> None:
