@@ -709,7 +709,9 @@ roles:
       preflight_ignore:
         type: choice
         list: true
-        choices: [setup, python, torch, cuda, driver, nccl, mpi, gpus, gpus_in_use, rdma, peer_memory, locked_memory, open_files, shared_memory, disk, clock, network, connections, all_reduce]
+        choices:
+          [setup, python, torch, cuda, driver, nccl, mpi, gpus, gpus_in_use, rdma, peer_memory, locked_memory,
+           open_files, shared_memory, disk, clock, network, connections, all_reduce]
         doc: Checks whose problems are only warnings, such as V(torch) or V(rdma).
         when_unset: none
       job_force:

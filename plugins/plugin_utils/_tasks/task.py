@@ -31,7 +31,9 @@ REGISTERED = {"type": "list", "elements": "str", "required": True}
 class Task:
     def __init__(self, action: ActionBase, task_vars: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> None:
         self._action = action
-        self.task_vars, self.options = task_vars, action.validate_argument_spec(spec)[1]
+        # The validator refuses a vault's text or a date inside a `no_log` option. An action logs no option anyway.
+        plain = {name: {**keys, "no_log": False} for name, keys in spec.items()}
+        self.task_vars, self.options = task_vars, action.validate_argument_spec(plain)[1]
         given = {keys["variable"]: (name, self.options[name]) for name, keys in spec.items() if "variable" in keys}
         self.variables = Variables(task_vars, templar_of(action), given)
         keywords = keywords_of(action)

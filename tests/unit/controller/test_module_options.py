@@ -1,6 +1,7 @@
 """Modules' options and readable results, in real plays on this machine."""
 
 import json
+import sys
 from contextlib import closing
 
 import pytest
@@ -34,6 +35,13 @@ def test_an_error_names_the_option_and_never_shows_a_secret(play):
     assert SECRET not in play(*tasks, job_lease=5).succeeds(*said).output
 
 
+def test_a_secret_may_be_of_any_yaml_type(tmp_path):
+    task = "muster.train.sbatch: {command: a && b, secret_env: {EXPIRES: 2030-01-01}}"
+    (tmp_path / "play.yml").write_text(f"[{{hosts: a, gather_facts: false, tasks: [{task}]}}]")
+    with closing(Controller(INVENTORY)) as controller:
+        controller.start(tmp_path / "play.yml", [], {}).fails("the option command has &&")
+
+
 def test_job_info_and_job_logs_take_options_and_return_readable_values(play, tmp_path):
     where = {"name": "run", "state_dir": str(tmp_path / "state")}
     job = {"command": "seq 5", "launcher": "direct", "gpus": "none", "output_dir": str(tmp_path / "out"), "wait": True}
@@ -44,6 +52,7 @@ def test_job_info_and_job_logs_take_options_and_return_readable_values(play, tmp
         {"muster.train.job_logs": {**where, "rank": 0, "lines": 2}, "register": "log"},
         {"copy": {"content": "{{ [before, info, log] | to_json }}", "dest": str(tmp_path / "seen")}},
         logs_lines=40,
+        ansible_python_interpreter=sys.executable,
     ).succeeds()
 
     before, info, log = json.loads((tmp_path / "seen").read_text())
