@@ -45,7 +45,8 @@ def _submit(task: Task) -> dict[str, Any]:
     done = task.remote.perform_with_source(source, operation)
     task.tell(view=done.view, plan=Plan(done.launch or done.view.record.launch, starts=bool(done.launch)))
     if done.launch and task.check_mode:
-        task.tell(text=f"{task.host} would submit {name_some(done.names)}, with:\n\n{done.script}")
+        stop = f"stop {', '.join(done.replaced)} and " if done.replaced else ""
+        task.tell(text=f"{task.host} would {stop}submit {name_some(done.names)}, with:\n\n{done.script}")
     # A playbook that sets job_wait expects this module to return, and waits in a task of its own.
     follows = wait and task.options["wait"] is not None and done.view.alive and not task.check_mode
     if follows:

@@ -36,7 +36,8 @@ def admit(probes: Sequence[Probe], request: Request) -> Plan:
     launch = _new_launch(probes, request)
     _require_same_everywhere(probes, request.same_everywhere)
     doubted = tuple(host for host in job.unconfirmed if host not in launch.hosts) if job else ()
-    return Plan(launch, starts=True, replace=request.replace, doubted=doubted, notes=_notes(probes))
+    stops = job.record.launch.hosts if job and job.state.active else ()
+    return Plan(launch, starts=True, replace=request.replace, doubted=doubted, notes=_notes(probes), stops=stops)
 
 
 def stands(state: State, request: Request) -> bool:

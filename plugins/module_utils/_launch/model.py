@@ -93,6 +93,8 @@ class Plan:
     doubted: Tuple[str, ...] = ()
     """Members of the earlier launch that nobody saw end."""
     notes: Tuple[str, ...] = ()
+    stops: Tuple[str, ...] = ()
+    """Members of the running job that this launch replaces."""
 
 
 @dataclass(frozen=True)

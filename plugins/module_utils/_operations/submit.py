@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Dict, Optional, Sequence, Tuple
 
 from .._job.folder import JobFolder, make_private, write_durably
-from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, State
+from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, State, name_some
 from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings
@@ -36,6 +36,8 @@ class Submitted:
     names: Tuple[str, ...] = ()
     script: str = ""
     """The first job's."""
+    replaced: Tuple[str, ...] = ()
+    """In check mode, the active jobs that would be stopped."""
 
 
 @dataclass(frozen=True)
@@ -69,22 +71,25 @@ class Submit(Operation[Submitted]):
         submissions = self._unfinished(folder, before)
         if not submissions:
             return Submitted(before)
+        names = tuple(submission.settings.name for submission in submissions)
+        active = self._active(folder, before)
+        staying = [record for record in active if record.settings.name not in names]
+        self._require_same_source(staying)
         plans = checks.check(submissions, source, check_mode=self.check_mode)
-        queued = LOGIN.queue().entries if before.alive and not self.replace else ()
+        queued = [entry for record in staying for entry in LOGIN.queue().of(record.launch.id)]
         parallel = self.settings.options.get("folds_parallel")
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
         scripts = [script.render(submission, lane) for submission, lane in zip(submissions, dealt)]
         self._try_out(scripts[0])
         is_group = self.settings.engine == "folds"
         launch = self._launch(self.launch_id, folder) if is_group else submissions[0].launch
-        names = tuple(submission.settings.name for submission in submissions)
         if self.check_mode:
-            return Submitted(before, launch=launch, names=names, script=scripts[0])
+            replaced = tuple(record.settings.name for record in active if record.settings.name in names)
+            return Submitted(before, launch=launch, names=names, script=scripts[0], replaced=replaced)
 
         if before.record and before.alive:
             # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
-            ended = [submission.folder for submission in submissions]
-            manage.stop(manage.parts_of(folder, before.record) if self.replace else ended, self.host, locked=folder)
+            manage.stop([submission.folder for submission in submissions], self.host, locked=folder)
             submissions = [replace(each, launch=self._launch(each.launch.id, each.folder)) for each in submissions]
             launch = launch if is_group else submissions[0].launch
         snapshot.install(folder, self.settings.source)
@@ -119,6 +124,20 @@ class Submit(Operation[Submitted]):
                     "Set job_replace=true to stop it and start anew, or choose another job_name.",
                     detail="\n".join(differences),
                 )
+
+    def _active(self, folder: JobFolder, before: NodeView) -> list[Record]:
+        parts = manage.parts_of(folder, before.record) if before.record and before.alive else []
+        views = (view_of(part, self.host, history=False) for part in parts)
+        return [view.record for view in views if view.record and view.alive]
+
+    def _require_same_source(self, staying: Sequence[Record]) -> None:
+        """The folds share one snapshot, which must not change under those that go on."""
+        users = [each.settings.fold for each in staying if each.settings.source not in ("", self.settings.source)]
+        if users and self.settings.source:
+            raise Refusal(
+                f"job_source has changed, and other folds still use the earlier one: {name_some(users)}",
+                "Add them to folds_list, stop them, wait for their end, or choose another job_name.",
+            )
 
     def _unfinished(self, folder: JobFolder, before: NodeView) -> list[Submission]:
         if self.settings.engine != "folds":

@@ -182,6 +182,8 @@ def _previewed(answers: Sequence[Answer], plan: Plan) -> Verdict:
     nodes = [encode(NodeStatus(host, rank)) for rank, host in enumerate(launch.hosts)]
     result = {"name": _name(answers), "engine": _engine(answers), "state": State.PENDING.value, "cause": None}
     text = "\n".join(answer.text for answer in answers if answer.text)
+    if plan.stops:
+        text = f"Would first stop {_name(answers)} on {', '.join(plan.stops)}.\n{text}"
     return Verdict({**result, "attempt": launch.first_attempt, "nodes": nodes}, text, warnings=plan.notes)
 
 
@@ -193,4 +195,5 @@ def _listing(answers: Sequence[Answer], unreachable: Sequence[NodeView]) -> Verd
         if job:
             jobs[name] = job
     notes = [str(answer.problem) for answer in answers if answer.problem]
+    notes += [f"{host}: {view.damage}" for host, views in listings.items() for view in views.values() if view.damage]
     return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "\n".join([describe_jobs(jobs), *notes]))
