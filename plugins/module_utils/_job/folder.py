@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import glob
 import os
@@ -220,8 +221,12 @@ class JobFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Launch, heal, stop and clean take turns under this."""
-        make_private(self.root)
-        with open(f"{self.root}/lock", "ab", opener=open_private) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        """Launch, heal, stop and clean take turns under this. A read-only folder needs no lock."""
+        with contextlib.ExitStack() as held:
+            try:
+                make_private(self.root)
+                fcntl.flock(held.enter_context(open(f"{self.root}/lock", "ab", opener=open_private)), fcntl.LOCK_EX)
+            except OSError as error:
+                if error.errno not in (errno.EROFS, errno.EACCES) or os.access(self.root, os.W_OK):
+                    raise
             yield

@@ -12,7 +12,7 @@ import traceback
 from .._engines.registry import release
 from .._job.folder import open_private
 from .._job.plan import plan_node
-from .._node import processes
+from .._node import claims, processes
 from .alerts import Alerts
 from .boot import READY, Boot
 from .keeper import Keeper
@@ -77,6 +77,7 @@ def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
         processes.retitle(f"muster.train keeper {boot.settings.name}")
         processes.adopt_orphans()
         keeper = Keeper(Loop(), boot, tell, recovery)
+        claims.hold(boot.folder)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone
             os.write(1, READY)
         _detach(boot.folder.keeper_log)

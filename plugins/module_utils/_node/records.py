@@ -10,10 +10,10 @@ import time
 from dataclasses import replace
 
 from .._job.codec import FormatError, encode
-from .._job.folder import JobFolder, open_private, write_durably
+from .._job.folder import JobFolder, make_private, open_private, write_durably
 from .._job.model import Cause, State
 from .._job.record import NodeView, PastAttempt, Record
-from . import processes
+from . import claims, processes
 
 _KILL_SECONDS = 30
 _KEEPER_SECONDS = 20
@@ -22,20 +22,23 @@ HISTORY = 100
 
 def latest(folder: JobFolder) -> tuple[Record | None, str]:
     """The newest record, or what can stand in for it, and what is wrong with it."""
-    attempts = folder.attempts()
-    if not attempts:
-        return None, ""
+    attempts, damage = folder.attempts(), ""
     try:
-        return folder.load(attempts[-1]), ""
+        if attempts:
+            return folder.load(attempts[-1]), ""
     except (FormatError, OSError) as error:
         damage = f"{folder.record_path(attempts[-1])} is damaged ({error})"
-    try:
-        claim = folder.load_claim()
-    except (FormatError, OSError):
+    claim = claims.held().get(folder.root)
+    if claim is None and attempts:
+        with contextlib.suppress(FormatError, OSError):
+            claim = folder.load_claim()
+    if claim is None:
         return None, damage
-    node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempts[-1]))
+    attempt = max(attempts, default=claim.attempt)
+    node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempt))
+    damage = damage or f"the job's records in {folder.root} are gone"
     # Settled, because a wait for the start would never learn of it from this copy.
-    return replace(claim, attempt=attempts[-1], state=State.RUNNING, settled=True, node=node), damage
+    return replace(claim, attempt=attempt, state=State.RUNNING, settled=True, node=node), damage
 
 
 def is_here(record: Record) -> bool:
@@ -80,6 +83,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
 
 def record_stop(folder: JobFolder, record: Record) -> None:
     """An empty file, so that a full disk takes it too."""
+    make_private(folder.root)
     marker = open_private(folder.stop_marker(record.launch.origin), os.O_WRONLY)
     with contextlib.suppress(OSError):
         os.fsync(marker)

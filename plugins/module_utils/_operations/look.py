@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Dict
 
 from .._job.folder import JobFolder, jobs_dir
+from .._job.model import Refusal
 from .._job.record import NodeView
+from .._node import claims
 from .._node.records import recorded_view
 from .base import Operation, Target
 
@@ -45,9 +47,18 @@ class ListJobs(Operation[Listing]):
     def perform(self) -> Listing:
         root = jobs_dir(self.state_dir)
         jobs: dict[str, NodeView] = {}
-        for name in os.listdir(root) if os.path.isdir(root) else ():
-            view = view_of(Target(name, self.host, self.state_dir).folder, self.host, history=False)
-            if view.record:
+        running = {record.settings.name for record in claims.held().values()}
+        for name in running.union(os.listdir(root) if os.path.isdir(root) else ()):
+            folder = Target(name, self.host, self.state_dir).folder
+            try:
+                if name not in running:
+                    os.stat(folder.root)
+                view = view_of(folder, self.host, history=False)
+            except (FileNotFoundError, NotADirectoryError):  # another host's job in a shared home, or no job at all
+                continue
+            except (OSError, Refusal) as error:
+                view = NodeView(self.host, damage=f"the job {name} cannot be read: {error}")
+            if view.record or view.damage:
                 jobs[name] = view
             ended = {key: each.record.created_at for key, each in jobs.items() if each.record and not each.alive}
             if len(ended) > self.limit:

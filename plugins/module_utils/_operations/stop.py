@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Optional
 
-from .._job.model import Cause
-from .._job.record import NodeView, require_owner
+from .._job.folder import JobFolder
+from .._job.model import Cause, Refusal
+from .._job.record import NodeView, Record, require_owner
 from .._keeper.remains import clear_remains
 from .._launch import notes
 from .._node.records import abort, end, latest, record_stop
@@ -25,7 +27,7 @@ class Stopped:
 class Stop(Operation[Stopped]):
     target: Target
     owner: Optional[str]
-    """None stops anybody's job."""
+    """None stops anybody's job, and accepts a stop that cannot be recorded."""
     check_mode: bool = False
 
     def perform(self) -> Stopped:
@@ -36,23 +38,32 @@ class Stop(Operation[Stopped]):
         before = view_of(folder, host)
         if before.record:
             require_owner(before.record, self.owner)
+        changed = before.alive or before.strays or bool(pending)
         if before.record and before.record.scheduled and not self.check_mode:
             from .._slurm import manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
             with folder.locked():
                 manage.stop(manage.parts_of(folder, before.record), host, locked=folder)
         elif before.record and not self.check_mode:
+            return Stopped(self._end(folder, before.record), changed)
+        return Stopped(view_of(folder, host), changed)
+
+    def _end(self, folder: JobFolder, record: Record) -> NodeView:
+        """The ranks are ended whatever the state of the disk."""
+        unrecorded = ""
+        try:
             with folder.locked():
-                record = latest(folder)[0] or before.record
-                try:
-                    record_stop(folder, record)
-                except OSError:
-                    end(record, signal.SIGUSR1)
-                    raise
-            end(record, signal.SIGUSR1)
-            with folder.locked():
-                clear_remains(folder)
-        return Stopped(view_of(folder, host), before.alive or before.strays or bool(pending))
+                record = latest(folder)[0] or record
+                record_stop(folder, record)
+        except OSError as error:
+            unrecorded = f"the ranks have ended, but the stop cannot be recorded in {folder.root} ({error.strerror})"
+        end(record, signal.SIGUSR1)
+        with contextlib.suppress(OSError), folder.locked():
+            clear_remains(folder)
+        view = view_of(folder, self.target.host)
+        if unrecorded and not view.stopped and self.owner is not None:
+            raise Refusal(unrecorded, "Repair that disk and run stop again, or heal may start the job again.")
+        return replace(view, stopped=True, damage=unrecorded) if unrecorded and not view.stopped else view
 
 
 @dataclass(frozen=True)

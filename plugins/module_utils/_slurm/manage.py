@@ -51,7 +51,8 @@ def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = Non
             record = latest(folder)[0]
             if record and _view_of(folder, host).alive:
                 records[folder] = record
-                record_stop(folder, record)
+                with contextlib.suppress(OSError):  # Slurm can cancel a job whose disk is read-only
+                    record_stop(folder, record)
     if not records:
         return
     launches = {record.launch.id for record in records.values()}
