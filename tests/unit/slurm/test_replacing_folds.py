@@ -1,0 +1,98 @@
+"""What job_replace does to a job of three waiting folds, against a stand-in for Slurm's queue."""
+
+import base64
+import errno
+import io
+import re
+import tarfile
+import time
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
+from ansible_collections.muster.train.plugins.module_utils._operations.source import Archive
+from ansible_collections.muster.train.plugins.module_utils._operations.stop import Stop
+from ansible_collections.muster.train.plugins.module_utils._operations.submit import Submit
+from ansible_collections.muster.train.plugins.module_utils._slurm import manage
+from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Queue
+from ansible_collections.muster.train.plugins.module_utils._slurm.login import LOGIN
+
+
+class StandIn:
+    def __init__(self):
+        self.entries = []
+
+    def queue(self):
+        return Queue(tuple(self.entries), time.time())
+
+    def submit(self, path):
+        lane = re.search(r"lane-\d+", Path(path).read_text())[0]
+        launch = Path(path).stem.removeprefix("job-")
+        self.entries.append(Entry(str(len(self.entries)), "PENDING", name=f"cv.{lane}", launch=launch))
+        return self.entries[-1].job_id
+
+    def cancel(self, job_ids, *_options):
+        self.entries = [replace(each, state="CANCELLED") if each.job_id in job_ids else each for each in self.entries]
+
+    def waiting(self):
+        return {entry.job_id: entry.name for entry in self.entries if entry.active}
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    monkeypatch.setitem(vars(LOGIN), "slurm", StandIn())
+    LOGIN.look_again()
+    yield LOGIN.slurm
+    LOGIN.look_again()
+
+
+@pytest.fixture
+def submit(slurm, tmp_path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("train.py"))
+    archive = Archive(base64.b64encode(packed.getvalue()).decode())
+
+    def submit(folds, source="first", *, check_mode=False):
+        options = {"folds_list": list(folds), "folds_parallel": 3, "sbatch_check": False}
+        settings = Settings(
+            "cv", "folds", command=("train.py",), source=source, state_dir=str(tmp_path), options=options
+        )
+        flags = {"replace": True, "force": True, "check_mode": check_mode}
+        return Submit(settings, "login", uuid.uuid4().hex, "ada", {}, archive=archive, **flags).perform()
+
+    submit("012")
+    return submit
+
+
+def test_the_other_folds_go_on_and_the_new_one_takes_the_free_lane(submit, slurm):
+    assert submit("1").names == ("cv.fold-1",)
+    assert slurm.waiting() == {"0": "cv.lane-1", "2": "cv.lane-3", "3": "cv.lane-2"}
+
+
+def test_check_mode_names_the_folds_that_would_be_stopped(submit, slurm):
+    assert submit("123", check_mode=True).replaced == ("cv.fold-1", "cv.fold-2")
+    assert list(slurm.waiting()) == ["0", "1", "2"]
+
+
+def test_the_source_cannot_change_under_the_other_folds(submit, slurm):
+    with pytest.raises(Refusal, match="other folds still use the earlier one: 0, 2"):
+        submit("1", source="second")
+    assert list(slurm.waiting()) == ["0", "1", "2"]
+    submit("012", source="second")
+    assert list(slurm.waiting()) == ["3", "4", "5"]
+
+
+@pytest.mark.usefixtures("submit")
+def test_a_stop_that_cannot_be_recorded_still_cancels(slurm, tmp_path, monkeypatch):
+    def read_only(*_arguments):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(manage, "record_stop", read_only)
+    Stop(Target("cv", "login", str(tmp_path)), "ada").perform()
+    assert slurm.waiting() == {}
