@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._operations.steps import Check
+from ..module_utils._operations.separate_steps import Check
 from ..plugin_utils._tasks import steps
 from ..plugin_utils._tasks.task import Task, run_task
 

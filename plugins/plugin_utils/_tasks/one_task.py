@@ -50,7 +50,7 @@ class OneTask:
         with board.posting("joined", self._host) as post:
             joined = self._join(reports=self._host == turns.reporter)
             post(seal(task.answer))
-        if later and self._host == board.hosts[0]:
+        if later and self._host == self._batch[-1]:
             board.leave_open(self._name)
             task.show(f"{self._name} waits {self._seconds:g} s for this task to run on {name_some(later)} too.")
         if self._host == turns.reporter:

@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils._job.model import Refusal
 from ...module_utils._launch.claim import Claim
 from ...module_utils._launch.model import Part
-from ...module_utils._operations.steps import MakePreview, Start
+from ...module_utils._operations.separate_steps import MakePreview, Start
 from .._ansible import scratch
 from .._launch.answers import unseal
 from .._launch.settings import read_secrets, read_settings

@@ -1,5 +1,9 @@
 """What all hosts have registered is read in a time and a space that grow as their number does."""
 
+from dataclasses import replace
+
+import pytest
+
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, NodeStatus
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
@@ -21,3 +25,12 @@ def test_hosts_of_one_launch_share_one_copy_of_its_members():
 
     assert gathered == answers
     assert len({id(each.view.record.launch) for each in gathered}) == 2
+
+
+@pytest.mark.parametrize("earlier", [{"name": "other"}, {"launch": "old"}])
+def test_a_skipped_hosts_answer_from_an_earlier_launch_is_left_out(earlier):
+    answers = [Answer(host, "job", launch="new") for host in "ab"]
+    hostvars = {each.host: {"seen": {KEY: seal(each)}} for each in (*answers, replace(answers[0], host="c", **earlier))}
+    variables = {"hostvars": hostvars, "ansible_play_hosts_all": list(hostvars), "inventory_hostname": "a"}
+
+    assert gather(variables, ["seen"]) == answers
