@@ -15,6 +15,7 @@ from .._job.masking import mask
 from .._job.plan import NodePlan
 from .._job.record import NodeView, PastAttempt, Record
 from .._job.result import merge
+from .._node.storage import memory_file
 from .logs.logfile import LogFile
 from .ranks.diagnosis import describe_exit
 
@@ -45,7 +46,7 @@ class Alerts:
     def _run(self, plan: NodePlan, event: str, result: bytes) -> str:
         timeout = plan.settings.on_event_timeout
         # In memory, since a full disk is just the time for an alert.
-        with open(os.memfd_create("result"), "w+b") as source, open(os.memfd_create("output"), "w+b") as output:
+        with open(memory_file("result"), "w+b") as source, open(memory_file("output"), "w+b") as output:
             source.write(result)
             source.seek(0)
             process = subprocess.Popen(

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import glob
 import os
 
 from .._job.codec import FormatError
 from .._job.folder import JobFolder
 from .._job.record import Record
+from .storage import memory_file
 
 _NAME = "muster-claim"
-_CLOSE_ON_EXEC = 1
 
 
 def hold(folder: JobFolder) -> None:
-    """For as long as this process lives. Many builds of Python lack os.memfd_create, as do C libraries before 2018."""
-    with contextlib.suppress(AttributeError, FormatError, OSError):
-        file = ctypes.CDLL(None).memfd_create(_NAME.encode(), _CLOSE_ON_EXEC)
-        os.write(file, os.fsencode(f"{folder.root}\0{folder.load_claim().dumps()}"))
+    """For as long as this process lives."""
+    with contextlib.suppress(FormatError, OSError):
+        os.write(memory_file(_NAME), os.fsencode(f"{folder.root}\0{folder.load_claim().dumps()}"))
 
 
 def held() -> dict[str, Record]:

@@ -1,13 +1,16 @@
-"""Whether a job can write where it is going to."""
+"""Where a job can write."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import stat
+import tempfile
 
 from .._job.folder import make_private
 from .._job.model import Refusal
 
+_CLOSE_ON_EXEC = 1
 _LEAST_ROOM = 256 << 10
 
 
@@ -31,3 +34,13 @@ def make_own_folder(path: str, variable: str) -> None:
     status = os.lstat(path)
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
         raise Refusal(f"{path} is not a folder that this user alone can write", f"Remove it, or change {variable}.")
+
+
+def memory_file(name: str) -> int:
+    """A file that needs no disk. Many builds of Python lack os.memfd_create, and C libraries before 2018 the call."""
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    file = create(name.encode(), _CLOSE_ON_EXEC) if create else -1
+    if file >= 0:
+        return int(file)
+    with tempfile.TemporaryFile() as substitute:
+        return os.dup(substitute.fileno())

@@ -17,7 +17,7 @@ from .._launch.master import Master
 from .._launch.model import Decision, Invitation, Part
 from .._launch.pending import Pending, Terms, fault
 from .._launch.worker import Worker
-from .._node import detached, processes, snapshot
+from .._node import detached, processes, snapshot, storage
 from .base import Operation
 from .decision import END, Handle
 from .source import Archive
@@ -62,7 +62,7 @@ class Join(Operation[Joined]):
                 if not part.check_mode:
                     held.enter_context(notes.noted(part.folder, request.launch, request.origin, request.owner))
                 # In memory, since a refusal may be about a full disk.
-                output = os.memfd_create("decision")
+                output = storage.memory_file("decision")
                 joined, pending = self._meet(held, output)
                 with open(reply, "wb") as pipe:
                     pipe.write(json.dumps(encode(joined)).encode())
