@@ -4,7 +4,7 @@
 #   ansible-playbook playbooks/slurm.yml -i inventories/cluster -e @examples/jobs/slurm-three-days.yml
 #
 # The wrapper runs once on each node, with MASTER_ADDR, MASTER_PORT, NUM_GPU, WORLD_SIZE and RANK. Five minutes before
-# the limit it and its children get USR1, and then the job is requeued. To hunt a fault, at a great cost in speed:
+# the limit the ranks below it get USR1, and then the job is requeued. To hunt a fault, at a great cost in speed:
 #
 #   -e job_env_profiles=debug,nccl_sockets
 job_name: pretrain

@@ -30,6 +30,12 @@ _FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
 _CODE = os.path.abspath(__file__).rpartition("/muster_node/")[0]
 
 
+def _load(name: str) -> Any:
+    if _CODE not in sys.path:
+        sys.path.insert(0, _CODE)
+    return __import__(f"muster_node.{name}", fromlist=["*"])
+
+
 class Shim:
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
@@ -38,6 +44,7 @@ class Shim:
         self._buffer = b""
         self._child = self._outside_signal = 0
         self._code: int | None = None
+        self._recipients: list[Any] = []
         self._group = self._told = self._gone = self._released = False
 
     def run(self) -> int:
@@ -84,7 +91,7 @@ class Shim:
             self._start(message, output)
         elif "signal" in message:
             self._told = True
-            self._signal(message["signal"])
+            self._halt(message["signal"])
         else:
             self._released = True
             if self._reap():
@@ -129,6 +136,14 @@ class Shim:
             self._outside_signal = number
         self._signal(number)
 
+    def _halt(self, number: int) -> None:
+        if self._child and not self._gone and (self._group or number != signal.SIGTERM):
+            self._recipients = _load("_keeper.ranks.recipients").choose(self._child, number, group=self._group)
+        if self._recipients:
+            _load("_node.processes").send(self._recipients, number, signal.SIGCONT)
+        else:
+            self._signal(number)
+
     def _signal(self, number: int) -> None:
         if self._child and not self._gone:
             with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -145,18 +160,20 @@ class Shim:
                 if pid and pid == self._child:
                     self._code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
                     self._say(exit=self._code, told=self._told, outside_signal=self._outside_signal)
-        if self._code is not None and not self._gone and not (self._told and self._group and self._group_lives()):
+        if self._code is not None and not self._gone and not (self._told and self._still_saving()):
             self._gone = True
             self._say(gone=True)
         return left
 
-    def _group_lives(self) -> bool:
+    def _still_saving(self) -> bool:
         """A wrapper script dies of a signal at once, while the program under it still writes its checkpoint."""
+        if self._recipients:
+            return any(map(_load("_node.processes").is_alive, self._recipients))
         try:
             os.killpg(self._child, 0)
         except OSError:
             return False
-        return True
+        return self._group
 
     def kill_all(self) -> None:
         self._signal(signal.SIGKILL)
@@ -164,8 +181,7 @@ class Shim:
 
     @staticmethod
     def _signal_descendants(*numbers: int) -> None:
-        sys.path.insert(0, _CODE)
-        processes = __import__("muster_node._node.processes", fromlist=["send"])
+        processes = _load("_node.processes")
         processes.send([process.id for process in processes.descendants(os.getpid())], *numbers)
 
 
