@@ -10,6 +10,16 @@ HOLDS_GPU_MEMORY = """
 echo 4242 >"$GPU_USER"
 exit 1
 """
+COUNTS_TERM = """
+import signal, time
+received = []
+signal.signal(signal.SIGTERM, lambda *_: received.append(1))
+print("is up")
+while not received:
+    time.sleep(0.01)
+time.sleep(4)
+print("saved after", len(received), "TERM")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,3 +46,11 @@ def test_a_restart_in_the_allocation_waits_for_the_last_attempts_gpu_memory(job)
     assert job.status()["state"] == "pending"
     job.login.run('rm "$1"', user)
     assert job.play("wait").succeeds().result["attempt"] == 2
+
+
+def test_on_scancel_a_rank_that_saves_gets_term_once(job):
+    job_id = job.submit(["python", "-c", COUNTS_TERM]).succeeds().result["slurm"]["job_id"]
+    job.await_log("is up")
+    job.login.run('scancel "$1"', job_id)
+    job.await_log("saved after")
+    assert "saved after 1 TERM" in job.log()

@@ -88,6 +88,8 @@ class Halt:
 
     signal: int
     grace: float
+    from_slurm: bool = False
+    """Slurm has sent TERM, which may have reached the ranks too."""
 
 
 @dataclass(frozen=True)

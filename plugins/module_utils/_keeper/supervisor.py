@@ -119,7 +119,7 @@ class Supervisor:
         attempt, grace = self.attempt, self._boot.settings.stop_grace
         if order.halt:
             grace = order.halt.grace
-            attempt.halt(grace, now, order.halt.signal)
+            attempt.halt(grace, now, order.halt.signal, from_slurm=order.halt.from_slurm)
         # A member that joins late may find the gang at a later attempt. It first ends its own.
         step = Step.SWEEP if order.attempt > attempt.plan.attempt else order.step
         if order.hurry or step is Step.END:

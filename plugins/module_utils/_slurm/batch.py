@@ -19,7 +19,7 @@ from .._job.record import PastAttempt, Record
 from .._keeper.alerts import Alerts
 from .._keeper.loop import Loop
 from .._keeper.outputs import signature
-from .._keeper.protocol import BEAT
+from .._keeper.protocol import BEAT, Halt
 from .._keeper.record_writer import RecordWriter
 from .._node import processes
 from .._node.gpus import Gpu
@@ -138,9 +138,9 @@ class Batch:
     def _heed_signals(self, step: Srun) -> None:
         received = {*self._signals, step.signal} - {0}
         if received - {signal.SIGUSR1}:
-            step.interrupt(signal.SIGTERM, self._settings.stop_grace)
+            step.interrupt(Halt(signal.SIGTERM, self._settings.stop_grace, from_slurm=signal.SIGTERM in received))
         elif received:
-            step.interrupt(self._request.warning, self._request.grace)
+            step.interrupt(Halt(self._request.warning, self._request.grace))
 
     def _note(self, step: Srun) -> None:
         record = self._record

@@ -82,7 +82,8 @@ class SrunLink:
         if self._signal != signal.SIGTERM or report.phase >= Phase.CLEAR:
             return order
         # When Slurm ends a job, srun may go first. The ranks keep their grace period all the same.
-        halt = Halt(signal.SIGTERM, min(self._settings.stop_grace, order.halt.grace if order.halt else math.inf))
+        grace = min(self._settings.stop_grace, order.halt.grace if order.halt else math.inf)
+        halt = Halt(signal.SIGTERM, grace, from_slurm=True)
         return Order(order.attempt, Step.SWEEP if order.step >= Step.SWEEP else Step.HALT, halt=halt)
 
 

@@ -71,12 +71,12 @@ class Srun:
     def nodes(self) -> tuple[NodeStatus, ...]:
         return self._gang.nodes if self._gang else ()
 
-    def interrupt(self, number: int, grace: float) -> None:
+    def interrupt(self, halt: Halt) -> None:
         """An attempt that is already ending keeps its own cause. A later call can only shorten the grace."""
         if self._halt:
-            self._halt = replace(self._halt, grace=min(grace, self._halt.grace))
+            self._halt = replace(self._halt, grace=min(halt.grace, self._halt.grace))
         elif self.outcome is None and (self._gang is None or self._gang.order.step < Step.HALT):
-            self._halt = Halt(number, grace)
+            self._halt = halt
 
     def listen(self) -> None:
         now = self._clock.now()

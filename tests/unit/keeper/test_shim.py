@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,10 @@ signal.signal(signal.SIGTERM, lambda *_: rank.kill())
 rank = subprocess.Popen([sys.executable, "saver.py"], start_new_session=True)
 sys.exit(rank.wait())
 """
+
+
+def ignores(pid, number):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("SigIgn:")[2].split()[0], 16) >> (number - 1) & 1
 
 
 class Bench:
@@ -111,3 +116,24 @@ def test_where_nothing_handles_the_warning_the_command_dies_of_it(bench):
     bench.rank.send(signal=signal.SIGUSR1)
     bench.until(lambda: bench.rank.gone)
     assert (bench.rank.exit_code, bench.rank.told) == (-signal.SIGUSR1, True)
+
+
+@pytest.mark.parametrize("reached", ["keeper shim rank", "keeper", "shim"])
+def test_under_slurm_a_rank_gets_term_once_whichever_processes_slurm_signals(bench, reached):
+    bench.start([sys.executable, "saver.py"], slurm=True)
+    if "rank" in reached:
+        processes.send([bench.saver], signal.SIGTERM)
+        bench.until(lambda: bench.signals)
+    if "shim" in reached:
+        for _sender in ("Slurm", "torchrun"):
+            bench.shim.terminate()
+    if "keeper" in reached:
+        bench.rank.send(signal=signal.SIGTERM, from_slurm=True)
+
+    # The shim ignores ALRM once its wait for Slurm is over. USR1 then marks the end of what it sends.
+    bench.until(lambda: ignores(bench.shim.pid, signal.SIGALRM))
+    bench.until(lambda: bench.signals)
+    bench.rank.send(signal=signal.SIGUSR1)
+    bench.until(lambda: "SIGUSR1" in bench.signals)
+    bench.finish()
+    assert bench.signals.count("SIGTERM") == 1

@@ -91,12 +91,12 @@ class Attempt:
     def examine(self) -> None:
         self._examination = self._examination or self._loop.aside(self._examine)
 
-    def halt(self, grace: float, now: float, number: int = signal.SIGTERM) -> None:
+    def halt(self, grace: float, now: float, number: int = signal.SIGTERM, *, from_slurm: bool = False) -> None:
         self._kill_at = min(self._kill_at, now + grace)
         if not self._halted:
             self._halted = self._startup.cancelled = True
             for rank in self._ranks:
-                rank.send(signal=number)
+                rank.send(signal=number, from_slurm=from_slurm)
 
     def sweep(self) -> None:
         """Once the ranks are gone, what they left behind gets TERM and the rest of the grace."""

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
 _ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
+_SLURM_SECONDS = 2
+"""How far apart Slurm's TERM may reach the processes of a job."""
 _CODE = os.path.abspath(__file__).rpartition("/muster_node/")[0]
 
 
@@ -45,7 +47,7 @@ class Shim:
         self._child = self._outside_signal = 0
         self._code: int | None = None
         self._recipients: list[Any] = []
-        self._group = self._told = self._gone = self._released = False
+        self._group = self._slurm = self._awaits_slurm = self._told = self._gone = self._released = False
 
     def run(self) -> int:
         output = self._introduce()
@@ -91,14 +93,17 @@ class Shim:
             self._start(message, output)
         elif "signal" in message:
             self._told = True
-            self._halt(message["signal"])
+            if message.get("from_slurm"):
+                self._await_slurm()
+            else:
+                self._halt(message["signal"])
         else:
             self._released = True
             if self._reap():
                 self._signal_descendants(signal.SIGTERM, signal.SIGCONT)
 
     def _start(self, order: Any, output: int) -> None:
-        self._group = order["group"]
+        self._group, self._slurm = order["group"], order["slurm"]
         failed, failure = os.pipe()
         self._child = os.fork()
         if not self._child:
@@ -134,7 +139,26 @@ class Shim:
     def _forward(self, number: int, _frame: object) -> None:
         if number in _ENDING:
             self._outside_signal = number
-        self._signal(number)
+        if number == signal.SIGTERM and self._slurm:
+            self._await_slurm()
+        else:
+            self._signal(number)
+
+    def _await_slurm(self) -> None:
+        """Slurm sends TERM to every process of a job, or only to each node's task, depending on its settings.
+
+        If both the keeper and this shim have had it, so has the rank, and another would interrupt its handler.
+        """
+
+        def decide(_number: int, _frame: object) -> None:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            if not (self._told and self._outside_signal):
+                self._halt(signal.SIGTERM)
+
+        if not self._awaits_slurm:
+            self._awaits_slurm = True
+            signal.signal(signal.SIGALRM, decide)
+            signal.alarm(_SLURM_SECONDS)
 
     def _halt(self, number: int) -> None:
         if self._child and not self._gone and (self._group or number != signal.SIGTERM):

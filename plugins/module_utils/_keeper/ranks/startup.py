@@ -90,6 +90,7 @@ class Startup:
         return {
             "argv": command.argv,
             "group": command.signal_group,
+            "slurm": self.plan.settings.engine in ("slurm", "folds"),
             "workdir": self.plan.workdir,
             "limits": self.engine.rank_limits(),
             "environ": environment(process=self.engine.rank_environ(inherited), secrets=secrets, keeper=ours),
