@@ -275,3 +275,14 @@ def test_a_stop_that_only_a_worker_could_record_stays_a_stop_after_the_next_laun
         new = replace(old, attempt=2, launch=replace(old.launch, id="next", origin="next"), outcome=None)
         views.append(NodeView(node.host, record=new, alive=True, history=(PastAttempt.of(old),)))
     assert merge(views).history[0].state is State.STOPPED
+
+
+@pytest.mark.parametrize(("done_file", "kind", "final"), [("", Kind.SIGNAL, True), ("done", Kind.UNFINISHED, False)])
+def test_exit_0_after_lightning_has_logged_a_term_is_no_success(cluster, done_file, kind, final):
+    (node,) = cluster.start(1, done_file=done_file)
+    cluster.await_run(1)
+    os.write(node.ranks[1].output, b"Epoch 2: 40%\r[rank: 0] Received SIGTERM: 15\n")
+    node.ranks[1].exit(0)
+    cluster.pass_time(2)
+    outcome = node.record(1).outcome
+    assert (outcome.cause.kind, outcome.final) == (kind, final)

@@ -49,7 +49,7 @@ class Attempt:
         self._loop, self._folder, self._secrets, self._spared = loop, folder, secrets, spared
         self._startup = Startup(plan, folder)
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
-        self.failures = FailureJudge(plan.site.host, self.logs, self.engine.explain)
+        self.failures = FailureJudge(plan.site.host, self.logs, self.engine.explain, has_done_file=bool(plan.done_file))
         self.suspect: Cause | None = None
         self.results: dict[str, Any] = {}
         self._listener: socket.socket | None = None

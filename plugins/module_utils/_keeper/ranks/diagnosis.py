@@ -46,6 +46,12 @@ _REMEDIES = {
     "exception": "Fix the program and launch again.",
 }
 _OF_BEING_STOPPED = re.compile(r"KeyboardInterrupt|SignalException|SystemExit|killed by signal: Terminated")
+_LIGHTNING_GOT_TERM = re.compile(r"Received SIGTERM: 15\b")
+
+
+def mentions_term(output: str) -> bool:
+    """Lightning exits with 0 on TERM. This line is the only sign that the training has not finished."""
+    return bool(_LIGHTNING_GOT_TERM.search(output))
 
 
 def describe_exit(code: int) -> str:

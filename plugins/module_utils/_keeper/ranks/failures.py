@@ -10,7 +10,7 @@ from ..._job.model import Cause, Kind
 from ..logs.collector import Logs
 from ..logs.stream import Stream
 from ..protocol import Failure, Weight
-from .diagnosis import diagnose, diagnose_halted, oom_kills
+from .diagnosis import diagnose, diagnose_halted, mentions_term, oom_kills
 from .rank import Rank
 
 _OOM_WINDOW = 5.0
@@ -18,8 +18,8 @@ _AWAIT_OUTPUT = 5.0
 
 
 class FailureJudge:
-    def __init__(self, host: str, logs: Logs, explain: Callable[[Cause, str], Cause]) -> None:
-        self._host, self._logs, self._explain = host, logs, explain
+    def __init__(self, host: str, logs: Logs, explain: Callable[[Cause, str], Cause], *, has_done_file: bool) -> None:
+        self._host, self._logs, self._explain, self._has_done_file = host, logs, explain, has_done_file
         self._pending: list[tuple[int, float, Callable[[], None]]] = []
         self._oom_counts = [oom_kills()] * 2
         self._next_count = 0.0
@@ -70,7 +70,11 @@ class FailureJudge:
         elif rank.told:
             cause, weight = diagnose_halted(who, output), Weight.LATE
         elif rank.exit_code == 0 and not rank.outside_signal:
-            return
+            if self._has_done_file or not mentions_term(output):
+                return
+            remedy = "Find out who sent it. Set job_done_file, and the job goes on after such an exit."
+            summary = f"{who} got SIGTERM from outside, and exited with 0"
+            cause, weight = Cause(Kind.SIGNAL, summary, exit_code=-signal.SIGTERM, remedy=remedy), Weight.PRIMARY
         else:
             # A shim that is killed takes its rank with it, and cannot say so.
             code = -rank.outside_signal or rank.exit_code or -signal.SIGKILL
