@@ -286,3 +286,12 @@ def test_exit_0_after_lightning_has_logged_a_term_is_no_success(cluster, done_fi
     cluster.pass_time(2)
     outcome = node.record(1).outcome
     assert (outcome.cause.kind, outcome.final) == (kind, final)
+
+
+def test_a_fatal_line_ends_the_job_without_a_restart(cluster):
+    (node,) = cluster.start(1, fatal_patterns=("loss.*nan",), max_restarts=3)
+    cluster.await_run(1)
+    os.write(node.ranks[1].output, b"loss is nan\n")
+    node.ranks[1].exit(0)
+    cluster.await_end()
+    assert (node.record().attempt, node.record().outcome.cause.kind) == (1, Kind.FATAL)

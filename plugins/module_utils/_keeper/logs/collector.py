@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import os
 import queue
-import re
 import select
 import time
 from typing import NamedTuple, Sequence
@@ -14,6 +13,7 @@ from typing import NamedTuple, Sequence
 from ..._job.settings import Settings
 from ..loop import Loop
 from .logfile import LogFile
+from .patterns import Patterns
 from .recovery import LogRecovery
 from .shared_buffer import Note
 from .stream import LONGEST_LINE, Carry, Destination, Stream
@@ -21,6 +21,7 @@ from .stream import LONGEST_LINE, Carry, Destination, Stream
 _PIPE_SIZE = 256 << 10
 _F_SETPIPE_SZ = 1031
 _BATCH_SECONDS = 0.02
+_UNCHECKED = b"[muster] job_fatal_patterns or job_progress_pattern took too long, so some lines were not checked\n"
 
 
 class _Pipe(NamedTuple):
@@ -38,8 +39,7 @@ class Logs:
     ) -> None:
         self._loop, self._secrets, self._node_path, self._recovery = loop, secrets, node_log, recovery
         self._node_log = LogFile(node_log)
-        self._fatal_patterns = [re.compile(pattern) for pattern in settings.fatal_patterns]
-        self._progress_pattern = re.compile(settings.progress_pattern) if settings.progress_pattern else None
+        self.patterns = Patterns(settings)
         self._any_output_counts = not settings.progress_pattern and not settings.progress_file
         self._arrivals: queue.SimpleQueue[_Pipe] = queue.SimpleQueue()
         self._pipes: list[_Pipe] = []
@@ -103,6 +103,7 @@ class Logs:
                 break
             if 0 < most < LONGEST_LINE // 2:
                 time.sleep(_BATCH_SECONDS)  # so a chatty rank costs a write for each batch, not for each line
+        self.patterns.close()
         self._finish(self._node_log)
         for fd in (self._alarm, *(pipe for pipe, _destination in self._recovery.take())):
             os.close(fd)
@@ -133,12 +134,10 @@ class Logs:
         return len(raw)
 
     def _watch(self, rank: int, text: bytes) -> None:
-        wanted = self._progress_pattern
-        lines = text.decode(errors="replace").splitlines() if wanted or self._fatal_patterns else []
-        if self._any_output_counts or (wanted and any(map(wanted.search, lines))):
-            self.progress += 1
-        for pattern in self._fatal_patterns:
-            line = next(filter(pattern.search, lines), None)
-            if line is not None and self.fatal is None:
-                self.fatal = (rank, line)
-                self._loop.wake()
+        found = self.patterns.search(text)
+        self.progress += self._any_output_counts or found.progress
+        if not found.complete:
+            self._node_log.write(_UNCHECKED)
+        if found.fatal is not None and self.fatal is None:
+            self.fatal = (rank, found.fatal)
+            self._loop.wake()

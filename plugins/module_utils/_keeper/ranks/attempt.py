@@ -46,9 +46,10 @@ class Attempt:
         equip: bool = False,
     ) -> None:
         """With `equip`, the engine lays out its files again, as it must after an address has changed."""
-        self._loop, self._folder, self._secrets, self._spared = loop, folder, secrets, spared
+        self._loop, self._folder, self._secrets = loop, folder, secrets
         self._startup = Startup(plan, folder)
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
+        self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
         self.failures = FailureJudge(plan.site.host, self.logs, self.engine.explain, has_done_file=bool(plan.done_file))
         self.suspect: Cause | None = None
         self.results: dict[str, Any] = {}
