@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
@@ -32,6 +33,11 @@ def guard(boot: Boot) -> None:
     processes.retitle(f"muster.train guardian {boot.settings.name}")
     processes.adopt_orphans()
     reader, writer = os.pipe()
+    # A frozen guardian would guard nothing and never end. So the kernel wakes it when the keeper writes or dies.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(reader, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGCONT)
+        fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
     recovery = LogRecovery()
     keeper = os.fork()
     if not keeper:
@@ -56,15 +62,14 @@ def guard(boot: Boot) -> None:
 
 
 def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
-    told, guardian = 0.0, processes.identify(os.getppid())
+    told = 0.0
 
     def tell(lease_end: float) -> bool:
         nonlocal told
         try:
             if lease_end != told:
+                die_at(lease_end + FENCE - 0.5)  # in case the guardian is frozen too
                 os.write(pipe, _LEASE_END.pack(lease_end))
-                # A frozen guardian would guard nothing, and would never end.
-                processes.send([guardian], signal.SIGCONT)
         except BlockingIOError:
             return True
         except BrokenPipeError:
@@ -76,6 +81,7 @@ def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
     try:
         processes.retitle(f"muster.train keeper {boot.settings.name}")
         processes.adopt_orphans()
+        die_at = processes.kill_timer()
         keeper = Keeper(Loop(), boot, tell, recovery)
         claims.hold(boot.folder)
         with contextlib.suppress(BrokenPipeError):  # the controller may have gone

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import signal
+import struct
 import time
 from dataclasses import dataclass
 from typing import Callable, Collection, Iterable, Iterator
@@ -16,6 +17,7 @@ TREE_VARIABLE = "_MUSTER_TREE"
 """Holds the job's folder in every process of the job, so that they are found even when keeper and guardian are gone."""
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SIGEV_SIGNAL, _SIGEVENT_SIZE, _TIMER_ABSTIME = 0, 64, 1
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,21 @@ def adopt_orphans() -> None:
     """From now on a descendant that loses its parent, as a daemon does, becomes our child and stays in our tree."""
     if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "prctl(PR_SET_CHILD_SUBREAPER) failed")
+
+
+def kill_timer() -> Callable[[float], None]:
+    """Returns a function that sets the uptime at which the kernel kills this process, even while it is frozen."""
+    libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+    library = libc if hasattr(libc, "timer_create") else ctypes.CDLL("librt.so.1")
+    event = struct.pack("Pii", 0, signal.SIGKILL, _SIGEV_SIGNAL).ljust(_SIGEVENT_SIZE, b"\0")
+    if library.timer_create(time.CLOCK_BOOTTIME, event, ctypes.byref(timer)):
+        return lambda _at: None  # some sandboxes have no such timer
+
+    def set_time(at: float) -> None:
+        at = min(at, 2**31 - 1)
+        library.timer_settime(timer, _TIMER_ABSTIME, struct.pack("4l", 0, 0, int(at), int(at % 1 * 1e9)), None)
+
+    return set_time
 
 
 def retitle(title: str) -> None:

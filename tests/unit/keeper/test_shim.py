@@ -137,3 +137,28 @@ def test_under_slurm_a_rank_gets_term_once_whichever_processes_slurm_signals(ben
     bench.until(lambda: "SIGUSR1" in bench.signals)
     bench.finish()
     assert bench.signals.count("SIGTERM") == 1
+
+
+def test_a_wrappers_child_ends_with_the_keeper_though_the_shim_is_frozen(bench):
+    bench.start(["bash", "-c", "$PYTHON saver.py; touch done"])
+    bench.shim.send_signal(signal.SIGSTOP)
+    until(lambda: processes.read(bench.shim.pid).state == "T")
+    assert processes.is_alive(bench.saver)
+    bench.rank.close()
+    until(lambda: not processes.is_alive(bench.saver))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_kernel_kills_a_frozen_keeper_at_the_time_that_it_has_set():
+    child = os.fork()
+    if not child:
+        try:
+            processes.kill_timer()(processes.uptime() + 0.3)
+            os.kill(os.getpid(), signal.SIGSTOP)
+        finally:
+            os._exit(0)
+    try:
+        until(lambda: processes.read(child) is None)
+    finally:
+        os.kill(child, signal.SIGCONT)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import contextlib
 import json
+import os
 import socket
 import struct
 from typing import Any, Callable
@@ -18,6 +19,8 @@ class Rank:
         self._loop, self._sock, self._on_hello = loop, sock, on_hello
         self._buffer = self._unsent = b""
         self._pipe = -1
+        self._kill_pipes: list[int] = []
+        """Closing one kills the rank's process group."""
         self.shim_pid: int = struct.unpack("3i", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         self.number = self.node_rank = -1
         self.inherited: dict[str, str] = {}
@@ -42,14 +45,16 @@ class Rank:
     def close(self) -> None:
         self.closed = self.gone = True
         self._loop.close(self._sock)
+        while self._kill_pipes:
+            os.close(self._kill_pipes.pop())
 
     def _read(self) -> None:
         try:
-            data, extras, _flags, _address = self._sock.recvmsg(1 << 16, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+            data, extras, _flags, _address = self._sock.recvmsg(1 << 16, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
         except OSError:
             data, extras = b"", []
         for _level, _kind, payload in extras:
-            self._pipe = array.array("i", payload[:4])[0]
+            self._pipe, *self._kill_pipes = array.array("i", payload)
         *lines, self._buffer = (self._buffer + data).split(b"\n")
         for line in lines:
             self._take(json.loads(line))

@@ -12,6 +12,7 @@ from __future__ import annotations
 import array
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import resource
@@ -44,7 +45,7 @@ class Shim:
         self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._sock = socket.socket(socket.AF_UNIX)
         self._buffer = b""
-        self._child = self._outside_signal = 0
+        self._child = self._outside_signal = self._kill_pipe = 0
         self._code: int | None = None
         self._recipients: list[Any] = []
         self._group = self._slurm = self._awaits_slurm = self._told = self._gone = self._released = False
@@ -73,8 +74,10 @@ class Shim:
         with open("/proc/self/environ", "rb") as file:  # as given, before Python added its locale
             entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
         reader, writer = os.pipe()
-        self._sock.sendmsg([b" "], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [reader]))])
+        self._kill_pipe, kept = os.pipe()
+        self._sock.sendmsg([b" "], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [reader, kept]))])
         os.close(reader)
+        os.close(kept)
         self._say(environ={name: value for name, _sign, value in entries})
         return writer
 
@@ -122,6 +125,11 @@ class Shim:
 
     def _become(self, order: Any, output: int) -> None:
         os.setpgid(0, 0)
+        # When the keeper's end of this pipe closes, the kernel kills the rank's group, even if the shim is frozen.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self._kill_pipe, fcntl.F_SETOWN, -os.getpid())
+            fcntl.fcntl(self._kill_pipe, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(self._kill_pipe, fcntl.F_SETFL, os.O_ASYNC)
         self._libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         # Under Yama, as on Ubuntu, only an ancestor may read a process, and the keeper's py-spy is none.
         keeper = array.array("i", self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
