@@ -219,6 +219,7 @@ def test_a_job_goes_on_after_losing_a_worker_and_after_a_requeue_that_slurm_refu
     result = job.play("stop").succeeds().result
     assert (result["history"][0]["state"], result["history"][0]["cause"]["host"]) == ("lost", "node5")
     assert result["slurm"]["job_id"] != job_id
+    assert "ExitCode=75:" in job.cluster.admin("scontrol", "show", "job", job_id)
     assert job.queue() == []
 
 

@@ -30,7 +30,7 @@ class Allocation:
         self._slurm = Slurm(inherited)
         self.job_id, self.node_list = os.environ["SLURM_JOB_ID"], os.environ.get("SLURM_JOB_NODELIST", "")
         self._restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
-        self._successor = ""
+        self.successor = ""
 
     def hosts(self) -> list[str]:
         with contextlib.suppress(Refusal):
@@ -63,7 +63,7 @@ class Allocation:
 
     def go_on(self, fate: Fate, excluded: Collection[str]) -> bool:
         """False if the job has been cancelled meanwhile. Raises Refusal if Slurm allows no way to go on."""
-        if not self._successor and fate is not Fate.REQUEUED:
+        if not self.successor and fate is not Fate.REQUEUED:
             fate = self._requeue(fate) if Request.of(self._submission.settings).requeue else fate
             if fate is Fate.CANCELLED:
                 return False
@@ -71,7 +71,7 @@ class Allocation:
                 self._queue_successor()
         if excluded:
             try:
-                self._slurm.update(self._successor or self.job_id, f"ExcNodeList={self._exclusions(excluded)}")
+                self._slurm.update(self.successor or self.job_id, f"ExcNodeList={self._exclusions(excluded)}")
             except Refusal as refusal:
                 say(f"{', '.join(excluded)} could not be excluded: {refusal.cause.summary}")
         return True
@@ -79,7 +79,7 @@ class Allocation:
     def end(self) -> None:
         """Nothing follows this job, so another fold may have its turn."""
         try:
-            self._slurm.cancel([self._successor] if self._successor else [])
+            self._slurm.cancel([self.successor] if self.successor else [])
             if self._submission.group:
                 move = lanes.refill(self._slurm.queue(), self._submission.group, self._submission.launch.id)
                 if move:
@@ -103,12 +103,12 @@ class Allocation:
     def _queue_successor(self) -> None:
         submission = self._submission
         ours = self._slurm.queue().of(submission.launch.id)
-        self._successor = next((each.job_id for each in ours if each.active and each.job_id != self.job_id), "")
-        if not self._successor:
+        self.successor = next((each.job_id for each in ours if each.active and each.job_id != self.job_id), "")
+        if not self.successor:
             name = next((each.name for each in ours if each.job_id == self.job_id), submission.settings.name)
             after = script.dependency(f"afterany:{self.job_id}", in_lane=lanes.is_lane(name, submission.group))
-            self._successor = self._slurm.submit(submission.script, f"--job-name={name}", *after)
-            say(f"job {self._successor} follows this one, if need be")
+            self.successor = self._slurm.submit(submission.script, f"--job-name={name}", *after)
+            say(f"job {self.successor} follows this one, if need be")
 
     def _exclusions(self, nodes: Collection[str]) -> str:
         given = self._submission.settings.options.get("sbatch_exclude")

@@ -79,7 +79,8 @@ def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, l
     alive = bool(active) if entries is not None else not record.verdict
     holder = next((entry for entry in active if entry.state in _HOLDS_NODES), None)
     history, own = view.history, record.extra.get("slurm", {})
-    entry = holder or next(iter(active), None) or _last_word(entries or (), own.get("job_id"))
+    handed_over = record.outcome and not record.verdict
+    entry = holder or next(iter(active), None) or _last_word(entries or (), None if handed_over else own.get("job_id"))
     if not record.verdict:
         if not alive:
             record = record.ended(_unrecorded_end(entry, log, stopped=view.stopped), record.ended_at)
@@ -97,7 +98,7 @@ def _is_being_submitted(record: Record) -> bool:
 
 
 def _last_word(entries: Sequence[Entry], job_id: str | None) -> Entry | None:
-    """In a chain, the job that ran speaks before a successor that was cancelled unused."""
+    """In a chain, prefer the job that ended the work to its successor, which was cancelled unused."""
     return next((entry for entry in entries if entry.job_id == job_id), entries[-1] if entries else None)
 
 

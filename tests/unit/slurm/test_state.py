@@ -124,3 +124,9 @@ def test_the_user_s_sbatch_variables_are_defaults_and_beat_no_directive(stand_in
 def test_a_stop_on_record_outranks_slurm_s_silence(submission):
     view = reconcile(replace(NodeView("login"), stopped=True), record_of(submission()), [], "slurm.log")
     assert view.record.state is State.STOPPED
+
+
+def test_a_chain_whose_next_job_was_cancelled_is_stopped_though_the_last_one_exited_with_an_error(submission):
+    entries = [Entry("7", "FAILED", "NonZeroExitCode"), Entry("8", "CANCELLED")]
+    view = reconcile(NodeView("login"), record_of(submission(), **REQUEUED), entries, "slurm.log")
+    assert view.record.verdict == Outcome(State.STOPPED)
