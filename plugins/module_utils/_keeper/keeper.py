@@ -159,7 +159,7 @@ class Keeper:
 
     def record_end(self) -> None:
         outcome = self._supervisor.order.outcome
-        record = replace(self._ended(outcome), nodes=self._link.nodes)
+        record = replace(self._ended(outcome), nodes=self._link.nodes, output_shared=self._link.output_shared)
         self._writer.put(record)
         # If the master is gone and left no verdict, the first worker sends the alert.
         if self._attempt.plan.node_rank == (0 if outcome and outcome.by_master else 1):

@@ -108,3 +108,4 @@ class Order:
     halt: Optional[Halt] = None
     nodes: Tuple[NodeStatus, ...] = ()
     """Every member's last status, in the order to END alone."""
+    output_shared: Optional[bool] = None

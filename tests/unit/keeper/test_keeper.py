@@ -38,6 +38,7 @@ def test_a_job_succeeds_and_each_last_record_has_every_node(cluster):
 
     for node in nodes:
         record = node.record()
+        assert record.output_shared
         assert (record.state, record.invocation.rank[0][-5:]) == (State.SUCCEEDED, "/true")
         assert [(each.host, each.state) for each in record.nodes] == [(f"n{n}", State.SUCCEEDED) for n in range(3)]
 

@@ -26,6 +26,7 @@ class _Member:
     report: Report | None = None
     progress: int = 0
     lost: bool = False
+    sees_output: bool | None = None
 
 
 class Gang:
@@ -67,7 +68,7 @@ class Gang:
         self._abort = self._abort or report.abort
         if member.lost or report.attempt != self.order.attempt:
             return
-        member.report = report
+        member.report, member.sees_output = report, report.sees_output
         known, failure = self._failures.get(member.host), report.failure
         if failure and (known is None or failure.weight > known.weight):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
@@ -101,7 +102,7 @@ class Gang:
 
     @property
     def output_shared(self) -> bool | None:
-        answers = [report.sees_output for report in self._reports() if report.sees_output is not None]
+        answers = [member.sees_output for member in self._members.values() if member.sees_output is not None]
         return all(answers) if len(answers) == len(self._members) else None
 
     def decide(self, now: float) -> Order:
@@ -209,7 +210,9 @@ class Gang:
             joined = [member for member in self._members.values() if member.heard is not None]
             doubted = [member.host for member in joined if not member.report or member.report.phase is not Phase.CLEAR]
             outcome = replace(outcome, unconfirmed=tuple(doubted))
-            self.order = replace(self.order, step=Step.END, outcome=outcome, nodes=self.nodes)
+            self.order = replace(
+                self.order, step=Step.END, outcome=outcome, nodes=self.nodes, output_shared=self.output_shared
+            )
         else:
             self._restart(outcome, now + wait)
 

@@ -93,7 +93,7 @@ class Follower:
             self.lease_end = message["clock"] + message["lease"]
         if "order" in message:
             self._order = decode(Order, message["order"])
-            self.nodes = self._order.nodes
+            self.nodes, self.output_shared = self._order.nodes, self._order.output_shared
 
     def _judge_master(self, report: Report, now: float) -> None:
         leaving = (report.stop or report.abort) and report.phase >= Phase.DONE

@@ -38,8 +38,7 @@ class Leader:
             self._notice_departures(now)
             order = self._gang.decide(now)
             self.lease_end, self.nodes = self._gang.lease_end, self._gang.nodes
-            if self.output_shared is None:
-                self.output_shared = self._gang.output_shared
+            self.output_shared = self._gang.output_shared
             if order != self._order:
                 self._order = order
                 self._server.broadcast({"order": encode(order)})
