@@ -14,8 +14,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
+from ansible_collections.muster.train.plugins.module_utils._job.codec import decode, encode
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -26,8 +28,10 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
     State,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site
+from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._keeper.boot import Boot
+from ansible_collections.muster.train.plugins.module_utils._keeper.link import follower
 from ansible_collections.muster.train.plugins.module_utils._keeper.link.follower import Follower
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import (
@@ -38,6 +42,7 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
     Step,
     Weight,
 )
+from ansible_collections.muster.train.plugins.module_utils._node import network
 from ansible_collections.muster.train.plugins.module_utils._node.code import NODE_CODE, install_code
 from ansible_collections.muster.train.plugins.module_utils._node.processes import is_alive, send, uptime, wait_until
 from ansible_collections.muster.train.plugins.plugin_utils._launch.node_code import node_code
@@ -64,6 +69,7 @@ class Worker:
     def __init__(self, loop: Loop, settings: Settings, launch: Launch, rank: int) -> None:
         host = launch.members[rank].host
         self._link = Follower(loop, settings, launch, _KEY, host)
+        self._hello = Hello(Candidate(host, (Address("lo", "127.0.0.1", 8),), network.identity()), port=launch.port)
         self.order = Order(1, Step.GATHER)
         self.report = Report(1, Phase.READY, NodeStatus(host, rank, log=f"/jobs/{host}/node.log", ranks=(rank,)))
 
@@ -72,9 +78,23 @@ class Worker:
         if order is not self.order:
             node = replace(self.report.node, state=_STATES.get(order.step, State.STOPPED))
             failure = self.report.failure if order.attempt == self.report.attempt else None
-            self.order, self.report = order, Report(order.attempt, _PHASES.get(order.step, Phase.CLEAR), node, failure)
+            phase = _PHASES.get(order.step, Phase.CLEAR)
+            hello = self._hello if phase is Phase.CLEAR else None
+            self.order, self.report = order, Report(order.attempt, phase, node, failure, hello=hello)
         if order.step is Step.END:
             self._link.close()
+
+
+def _decode_each_order_once() -> None:
+    """Real workers each decode an order on their own node. Here they would all do it in turn, on one core."""
+    last: list[Any] = [None, None]
+
+    def decode_once(cls: type, data: object) -> Any:
+        if data != last[0]:
+            last[:] = data, decode(cls, data)
+        return last[1]
+
+    vars(follower)["decode"] = decode_once
 
 
 def _usage(pid: int) -> tuple[float, float]:
@@ -87,6 +107,7 @@ def _usage(pid: int) -> tuple[float, float]:
 def drive(count: int, home: str) -> dict[str, float]:
     settings = Settings("crowd", "torchrun", ("sleep", "3600"), launcher="direct", max_restarts=1, stop_grace=1)
     folder, members = JobFolder(home, home), tuple(Member(f"node{n}", "127.0.0.1", "lo", 1) for n in range(count))
+    _decode_each_order_once()
     NODE_CODE.update(node_code())
     install_code(folder.code)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
