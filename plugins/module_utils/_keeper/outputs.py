@@ -45,9 +45,10 @@ class Outputs:
         self._removal = self._removal or self._loop.aside(remove)
         return self._removal
 
-    def is_done(self, plan: NodePlan) -> bool:
-        """Whether the done file has been written since the launch. It may block."""
-        return self.prepared.is_set() and signature(plan.done_file) not in (None, self.prepared.result())
+    def done_file(self, plan: NodePlan) -> tuple[bool, bool]:
+        """Whether the done file is new since the launch, and whether an old one is there instead. It may block."""
+        now = signature(plan.done_file) if plan.node_rank == 0 and self.prepared.is_set() else None
+        return (now != self.prepared.result(), now == self.prepared.result()) if now else (False, False)
 
     def _prepare(self, plan: NodePlan) -> tuple[int, ...] | None:
         if self._sets_marker:

@@ -74,6 +74,8 @@ class Report:
     suspect: Optional[Cause] = None
     """What the examination found."""
     done_file: bool = False
+    old_done_file: bool = False
+    """It was there before the launch."""
     sees_output: Optional[bool] = None
     stop: bool = False
     abort: Optional[Cause] = None

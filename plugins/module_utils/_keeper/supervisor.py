@@ -113,7 +113,8 @@ class Supervisor:
             hello = Hello(node, member.procs, port, member.login, member.follows)
         except (Refusal, OSError):
             hello = None
-        return {"hello": hello, "done_file": plan.node_rank == 0 and self.outputs.is_done(plan)}
+        is_new, is_old = self.outputs.done_file(plan)
+        return {"hello": hello, "done_file": is_new, "old_done_file": is_old}
 
     def _follow(self, order: Order, now: float) -> None:
         attempt, grace = self.attempt, self._boot.settings.stop_grace

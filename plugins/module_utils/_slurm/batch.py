@@ -176,7 +176,8 @@ class Batch:
             warned = signal.SIGUSR1 in (*self._signals, step.signal)
             cause = policy.interruption(why or ("it was warned with USR1" if warned else "it was told to terminate"))
         lasted = time.time() - (self._record.started_at or time.time())
-        decision = policy.decide(self._settings, self._history(), cause, lasted)
+        is_old = cause is None and self._has_done_file()
+        decision = policy.decide(self._settings, self._history(), cause, lasted, old_done_file=is_old)
         if decision.way is Way.END:
             return decision
         excludes = self._exclude_offenders(decision.outcome.cause)
@@ -242,6 +243,11 @@ class Batch:
     def _is_done(self) -> bool:
         with contextlib.suppress(Refusal, OSError), open(self._submission.done_file_note, "rb") as before:
             return self._done_file_signature() not in (b"null", before.read())
+        return False
+
+    def _has_done_file(self) -> bool:
+        with contextlib.suppress(Refusal):
+            return os.path.exists(self._local_plan().done_file)
         return False
 
     def _alert(self, event: str) -> None:

@@ -39,17 +39,24 @@ def interruption(why: str) -> Cause:
     return Cause(Kind.UNFINISHED, why, reason=INTERRUPTED)
 
 
-def decide(settings: Settings, earlier: Sequence[PastAttempt], cause: Cause | None, lasted: float) -> Decision:
+def decide(
+    settings: Settings,
+    earlier: Sequence[PastAttempt],
+    cause: Cause | None,
+    lasted: float,
+    *,
+    old_done_file: bool = False,
+) -> Decision:
     """For an attempt that neither succeeded nor was stopped. With no cause, it only lacks its done file."""
     budget, most = Budget(settings), Request.of(settings).max_requeues
     for past in earlier:
+        ran = (past.ended_at or 0) - (past.started_at or past.ended_at or 0)
         if past.cause and past.cause.kind is Kind.UNFINISHED and not _is_requeue(past.cause):
-            budget.after_unfinished("")
+            budget.after_unfinished(None, ran, old_done_file=old_done_file)
         elif past.cause and not _is_requeue(past.cause):
-            budget.after_failure(past.cause, (past.ended_at or 0) - (past.started_at or past.ended_at or 0))
+            budget.after_failure(past.cause, ran)
     if cause is None:
-        outcome = budget.after_unfinished("")
-        outcome = replace(outcome, cause=outcome.cause and replace(outcome.cause, host=None))
+        outcome = budget.after_unfinished(None, lasted, old_done_file=old_done_file)
         return Decision(outcome, Way.END if outcome.final else Way.QUEUE)
     if cause.exit_code in _REQUEUE_CODES and cause.exit_code not in settings.no_retry_codes:
         cause = replace(cause, kind=Kind.UNFINISHED, reason=INTERRUPTED, remedy="", detail="")

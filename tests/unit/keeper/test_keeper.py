@@ -296,3 +296,16 @@ def test_a_fatal_line_ends_the_job_without_a_restart(cluster):
     node.ranks[1].exit(0)
     cluster.await_end()
     assert (node.record().attempt, node.record().outcome.cause.kind) == (1, Kind.FATAL)
+
+
+@pytest.mark.parametrize(("lasts", "ended"), [(0, True), (31, False)])
+def test_a_program_that_keeps_exiting_at_once_beside_an_old_done_file_is_given_up(cluster, lasts, ended):
+    (cluster.home / "done").touch()
+    (node,) = cluster.start(1, done_file="done")
+    for attempt in (1, 2, 3):
+        cluster.await_run(attempt)
+        cluster.pass_time(lasts)
+        node.ranks[attempt].exit(0)
+    cluster.pass_time(2)
+    assert (node.ended, node.record(3).outcome.final) == (ended, ended)
+    assert "from before this launch" in node.record(3).outcome.cause.summary

@@ -88,3 +88,12 @@ def test_new_folds_go_to_the_emptiest_lanes():
 )
 def test_an_empty_lane_takes_a_fold_that_waits_elsewhere(others, move):
     assert lanes.refill(Queue((job(1, 1, "RUNNING"), *others), 0), "cv", "f1") == move
+
+
+def test_quick_exits_beside_an_old_done_file_take_three_allocations():
+    settings, history, ways = Settings("job", "slurm", done_file="done"), [], []
+    for attempt in (1, 2, 3):
+        decision = decide(settings, history, None, 1, old_done_file=True)
+        history.append(PastAttempt(attempt, decision.outcome.state, decision.outcome.cause, 10, 11))
+        ways.append(decision.way.value)
+    assert ways == ["queue", "queue", "end"]

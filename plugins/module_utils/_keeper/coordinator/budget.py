@@ -10,12 +10,14 @@ from ..._job.settings import Settings
 QUICK_DEATH = 30.0
 BACKOFF = (0.0, 0.0, 5.0, 15.0, 45.0)
 """The wait after each quick death in a row. One more, and the job is given up."""
+IDLE_RUNS = 3
+"""So many quick exits in a row beside an old done file mean that the program takes its work for finished."""
 
 
 class Budget:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._restarts = self._continuations = self._quick_deaths = 0
+        self._restarts = self._continuations = self._quick_deaths = self._idle_runs = 0
 
     def after_failure(self, cause: Cause, lasted: float) -> tuple[Outcome, float]:
         """The attempt's outcome, and the seconds to wait before the next."""
@@ -33,10 +35,16 @@ class Budget:
         self._restarts += 1
         return Outcome(State.FAILED, cause, final=False), BACKOFF[max(self._quick_deaths - 1, 0)]
 
-    def after_unfinished(self, master: str) -> Outcome:
-        """Every rank exited with 0, but the done file is not there."""
+    def after_unfinished(self, master: str | None, lasted: float, *, old_done_file: bool) -> Outcome:
+        """Every rank exited with 0, but the done file has not been written since the launch."""
         self._quick_deaths = 0
         summary = f"every rank exited with 0, but the job has not written {self._settings.done_file}"
+        self._idle_runs = self._idle_runs + 1 if old_done_file and lasted < QUICK_DEATH else 0
+        if old_done_file:
+            summary += " again: that file is from before this launch"
+        if self._idle_runs >= IDLE_RUNS:
+            remedy = f"It exited at once {IDLE_RUNS} times in a row. To train anew, choose another job_output_dir."
+            return Outcome(State.FAILED, Cause(Kind.UNFINISHED, summary, host=master, remedy=remedy))
         if self._continuations >= self._settings.max_continuations:
             remedy = f"It went on {self._continuations} times. Check job_done_file, or raise job_max_continuations."
             return Outcome(State.FAILED, Cause(Kind.UNFINISHED, summary, host=master, remedy=remedy))

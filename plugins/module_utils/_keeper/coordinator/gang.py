@@ -237,11 +237,13 @@ class Gang:
         imposed = self._imposed(cause)
         if imposed:
             return imposed, 0
+        lasted = 0 if self._started is None else self._since - self._started
         if cause is None:
-            return self._budget.after_unfinished(self._launch.master.host), 0
+            is_old = bool(master and master.old_done_file)
+            return self._budget.after_unfinished(self._launch.master.host, lasted, old_done_file=is_old), 0
         if cause.kind is Kind.START and not self._ever_settled:
             return Outcome(State.FAILED, cause), 0
-        return self._budget.after_failure(cause, 0 if self._started is None else self._since - self._started)
+        return self._budget.after_failure(cause, lasted)
 
     def _imposed(self, cause: Cause | None) -> Outcome | None:
         """The endings that leave no room for another attempt, strongest first."""
