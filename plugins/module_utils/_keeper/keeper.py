@@ -18,6 +18,7 @@ from .alerts import Alerts
 from .boot import Boot
 from .link.follower import Follower
 from .link.leader import Leader
+from .logs.logfile import LogFile
 from .logs.recovery import LogRecovery
 from .loop import Loop, Task
 from .protocol import BEAT, FILE_SECONDS, SLACK, Order, Phase, Step
@@ -180,8 +181,10 @@ class Keeper:
 
     def _finish_logs(self) -> None:
         """With the verdict on record, the rest of the reserved space can go to output that a full disk refused."""
-        while not self._recovery.all_written and self._boot.folder.draw_on_reserve():
-            processes.wait_until(lambda: self._recovery.all_written, BEAT)
+        LogFile.keep_free = 0
+        while not processes.wait_until(lambda: self._recovery.all_written, BEAT):
+            if not self._boot.folder.draw_on_reserve():
+                self._recovery.give_up()
 
     def _alert(self, event: str, record: Record) -> None:
         plan, history = self._attempt.plan, tuple(self._history)

@@ -8,7 +8,11 @@ import time
 
 from .._job.folder import JobFolder
 from .._job.record import Record
+from .logs.logfile import LogFile
 from .loop import Loop
+
+_KEPT_FOR_RECORDS = 256 << 10
+"""More than the whole reserve."""
 
 
 class RecordWriter:
@@ -45,6 +49,7 @@ class RecordWriter:
         with contextlib.suppress(OSError):
             self._folder.save(record)
             return True
+        LogFile.keep_free = _KEPT_FOR_RECORDS
         with contextlib.suppress(OSError):
             self._folder.draw_on_reserve()
             self._folder.save(record)

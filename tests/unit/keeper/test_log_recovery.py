@@ -114,3 +114,18 @@ def test_whenever_the_keeper_is_killed_each_line_is_in_each_log_once_and_masked(
             break
     assert printed == PIECES
     assert calls > 100
+
+
+def test_logs_leave_the_records_room_alone_and_say_where_they_were_cut(tmp_path, monkeypatch):
+    recovery = LogRecovery()
+    log_and_close(tmp_path, recovery, b"early\n" * 20)
+    monkeypatch.setattr(logs_module.LogFile, "keep_free", 1 << 62)
+    log_and_close(tmp_path, recovery, b"late\n")
+    assert not recovery.all_written
+
+    recovery.give_up()
+    for name in ("rank-0.log", "node.log"):
+        text = (tmp_path / name).read_text()
+        assert "early" in text
+        assert "late" not in text
+        assert text.endswith("\n[muster] the rest of this log could not be written\n")

@@ -110,7 +110,7 @@ class Logs:
 
     def _finish(self, file: LogFile) -> None:
         if not file.close():
-            self._recovery.retry(file.close)
+            self._recovery.retry(file)
 
     def _read(self, pipe: _Pipe, closing: bool) -> int:
         stream = pipe.stream

@@ -8,10 +8,14 @@ import os
 from ..._job.folder import make_private, open_private
 
 _BACKLOG = 2 << 20
+_CUT = b"\n[muster] the rest of this log could not be written\n"
 
 
 class LogFile:
     """Keeps in memory what a full disk refuses, and writes it once there is room."""
+
+    keep_free = 0
+    """Bytes that all logs leave alone. Set when the records need the reserved space, which the logs would take."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -46,7 +50,7 @@ class LogFile:
             if self._dropped and len(self._backlog) <= _BACKLOG:
                 self._backlog += b"\n[muster] %d bytes could not be written to this log\n" % self._dropped
                 self._dropped = 0
-            while self._backlog:
+            while self._backlog and self._has_room(self._fd):
                 del self._backlog[: os.write(self._fd, self._backlog)]
 
     def close(self) -> bool:
@@ -58,6 +62,17 @@ class LogFile:
             with contextlib.suppress(OSError):
                 os.close(fd)
         return not self._backlog
+
+    def mark_as_cut(self) -> None:
+        """Overwrites the log's last bytes, which takes no new space."""
+        with contextlib.suppress(OSError), open(self._path, "r+b", buffering=0) as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - len(_CUT)))
+            file.write(_CUT)
+
+    def _has_room(self, fd: int) -> bool:
+        disk = os.fstatvfs(fd) if self.keep_free else None
+        # Some network filesystems report no sizes at all.
+        return not (disk and disk.f_blocks) or disk.f_bavail * disk.f_frsize > self.keep_free
 
     def _absent_part(self, data: bytes) -> bytes:
         overlap = min(len(data), len(self._present))

@@ -8,9 +8,8 @@ import json
 import os
 import socket
 import threading
-import time
 from dataclasses import astuple
-from typing import Callable, Sequence
+from typing import Sequence
 
 from .logfile import LogFile
 from .shared_buffer import BATCH, SharedBuffer
@@ -26,6 +25,7 @@ class LogRecovery:
         # A descriptor that waits in a socket's queue stays open, so the guardian need do nothing until it is wanted.
         self._inlet, self._outlet = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         self._retries: list[threading.Thread] = []
+        self._giving_up = threading.Event()
         self.buffer = SharedBuffer()
 
     def hold(self, pipe: int, destination: Destination) -> None:
@@ -61,16 +61,24 @@ class LogRecovery:
             if stream.file:
                 stream.file.close()
 
-    def retry(self, write: Callable[[], bool]) -> None:
+    def retry(self, file: LogFile) -> None:
         """Go on trying, also through later attempts, until the disk has room."""
 
         def insist() -> None:
-            while not write():
-                time.sleep(_RETRY_SECONDS)
+            while not file.close():
+                if self._giving_up.wait(_RETRY_SECONDS):
+                    file.mark_as_cut()
+                    return
 
         thread = threading.Thread(target=insist, daemon=True)
         thread.start()
         self._retries = [*filter(threading.Thread.is_alive, self._retries), thread]
+
+    def give_up(self) -> None:
+        """Each log that is still incomplete ends with a line that says so."""
+        self._giving_up.set()
+        for thread in self._retries:
+            thread.join()
 
     @property
     def all_written(self) -> bool:
