@@ -54,3 +54,15 @@ def test_on_scancel_a_rank_that_saves_gets_term_once(job):
     job.login.run('scancel "$1"', job_id)
     job.await_log("saved after")
     assert "saved after 1 TERM" in job.log()
+
+
+def test_the_warning_reaches_the_ranks_under_a_wrappers_own_torchrun(job):
+    wrapper = "torchrun --nproc_per_node=2 --master_port=$MASTER_PORT resumable.py 0; echo the wrapper went on"
+    job_id = job.submit(["bash", "-c", wrapper], job_launcher="node").succeeds().result["slurm"]["job_id"]
+    for rank in (0, 1):
+        job.await_log(f"rank {rank} is up")
+    job.login.run('scancel --batch --signal=USR1 "$1"', job_id)
+
+    until(lambda: "attempt 1 stopped" in job.login.read(f"{job.folder}/slurm.log"), 90)
+    assert [job.login.read(f"{job.output_dir}/saved-1-{rank}") for rank in (0, 1)] == ["SIGUSR1"] * 2
+    assert "the wrapper went on" not in job.log()
