@@ -58,16 +58,13 @@ class Batch:
     def run(self) -> int:
         if self._submission.is_stopped or self._record.verdict:
             say("the job has ended already; launch it again if it should run")
-            return _exit_code(self._record.verdict or Outcome(State.STOPPED))
+            return policy.exit_code(self._record.verdict or Outcome(State.STOPPED))
         self._allocation.provide_for_chain()
         decision = self._after_sudden_end()
         while decision is None or decision.way is Way.HERE:
             self._loop.wait_until(lambda: bool(self._signals), decision.wait if decision else 0)
             decision = self._attempt()
-        if self._record.verdict:
-            return _exit_code(self._record.verdict)
-        # A job that hands over to a successor must not release the jobs that wait for it with afterok.
-        return os.EX_TEMPFAIL if self._allocation.successor else 0
+        return policy.exit_code(self._record.verdict, has_successor=bool(self._allocation.successor))
 
     def _after_sudden_end(self) -> Decision | None:
         """An attempt whose batch script was killed, or lost its node, has left no outcome."""
@@ -266,10 +263,3 @@ def _record_of(folder: JobFolder, attempt: int) -> Record:
     except (FormatError, OSError):
         lost = Outcome(State.LOST, Cause(Kind.LOST, "its record is damaged"), final=False)
         return replace(folder.load_claim(), attempt=attempt, outcome=lost)
-
-
-def _exit_code(outcome: Outcome) -> int:
-    if outcome.state is State.SUCCEEDED:
-        return 0
-    code = outcome.cause.exit_code if outcome.cause else None
-    return code if code and code > 0 else 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -68,6 +69,16 @@ def decide(
         return Decision(Outcome(State.FAILED, replace(cause, remedy=remedy)), Way.END)
     state = State.LOST if cause.kind is Kind.LOST else State.STOPPED
     return Decision(Outcome(state, replace(cause, remedy="It was queued again."), final=False), Way.QUEUE)
+
+
+def exit_code(verdict: Outcome | None, *, has_successor: bool = False) -> int:
+    """The batch script's. One that hands over to a successor must not release jobs that wait for it with afterok."""
+    if verdict is None:
+        return os.EX_TEMPFAIL if has_successor else 0
+    if verdict.state is State.SUCCEEDED:
+        return 0
+    code = verdict.cause.exit_code if verdict.cause else None
+    return code if code and code > 0 else 1
 
 
 def requeues(attempts: Sequence[PastAttempt]) -> int:

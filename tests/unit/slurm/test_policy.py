@@ -1,11 +1,16 @@
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, State
+from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Outcome, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import PastAttempt
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._slurm import lanes
 from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Queue
-from ansible_collections.muster.train.plugins.module_utils._slurm.policy import decide, interruption, repeat_offenders
+from ansible_collections.muster.train.plugins.module_utils._slurm.policy import (
+    decide,
+    exit_code,
+    interruption,
+    repeat_offenders,
+)
 
 WARNED = interruption("warned")
 LOST = Cause(Kind.LOST, "gone", host="n1")
@@ -97,3 +102,16 @@ def test_quick_exits_beside_an_old_done_file_take_three_allocations():
         history.append(PastAttempt(attempt, decision.outcome.state, decision.outcome.cause, 10, 11))
         ways.append(decision.way.value)
     assert ways == ["queue", "queue", "end"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "code"),
+    [
+        (None, 75),
+        (Outcome(State.SUCCEEDED), 0),
+        (Outcome(State.STOPPED), 1),
+        (Outcome(State.FAILED, Cause(Kind.EXIT, "crash", exit_code=3)), 3),
+    ],
+)
+def test_a_job_of_a_chain_exits_with_0_only_when_the_work_is_done(verdict, code):
+    assert exit_code(verdict, has_successor=True) == code
