@@ -7,6 +7,7 @@ import sys
 import time
 
 address, port, code = sys.argv[1:]
+sys.path.append(code)
 
 
 def call():
@@ -25,7 +26,6 @@ def is_turned_away(words):
 
 def as_a_worker(greeting):
     """A keeper's own words, by its own code, but signed with another secret."""
-    sys.path.append(code)
     channel = importlib.import_module("muster_node._keeper.link.channel").Channel("another secret", is_master=False)
     channel.feed(greeting)
     return channel.opening + channel.frame({"host": "node2"})
@@ -33,7 +33,9 @@ def as_a_worker(greeting):
 
 silent = []
 while True:
-    with contextlib.suppress(ConnectionError):
+    # The master listens during the launch too, before the job's code is on the disk.
+    importlib.invalidate_caches()
+    with contextlib.suppress(ConnectionError, ModuleNotFoundError):
         silent = [*silent[-280:], *(call()[0] for _ in range(20))]
         attempts = [lambda _: b"GET / HTTP/1.0\r\n\r\n", lambda _: b"\xff" * 5000, as_a_worker]
         print("turned away" if all(map(is_turned_away, attempts)) else "answered", flush=True)

@@ -65,7 +65,7 @@ class Startup:
         environ = runtime.start_environ(self.plan)
         for starter in self.starters:
             # The input is a nameless file, since a pipe could fill up.
-            with tempfile.TemporaryFile() if starter.input else open(os.devnull, "r+b") as given, self.busy:
+            with self.busy, tempfile.TemporaryFile() if starter.input else open(os.devnull, "r+b") as given:
                 if self.cancelled:
                     return
                 given.write(starter.input)
