@@ -58,6 +58,13 @@ class Submission:
     def is_stopped(self) -> bool:
         return os.path.exists(self.folder.stop_marker(self.launch.origin))
 
+    @property
+    def has_run(self) -> bool:
+        """Slurm opens the log as it starts the batch script."""
+        with contextlib.suppress(OSError):
+            return os.path.getmtime(self.slurm_log) >= os.path.getmtime(self.script)
+        return False
+
     def node_folder(self, node: str, local_root: str = "") -> JobFolder:
         return JobFolder(local_root, f"{self.folder.log_root}/nodes/{host_folder_name(node)}")
 

@@ -53,7 +53,7 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
             record = fresh
     if entries == [] and job_id and not record.verdict:
         entries = list(filter(None, [LOGIN.slurm.accounted(job_id)]))
-    view = reconcile(replace(view, history=history), record, entries, submission.slurm_log)
+    view = reconcile(replace(view, history=history), record, entries, submission.slurm_log, ran=submission.has_run)
     if not view.record:
         raise AssertionError("reconcile keeps the record")
     if entries is not None and not view.alive and submission.launch.id == record.launch.id:
@@ -73,8 +73,13 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
     return replace(view, record=replace(view.record, extra={"slurm": slurm}))
 
 
-def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, log: str) -> NodeView:
-    """Pure. `entries` is None where Slurm's word is missing, which never means that the job has ended."""
+def reconcile(
+    view: NodeView, record: Record, entries: Sequence[Entry] | None, log: str, *, ran: bool = False
+) -> NodeView:
+    """Pure. `entries` is None where Slurm's word is missing, which never means that the job has ended.
+
+    `ran` says that the batch script has been started, though it may not have come as far as writing a record.
+    """
     active = [entry for entry in entries or () if entry.active]
     alive = bool(active) if entries is not None else not record.verdict
     holder = next((entry for entry in active if entry.state in _HOLDS_NODES), None)
@@ -83,7 +88,9 @@ def reconcile(view: NodeView, record: Record, entries: Sequence[Entry] | None, l
     entry = holder or next(iter(active), None) or _last_word(entries or (), None if handed_over else own.get("job_id"))
     if not record.verdict:
         if not alive:
-            record = record.ended(_unrecorded_end(entry, log, stopped=view.stopped), record.ended_at)
+            # Only a cancel or a deadline takes a waiting job out of the queue.
+            cancelled = entry is None and bool(handed_over or not (ran or own))
+            record = record.ended(_unrecorded_end(entry, log, stopped=view.stopped or cancelled), record.ended_at)
         elif record.outcome or (own and entries is not None and not holder):
             history = (*history, PastAttempt.of(record))
             record = _awaiting(record)
@@ -122,8 +129,7 @@ def _unrecorded_end(entry: Entry | None, log: str, *, stopped: bool) -> Outcome:
         return Outcome(State.STOPPED)
     if entry is None:
         summary = "Slurm no longer knows the job, which left no verdict"
-        remedy = f"It may have been cancelled while it waited. See {log}, then launch it again."
-        return Outcome(State.LOST, Cause(Kind.LOST, summary, remedy=remedy))
+        return Outcome(State.LOST, Cause(Kind.LOST, summary, remedy=f"See {log}, then launch it again."))
     summary = f"Slurm ended job {entry.job_id} as {entry.state}" + (f" ({entry.reason})" if entry.reason else "")
     if entry.state == "FAILED":
         remedy = f"See {log}. The compute nodes must have sbatch_python, and share job_state_dir with the login node."

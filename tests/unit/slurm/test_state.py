@@ -31,7 +31,9 @@ def record_of(job, **fields):
         ({}, ["PENDING"], "pending", 1, True),
         ({}, ["CANCELLED"], "stopped", 1, False),
         ({}, ["FAILED"], "failed", 1, False),
-        ({}, [], "lost", 1, False),
+        ({}, [], "stopped", 1, False),
+        (RUNNING, [], "lost", 1, False),
+        (REQUEUED, [], "stopped", 1, False),
         (RUNNING, None, "running", 1, True),
         (RUNNING, ["RUNNING", "PENDING"], "running", 1, True),
         (RUNNING, ["PENDING"], "pending", 2, True),
@@ -130,3 +132,8 @@ def test_a_chain_whose_next_job_was_cancelled_is_stopped_though_the_last_one_exi
     entries = [Entry("7", "FAILED", "NonZeroExitCode"), Entry("8", "CANCELLED")]
     view = reconcile(NodeView("login"), record_of(submission(), **REQUEUED), entries, "slurm.log")
     assert view.record.verdict == Outcome(State.STOPPED)
+
+
+def test_a_forgotten_job_whose_batch_script_began_but_wrote_no_record_is_lost(submission):
+    view = reconcile(NodeView("login"), record_of(submission()), [], "slurm.log", ran=True)
+    assert view.record.state is State.LOST
