@@ -8,7 +8,7 @@ from functools import partial
 from tools.chaos.checker import Census, Strike
 from tools.chaos.seeds import Fault, Kind
 from tools.chaos.subject import StuckError, Subject
-from tools.lab.rack import HOME
+from tools.lab.rack import COMMON, HOME
 
 _BLIP_SECONDS = 2
 _STEPS_TO_SURVIVE = 15
@@ -49,12 +49,19 @@ class Blow:
             Kind.KILL_GUARDIAN: partial(self._lose, partial(self._signal, "KILL", "guardian")),
             Kind.FREEZE_GUARDIAN: partial(self._survive, partial(self._signal, "STOP", "guardian")),
             Kind.KILL_BOTH: partial(self._die, partial(self._signal, "KILL", "guardian", "keeper")),
+            Kind.FREEZE_ALL: partial(self._lose, partial(self._signal, "STOP", "shim", "guardian", "keeper")),
+            Kind.TERM_FROM_OUTSIDE: self._term_from_outside,
+            Kind.LONG_LINE: partial(self._survive, self._print_long_line),
             Kind.STOP_NODE: partial(self._die, blade.stop),
             Kind.CUT_POWER: partial(self._die, blade.cut_power),
             Kind.SPLIT: self._split,
             Kind.BLIP: partial(self._survive, partial(blade.cut_off, self._peers, _BLIP_SECONDS)),
             Kind.FILL_DISK: self._fill_disk,
             Kind.TRUNCATE_RECORD: self._truncate_record,
+            Kind.DELETE_RECORDS: self._delete_records,
+            Kind.READ_ONLY: self._stop_read_only,
+            Kind.CLEAN_WITHOUT_NODE: self._clean_without_node,
+            Kind.MOVE: self._move,
             Kind.KILL_CONTROLLER: self._kill_controller,
             Kind.RACE: self._race,
         }
@@ -92,6 +99,16 @@ class Blow:
         self._signal("STOP", "shim")
         self._doom(may_be_late=False)
         self._subject.finish(self._rank.gang)
+
+    def _term_from_outside(self) -> None:
+        """As a site's watchdog does. By seed the rank exits with 0, which must not pass for success."""
+        self._doom()
+        self._signal("TERM", "shim")
+        if self._subject.case.on_term == "ignore":
+            self._signal("KILL", "rank")
+
+    def _print_long_line(self) -> None:
+        self._blade.run(f"install -o trainer /dev/null {COMMON}/{self._rank.gang}-{self._rank.rank}.long")
 
     def _lose(self, fault: Callable[[], None]) -> None:
         """Half of the time a heal comes as soon as the other nodes have given up, whatever the victim still runs."""
@@ -139,6 +156,44 @@ class Blow:
         else:
             self._lose_quietly()
             truncate()
+
+    def _delete_records(self) -> None:
+        subject = self._subject
+        subject.play("status")  # for the causes of earlier attempts
+        records = " ".join(f"{subject.folder(host)}/{{claim,attempt-*/record}}.json" for host in subject.blades)
+        self._survive(partial(subject.rack.run, f"rm -f {records}"))
+        if self._dice.random() < 0.5:
+            subject.end_with("stop")
+        else:
+            subject.play("fsdp", job_replace=True)
+
+    def _stop_read_only(self) -> None:
+        subject, folder = self._subject, self._subject.folder(self._rank.host)
+        subject.rack.run(f"chmod -R u-w {folder}")
+        subject.end_with("stop", job_force=True)
+        subject.rack.run(f"chmod -R u+w {folder}")
+
+    def _clean_without_node(self) -> None:
+        """The heal after the node's return must start nothing."""
+        subject = self._subject
+        subject.doomed.add(self._rank.gang)
+        subject.evidence.deaths.append((self._rank.host, self._rank.gang))
+        self._blade.stop()
+        subject.end_with("stop", job_force=True)
+        subject.evidence.logs |= subject.files()
+        subject.play("clean", job_force=True)
+        self._blade.restore()
+        subject.play("heal")
+        subject.evidence.censuses.append(Census("after a heal of a cleaned job", subject.processes()))
+
+    def _move(self) -> None:
+        """To the one host that it does not use, and back."""
+        subject = self._subject
+        (free,) = subject.blades.keys() - {life.host for life in self._gang}
+        for hosts in ({"job_hosts": free}, {}):
+            if not subject.play("fsdp", job_replace=True, **hosts).green:
+                raise StuckError("the job could not be moved")
+            subject.running()
 
     def _lose_quietly(self) -> None:
         """So that there is something to heal."""

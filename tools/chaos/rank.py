@@ -89,7 +89,11 @@ def main() -> None:
     elif sys.argv[1] == "ignore":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     peers, finish = connect(), FOLDER / f"{GANG}.finish"
+    order = FOLDER / f"{GANG}-{RANK}.long"
     while not all_reduce(peers, finish.exists()):
+        if order.exists():
+            order.unlink()
+            print("loss " * 60_000, flush=True)
         life.say()
         time.sleep(STEP)
     while finish.read_text() == str(RANK):  # as if it still wrote the last checkpoint

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 NODES = 3
 FAULTS_A_SEED = 4
-SEEDS_A_DECK = 5
-"""Seeds 1 to 5 have every kind between them, as have 6 to 10, and so on."""
+SEEDS_A_DECK = 7
+"""Seeds 1 to 7 have every kind between them, as have 8 to 14, and so on."""
 
 
 class Kind(StrEnum):
@@ -22,12 +22,19 @@ class Kind(StrEnum):
     KILL_GUARDIAN = "kill a guardian"
     FREEZE_GUARDIAN = "freeze a guardian"
     KILL_BOTH = "kill keeper and guardian"
+    FREEZE_ALL = "freeze keeper, guardian and shim"
+    TERM_FROM_OUTSIDE = "send a rank and its shim TERM"
+    LONG_LINE = "print a line that a pattern is slow on"
     STOP_NODE = "stop a node"
     CUT_POWER = "cut a node's power"
     SPLIT = "split the network"
     BLIP = "split it for less than the lease"
     FILL_DISK = "fill a disk"
     TRUNCATE_RECORD = "truncate a record"
+    DELETE_RECORDS = "delete every record"
+    READ_ONLY = "stop where nothing can be written"
+    CLEAN_WITHOUT_NODE = "force a stop and a clean while a node is down"
+    MOVE = "move the job to another host"
     KILL_CONTROLLER = "kill the controller"
     RACE = "launch, stop and heal at once"
 
@@ -54,7 +61,7 @@ def case_of(seed: int) -> Case:
     deck, hand = divmod(seed - 1, SEEDS_A_DECK)
     dealer, dice = random.Random(f"deck {deck}"), random.Random(f"case {seed}")
     agents = [Kind.KILL_AGENT, Kind.FREEZE_AGENT]
-    kinds = [kind for kind in Kind if kind not in agents] + [dealer.choice([Kind.KILL_CONTROLLER, Kind.RACE])]
+    kinds = [kind for kind in Kind if kind not in agents] + [Kind.KILL_RANK, Kind.KILL_CONTROLLER, Kind.RACE]
     dealer.shuffle(kinds)
     # Only the first hand has torchrun, whose every start costs seconds.
     dealt = (agents + kinds)[hand * FAULTS_A_SEED :][:FAULTS_A_SEED]

@@ -42,7 +42,7 @@ class Subject:
         groups = {"master": rack.blades[:1], "workers": rack.blades[1:NODES], "spares": rack.blades[NODES:]}
         self.controller = Controller(rack.inventory(groups))
         self._began = time.monotonic()
-        self._needs_launch = True
+        self.needs_launch = True
         rack.write(f"{COMMON}/rank.py", Path(__file__).with_name("rank.py").read_text())
         self._settings = {
             "job_command": [f"{COMMON}/rank.py", case.on_term],
@@ -56,6 +56,7 @@ class Subject:
             "job_stall_timeout": 7,
             "job_stall_startup_timeout": 60,
             "job_max_restarts": 9,
+            "job_fatal_patterns": [".*loss.*loss.*nan"],
         }
 
     def note(self, text: str) -> None:
@@ -89,13 +90,13 @@ class Subject:
     def play(self, playbook: str, **variables: Any) -> Claim:
         return self.conclude(self.start(playbook, **variables))
 
-    def end_with(self, playbook: str) -> None:
+    def end_with(self, playbook: str, **variables: Any) -> None:
         """With every node in reach, `stop` and `wait` must succeed and leave nothing."""
-        claim = self.play(playbook)
+        claim = self.play(playbook, **variables)
         if not claim.green:
             raise StuckError(f"{playbook} failed with every node in reach")
         self.evidence.censuses.append(Census(f"after {playbook}", self.processes()))
-        self._needs_launch = True
+        self.needs_launch = True
 
     def lives(self) -> list[Life]:
         while True:
@@ -134,9 +135,9 @@ class Subject:
             self.until("the job to run or to end", lambda: self._whole_gang() or self._is_empty())
             gang = self._whole_gang()
             if gang and self.goes_on(gang, 3):
-                self._needs_launch = False
+                self.needs_launch = False
                 return self.members(gang)
-            if not gang and (self._needs_launch or not (self.play("heal").green and self.processes())):
+            if not gang and (self.needs_launch or not (self.play("heal").green and self.processes())):
                 self.play("fsdp", job_replace=True)
         raise StuckError(f"the job did not run again in {_REVIVALS} tries")
 

@@ -44,7 +44,7 @@ def run_case(lab: Lab, rack_number: int, case: Case, folder: Path) -> Trial:
             subject.note("\n         ".join([f"STUCK: {error}", *subject.processes()]))
         finally:
             subject.controller.close()
-        evidence.lives, evidence.logs = subject.lives(), subject.files()
+        evidence.lives, evidence.logs = subject.lives(), evidence.logs | subject.files()
     _keep(subject, folder)
     attempts, lines = len({life.gang for life in evidence.lives}), sum(life.said for life in evidence.lives)
     return Trial(case, tuple(injected), len(evidence.strikes), attempts, lines, check(evidence))

@@ -230,7 +230,8 @@ class Attempt:
             ended = rank.exit_code is not None or (rank.closed and not self._halted)
             if ended and rank not in self._judged:
                 self._judged.add(rank)
-                self.failures.rank_ended(rank, now)
+                has_launcher = all(rank.shim_pid != launcher.process.pid for launcher in self._launchers)
+                self.failures.rank_ended(rank, now, has_launcher=has_launcher)
 
     def _examine(self) -> None:
         examinees = [
