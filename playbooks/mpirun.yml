@@ -1,7 +1,9 @@
 ---
 - name: Launch an MPI job
-  hosts: "{{ query('muster.train.hosts', 'master', 'workers') }}"
+  hosts: "{{ query('muster.train.hosts', 'master', 'workers', 'spares', always=true) }}"
   gather_facts: false
+  vars:
+    _job_with_others: true  # The hosts after the gang are only asked whether the job already runs there.
   tasks:
     - name: Launch
       ansible.builtin.import_role:

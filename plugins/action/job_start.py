@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -22,20 +23,36 @@ def _start(task: Task) -> dict[str, Any]:
     if is_step(task):
         return start_as_planned(task)
     engine, heal, master = task.options["engine"] or "torchrun", steps.heal_of(task), unseal(task.options["master"])
+    if master and master.request and task.host in master.request.others:
+        task.tell(launch=master.launch)
+        steps.join_as_other(task, master, master.request)
+        return {}
     task.tell(engine=engine)
     hosts = master.request.hosts if master and master.request else list(heal.settings) if heal else _gang(task)
     task.tell(launch=master.launch if master else "")
     node = steps.read_node(task, hosts, engine, heal)
+    others = tuple(host for host in _play(task) if host not in hosts) if _has_others(task) else ()
     if master is None:
-        task.tell(request=steps.read_request(task, hosts, engine, heal))
+        task.tell(request=replace(steps.read_request(task, hosts, engine, heal), others=others))
     waits = task.variables.read("job_wait")
     steps.join(task, node, master or task.answer, reports=master is None)
-    return {"name": node.part.settings.name, "wait": waits, "workers": [] if master else hosts[1:]}
+    return {"name": node.part.settings.name, "wait": waits, "workers": [] if master else [*hosts[1:], *others]}
+
+
+def _play(task: Task) -> list[str]:
+    return [str(host) for host in task.task_vars["ansible_play_hosts_all"]]
+
+
+def _has_others(task: Task) -> bool:
+    """Our own playbooks add the hosts outside the gang to the play."""
+    return bool(task.task_vars.get("_job_with_others"))
 
 
 def _gang(task: Task) -> list[str]:
     """The play's hosts. job_hosts can narrow them to some that begin with this one, for a launch under `when`."""
-    play = [str(host) for host in task.task_vars["ansible_play_hosts_all"]]
+    if _has_others(task):
+        return task.job_hosts("master", "workers")
+    play = _play(task)
     named = set(task.job_hosts() if task.names_hosts else play)
     narrowed = [host for host in play if host in named]
     hosts = narrowed if narrowed[:1] == [task.host] else play

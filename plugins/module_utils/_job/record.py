@@ -150,6 +150,10 @@ class NodeView:
     login: Tuple[str, ...] = ()
     """The ssh command that reaches the host; the controller fills it in."""
 
+    @property
+    def is_running(self) -> bool:
+        return self.alive and self.record is not None and not self.record.verdict
+
 
 def require_owner(record: Record, owner: str | None) -> None:
     """People who share an account on the nodes must not end each other's jobs by reusing a name."""

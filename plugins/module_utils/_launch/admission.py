@@ -13,11 +13,18 @@ from .._job.result import Job, merge
 from .model import Heal, Plan, Probe, Request
 
 
-def admit(probes: Sequence[Probe], request: Request) -> Plan:
+def admit(probes: Sequence[Probe], request: Request, others: Sequence[NodeView] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
-    job = merge([probe.view for probe in probes])
+    views = [*(probe.view for probe in probes), *others]
+    job, elsewhere = merge(views), [view.host for view in others if view.is_running]
     if request.heal:
         return _admit_heal(job, probes, request, request.heal)
+    if elsewhere and not request.replace:
+        raise Refusal(
+            f"the job {probes[0].settings.name} is already running on other hosts ({name_some(elsewhere)})",
+            "Set job_replace=true to stop it there and start anew, or choose another job_name.",
+            host=elsewhere[0],
+        )
     if job and not request.replace:
         differences = _differences(job, probes)
         if not differences and stands(job.state, request):
@@ -32,12 +39,19 @@ def admit(probes: Sequence[Probe], request: Request) -> Plan:
             )
     if job:
         require_owner(job.record, None if request.force else request.owner)
-        _require_master_accounted_for(job, [probe.view for probe in probes], force=request.force)
-    launch = _new_launch(probes, request)
+        _require_master_accounted_for(job, views, force=request.force)
+    launch = replace(_new_launch(probes, request), first_attempt=max(view.attempt for view in views) + 1)
     _require_same_everywhere(probes, request.same_everywhere)
-    doubted = tuple(host for host in job.unconfirmed if host not in launch.hosts) if job else ()
-    stops = job.record.launch.hosts if job and job.state.active else ()
-    return Plan(launch, starts=True, replace=request.replace, doubted=doubted, notes=_notes(probes), stops=stops)
+    plan = Plan(launch, starts=True, replace=request.replace, notes=_notes(probes))
+    if job is None:
+        return plan
+    earlier = job.record.launch
+    doubted = tuple(host for host in job.unconfirmed if host not in {view.host for view in views})
+    stops = tuple(dict.fromkeys([*(earlier.hosts if job.state.active else ()), *elsewhere]))
+    is_known = any(member.follows == earlier.id for member in launch.members)
+    return replace(
+        plan, doubted=doubted, stops=stops, hold=job.record.settings.lease if doubted and not is_known else 0
+    )
 
 
 def stands(state: State, request: Request) -> bool:

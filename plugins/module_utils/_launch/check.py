@@ -31,6 +31,8 @@ class NodeCheck:
         """Unpacks the source, which stays as long as `held` does. Raises SourceNeededError if it was not sent."""
         self.part, self.source = part, ""
         self.probe = Probe(recorded_view(part.folder, part.host), part.settings)
+        if not part.is_member:
+            return
         try:
             storage.require_room(part.folder.root, "job_state_dir")
             storage.require_room(part.folder.log_root, "job_log_dir")
@@ -40,7 +42,8 @@ class NodeCheck:
 
     def run(self, *, link_port_is_ours: bool = False) -> Probe:
         try:
-            self.probe = self.probe if self.probe.problem else self._examine(link_port_is_ours=link_port_is_ours)
+            if self.part.is_member and not self.probe.problem:
+                self.probe = self._examine(link_port_is_ours=link_port_is_ours)
         except (Refusal, OSError) as error:
             self.probe = replace(self.probe, problem=cause_of(error, self.part.host))
         return self.probe

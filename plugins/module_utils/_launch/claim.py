@@ -39,7 +39,7 @@ class Claim:
 
     def run(self) -> NodeView:
         settings, folder = self.part.settings, self.part.folder
-        self._revoke(folder)
+        _revoke(folder, self._claimable(folder), self.plan)
         with folder.locked(), contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
             earlier = self._claimable(folder)
             if self.part.is_master:
@@ -60,7 +60,8 @@ class Claim:
             engine = engine_for(plan, folder)
             undo.callback(engine.release, settings, folder)
             launch = engine.equip()
-            boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, self._hold(earlier), devices)
+            hold = processes.uptime() + self.plan.hold + SLACK + FENCE if self.plan.hold else self._hold(earlier)
+            boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, hold, devices)
             spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions()))
             undo.pop_all()
         return recorded_view(folder, self.part.host)
@@ -80,14 +81,6 @@ class Claim:
         if os.path.exists(folder.stop_marker(self.plan.launch.origin)):
             raise Refusal(f"the job {self.part.settings.name} has been stopped", "Launch it again if it should run.")
         return earlier
-
-    def _revoke(self, folder: JobFolder) -> None:
-        """Outside the lock, since it may take the whole stop grace."""
-        earlier = self._claimable(folder)
-        if earlier and self.plan.replace:
-            record_stop(folder, earlier)
-        if earlier:
-            end(earlier, signal.SIGUSR1 if self.plan.replace else signal.SIGTERM)
 
     def _numbered(self, folder: JobFolder) -> Launch:
         """The earlier job may have restarted since it was checked, so the master has the last word on the number."""
@@ -134,3 +127,20 @@ class Claim:
             return 0
         since = earlier.ended_uptime if final and is_here(earlier) else None
         return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
+
+
+def vacate(part: Part, plan: Plan) -> NodeView:
+    """End the earlier launch on a host that the new one does not use."""
+    folder = part.folder
+    _revoke(folder, latest(folder)[0], plan)
+    with folder.locked():
+        clear_remains(folder)
+    return recorded_view(folder, part.host)
+
+
+def _revoke(folder: JobFolder, earlier: Record | None, plan: Plan) -> None:
+    """Outside the lock, since it may take the whole stop grace."""
+    if earlier and plan.replace:
+        record_stop(folder, earlier)
+    if earlier:
+        end(earlier, signal.SIGUSR1 if plan.replace else signal.SIGTERM)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import Any, Collection
+from typing import Any, Collection, Sequence
 
 from .._job.codec import decode, encode
 from .._job.model import Refusal, name_some
@@ -16,7 +16,7 @@ from .._node.processes import uptime
 from .._node.records import abort, is_kept, latest, recorded_view
 from . import admission, notes
 from .check import NodeCheck
-from .model import Decision, Invitation, Plan, Probe
+from .model import ALL_ASKED, Decision, Invitation, Plan, Probe
 from .pending import Pending, Terms, notice_silence, went_away
 
 
@@ -29,15 +29,17 @@ class Master(Pending):
         self._reporter = ""
         self._joined: set[str] = set()
         self._last_join = uptime()
-        self._listener = None
-        if self._workers:
+        self._all_asked = not terms.request.others
+        self._loop.on_signal(ALL_ASKED, lambda: setattr(self, "_all_asked", True))
+        self._listener, callers = None, (*self._workers, *terms.request.others)
+        if callers:
             # The job that is being replaced may hold job_link_port. The kernel's choice is open wherever NCCL's is.
             with contextlib.suppress(OSError):
                 self._listener = network.listen_anywhere(check.part.settings.link_port or 0)
             self._listener = self._listener or network.listen_anywhere(0)
             notice_silence(self._listener)
         self._port = self._listener.getsockname()[1] if self._listener else 0
-        self._server = Server(self._loop, self._listener, terms.key, self._workers, dict, self._hear)
+        self._server = Server(self._loop, self._listener, terms.key, callers, dict, self._hear)
 
     def meet(self) -> Invitation:
         return Invitation(network.candidate(self._host, self._check.part.settings.network), self._port)
@@ -74,8 +76,15 @@ class Master(Pending):
         self._wait(self._has_gathered)
         self._server.stop_listening()
         probes = [self._check.probe, *(self._probes[host] for host in self._workers)]
-        plan = admission.admit(probes, self._terms.request)
-        return self._start(plan) if plan.starts else Decision(plan, views=tuple(probe.view for probe in probes))
+        others = [probe.view for host, probe in self._probes.items() if host not in self._workers]
+        plan = admission.admit(probes, self._terms.request, others)
+        if not plan.starts:
+            return Decision(plan, views=tuple(probe.view for probe in probes))
+        vacated = self._delegate(plan, [view.host for view in others])
+        problem = next((result.problem for result in vacated if result.problem), None)
+        if problem or self.leaving:
+            raise Refusal.of(problem) if problem else self._withdrawn()
+        return self._start(plan)
 
     def _has_gathered(self) -> bool:
         if self.leaving or self._given_up:
@@ -85,12 +94,22 @@ class Master(Pending):
                 raise went_away(host)
         self._server.drop_strangers(uptime())
         absent = [host for host in self._workers if host not in self._joined]
+        absent += [] if self._all_asked else self._terms.request.others
         if absent and uptime() - self._last_join > self._terms.patience:
             summary = f"{name_some(absent)} did not join the master in {self._terms.patience:g} s"
             raise Refusal(
                 summary, "Run the launch on every host of the job, or raise job_start_timeout.", host=absent[0]
             )
-        return self._probe is not None and len(self._probes) == len(self._workers)
+        return self._probe is not None and not absent and self._joined <= self._probes.keys()
+
+    def _delegate(self, plan: Plan, hosts: Sequence[str]) -> list[Decision]:
+        """Have these hosts do their part of the plan, all at once."""
+        connections = self._server.connections
+        message = {"plan": encode(plan)}
+        for host in hosts:
+            connections[host].send(message)
+        self._wait(lambda: self.leaving or all(host in self._results or connections[host].closed for host in hosts))
+        return [self._results.get(host) or Decision(problem=went_away(host).cause) for host in hosts]
 
     def _start(self, plan: Plan) -> Decision:
         """The master goes first. Its lock picks one of two launches, and it settles the attempt's number."""
@@ -100,13 +119,7 @@ class Master(Pending):
         record = own.views[0].record if own.views else None
         if record and record.launch.id == plan.launch.id:
             plan = replace(plan, launch=record.launch)
-        self._server.broadcast({"plan": encode(plan)})
-        connections = self._server.connections
-        self._wait(
-            lambda: self.leaving or all(host in self._results or connections[host].closed for host in self._workers)
-        )
-
-        results = [own, *(self._results.get(host) or Decision(problem=went_away(host).cause) for host in self._workers)]
+        results = [own, *self._delegate(plan, self._workers)]
         problem = next((result.problem for result in results if result.problem), None)
         views = [view for result in results for view in result.views]
         if own.views:

@@ -16,6 +16,8 @@ from .._job.settings import Settings
 
 GIVE_UP = signal.SIGUSR1
 """To a pending keeper, from a controller that knows that some node will not come."""
+ALL_ASKED = signal.SIGUSR2
+"""To the master's pending keeper: each of the request's `others` that knows the job has joined."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Request:
     same_everywhere: Tuple[str, ...] = ()
     """The variables that must not differ between hosts."""
     heal: Optional[Heal] = None
+    others: Tuple[str, ...] = ()
+    """Hosts outside the gang on which an earlier launch of this name may run."""
 
     @property
     def origin(self) -> str:
@@ -61,6 +65,8 @@ class Part:
     check_mode: bool = False
     ssh_port: int = 0
     """The inventory's, or 0 where Ansible reaches the node in another way."""
+    is_member: bool = True
+    """False on one of the request's `others`, which only gives up the earlier launch."""
 
     @property
     def folder(self) -> JobFolder:
@@ -95,6 +101,8 @@ class Plan:
     notes: Tuple[str, ...] = ()
     stops: Tuple[str, ...] = ()
     """Members of the running job that this launch replaces."""
+    hold: float = 0
+    """The earlier launch's lease, if it has doubted members and none of the new ones has its record."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from .._keeper.link.connection import Connection
 from .._keeper.loop import Loop
 from .._node import processes
 from .check import NodeCheck, cause_of, preview
-from .claim import Claim
+from .claim import Claim, vacate
 from .model import GIVE_UP, Decision, Invitation, Plan, Probe, Request
 
 _SILENCE_SECONDS = 30
@@ -96,6 +96,8 @@ class Pending(ABC):
         """Start this node's keeper or, in check mode, say what it would run."""
         part, probe = self._check.part, self._check.probe
         try:
+            if not part.is_member:
+                return Decision() if part.check_mode else Decision(views=(vacate(part, plan),))
             if part.check_mode:
                 return Decision(previews={self._host: preview(part, probe, plan.launch, self._check.source)})
             return Decision(views=(Claim(part, probe, plan, self._terms.key, self._terms.secrets).run(),))

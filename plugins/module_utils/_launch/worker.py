@@ -23,6 +23,7 @@ class Worker(Pending):
         self._invitation = invitation
         self._dials: list[Connection] = []
         self._link: Connection | None = None
+        self._is_admitted = False
         self._heard: dict[str, Any] = {}
 
     def meet(self) -> None:
@@ -38,6 +39,8 @@ class Worker(Pending):
                 f"cannot connect to {master.host} at {network.endpoint(addresses[0], port)}: {why}",
                 "Open job_port and job_link_port between the nodes, or choose another job_network.",
             )
+        if not self._check.part.is_member:  # the master does not expect it, and must know of it before ALL_ASKED
+            self._wait(lambda: self._is_admitted, _CONNECT_SECONDS)
 
     def _connections(self) -> Collection[Connection]:
         return self._dials
@@ -50,6 +53,8 @@ class Worker(Pending):
             self._link = connection
             notice_silence(connection.sock)
             connection.send({"reports": self._terms.reports})
+        else:
+            self._is_admitted = True
         self._heard.update(message)
 
     def _decide(self) -> Decision:

@@ -10,7 +10,7 @@ from typing import Optional
 
 from .._job.codec import decode
 from .._job.record import ProcessId
-from .._launch.model import GIVE_UP, Decision, Plan
+from .._launch.model import ALL_ASKED, GIVE_UP, Decision, Plan
 from .._node import detached, processes
 from .._node.records import recorded_view
 from .base import Operation, Target, controller_left
@@ -32,11 +32,12 @@ class AwaitDecision(Operation[Decision]):
     launch: str
     handle: Handle
     give_up: bool
+    has_others: bool
 
     def perform(self) -> Decision:
         process = self.handle.process
-        if self.give_up:
-            processes.send([process], GIVE_UP)
+        if self.give_up or self.has_others:
+            processes.send([process], GIVE_UP if self.give_up else ALL_ASKED)
         processes.wait_until(lambda: self._read() or not processes.is_alive(process) or controller_left(), math.inf)
         said = self._read()
         if said and process:

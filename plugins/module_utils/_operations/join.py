@@ -18,6 +18,7 @@ from .._launch.model import Decision, Invitation, Part
 from .._launch.pending import Pending, Terms, fault
 from .._launch.worker import Worker
 from .._node import detached, processes, snapshot, storage
+from .._node.records import latest, recorded_view
 from .base import Operation
 from .decision import END, Handle
 from .source import Archive
@@ -43,6 +44,10 @@ class Join(Operation[Joined]):
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> Joined:
+        if not self.part.is_member:
+            record = latest(self.part.folder)[0]
+            if record is None or record.scheduled or record.launch.owner != self.terms.request.owner:
+                return Joined()
         reader, writer = os.pipe()
         if not os.fork():
             self._be_pending(writer)
@@ -82,7 +87,8 @@ class Join(Operation[Joined]):
         except snapshot.SourceNeededError:
             return Joined(needs_source=True), None
         except (Refusal, OSError) as error:
-            return Joined(problem=cause_of(error, part.host)), None
+            view = None if part.is_member else recorded_view(part.folder, part.host)
+            return Joined(problem=cause_of(error, part.host), view=view), None
         except Exception:  # noqa: BLE001 - this process has no other way to say it
             return Joined(problem=fault(part.host)), None
 

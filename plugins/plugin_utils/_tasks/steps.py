@@ -13,8 +13,12 @@ from ansible.utils.display import Display
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.result import merge
+from ...module_utils._job.settings import Settings
 from ...module_utils._launch.model import Heal, Part, Request
+from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.decision import AwaitDecision
+from ...module_utils._operations.join import Join
+from .._ansible import scratch
 from .._engines.registry import ENGINES
 from .._launch.answers import Answer, unseal
 from .._launch.launching import MOST_NODES, Node, watch
@@ -84,6 +88,23 @@ def join(task: Task, node: Node, master: Answer, *, reports: bool, gives_up: boo
     return replace(task.answer, view=joined.view)
 
 
+def join_as_other(task: Task, master: Answer, request: Request) -> None:
+    """On a host outside the gang, so that an earlier launch there is not left to run beside the new one."""
+    settings = Settings(master.name, "", state_dir=task.state_dir)
+    part = Part(settings, task.host, is_master=False, check_mode=task.check_mode, is_member=False)
+    try:
+        joined = task.remote.perform(
+            Join(part, Terms(request, scratch.link_key(request.launch), {}, False, 0, master.invitation))
+        )
+    except Refusal as refusal:
+        Display().warning(f"{task.host} could not be asked whether {master.name} runs there: {refusal.cause.summary}.")
+        return
+    if joined.problem and joined.view and joined.view.is_running:
+        task.tell(engine=master.engine)
+        summary = f"{master.name} still runs there, and the node {joined.problem.summary}"
+        raise Refusal(summary, "Run the stop playbook first.")
+
+
 def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
     """On the host that reports. Returns whether there is a job to follow. A known problem calls the launch off."""
     request = next(answer.request for answer in answers if answer.request)
@@ -92,7 +113,9 @@ def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
     heard = {answer.host for answer in answers if answer.handle or answer.problem}
     missing = [host for host in request.hosts if host not in heard]
     is_off = bool(missing) or any(answer.problem for answer in answers)
-    decision = task.remote.perform(AwaitDecision(task.target_of(own.name), request.launch, handle, is_off))
+    decision = task.remote.perform(
+        AwaitDecision(task.target_of(own.name), request.launch, handle, is_off, bool(request.others))
+    )
     secrets = sorted(read_secrets(task.variables))
     text = "\n".join(describe_preview(host, shown, secrets) for host, shown in decision.previews.items())
     task.tell(plan=decision.plan, views=decision.views, text=text)

@@ -34,6 +34,6 @@
     deadline: "{{ _job_followed.deadline }}"
   when:
     - _job_followed.has_job | default(false) and not _job_followed.running
-    - _job_workers is not skipped or 'cause' in _job_followed
+    - ('workers' in _job_workers) or (_job_workers is skipped and 'cause' in _job_followed)
   register: _job_confirmed
   failed_when: false
