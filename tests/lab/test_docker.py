@@ -30,13 +30,13 @@ def test_a_container_is_set_up_for_training_and_outlives_neither_its_keeper_nor_
 
 def test_the_images_own_folder_and_variables_hold_and_root_can_be_asked_for(make_job, docker):
     job = make_job(2, host_vars={"node2": {"job_runtime_args": "-u root --ipc private"}}, **docker.settings)
-    script = 'echo "$PWD $FROM_IMAGE $(id -u)"; touch ~/cache "$MUSTER_OUTPUT/$RANK" /done/done'
+    script = 'echo "$PWD $FROM_IMAGE $(id -u)"; touch ~/cache "$MUSTER_OUTPUT/$RANK" "/done/done-$RANK"'
     play = job.launch(
         ["sh", "-ec", script],
         job_source=None,
         job_launcher="direct",
         job_mounts=[*MOUNTS, "@{MUSTER_OUTPUT}:/done"],
-        job_done_file="/done/done",
+        job_done_file="/done/done-0",
         job_wait=True,
     ).succeeds()
 
