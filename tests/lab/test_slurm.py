@@ -104,7 +104,7 @@ def test_words_paths_and_the_allocation_reach_a_wrapper_whole(make_job):
     assert "attempt 1 succeeded" in job.login.read(result["slurm"]["log"])
     assert job.login.run('grep -rl hunter2 "$1" || true', state_dir) == ""
     assert not job.login.exists("injected")
-    assert not job.submit(["report.py", *words], **settings).succeeds("No change").changed
+    assert not job.submit(["report.py", *words], **settings).succeeds("Nothing was started").changed
 
     job.play("logs", job_state_dir=state_dir, logs_host="node5").succeeds("node5, attempt 1", '"cwd"')
     job.play("logs", job_state_dir=state_dir, logs_dest=str(job.controller.folder)).succeeds()

@@ -61,7 +61,7 @@ def case_of(seed: int) -> Case:
     deck, hand = divmod(seed - 1, SEEDS_A_DECK)
     dealer, dice = random.Random(f"deck {deck}"), random.Random(f"case {seed}")
     agents = [Kind.KILL_AGENT, Kind.FREEZE_AGENT]
-    kinds = [kind for kind in Kind if kind not in agents] + [Kind.KILL_RANK, Kind.KILL_CONTROLLER, Kind.RACE]
+    kinds = [kind for kind in Kind if kind not in agents] + [Kind.KILL_RANK, Kind.RACE]
     dealer.shuffle(kinds)
     # Only the first hand has torchrun, whose every start costs seconds.
     dealt = (agents + kinds)[hand * FAULTS_A_SEED :][:FAULTS_A_SEED]
