@@ -21,6 +21,7 @@ _awx_templates:
     description: Run scored benchmark trials in a container
     roles: [torchrun, trials]
     ask: "{{ _awx_launch_questions + ['job_launcher', 'trials_*'] }}"
+    required: [job_name, job_image]
     starts: true
   slurm:
     description: Submit a Slurm job that requeues itself
@@ -96,8 +97,12 @@ _awx_slurm_questions:
   - sbatch_time
   - sbatch_partition
   - sbatch_account
+  - sbatch_signal
+  - sbatch_requeue
+  - sbatch_exclude
   - sbatch_args
   - stage_source
+  - stage_dir
 
 _awx_supervision_questions: [job_max_restarts, job_stall_timeout, job_done_file, job_fatal_patterns]
 

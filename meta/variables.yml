@@ -67,8 +67,8 @@ roles:
       job_source:
         type: text
         doc: >-
-          A file or folder on the controller, shipped to every node as the job's snapshot, less what C(.gitignore)
-          names.
+          A file or folder on the controller, shipped to every node as the job's snapshot, less the untracked
+          files that C(.gitignore) names.
         same_everywhere: true
         controller_only: true
       job_source_exclude:
@@ -89,11 +89,24 @@ roles:
       job_setup:
         type: lines
         doc: >-
-          Lines that a login bash runs on each node, once for the check and once for the start. Their exports reach the
-          job, and one that fails stops the launch.
+          Lines that a login bash runs on each node, once for the check and once for the start. Their exports, limits,
+          umask and folder hold for the ranks, and one that fails stops the launch.
+      job_teardown:
+        type: lines
+        doc: Lines that bash runs on each node after the job, however it ended, in the job's environment.
+      job_teardown_timeout:
+        type: seconds
+        range: [1]
+        doc: Seconds after which C(job_teardown) is killed.
+        default: 300
       job_env:
         type: environment
         doc: Environment variables for the ranks, as a mapping.
+      job_cluster_env:
+        type: environment
+        doc: >-
+          The cluster's own environment variables, for the inventory. A job's C(job_env) adds to them, and wins where
+          both have a name.
       job_secret_env:
         type: environment
         secret: true
@@ -108,7 +121,7 @@ roles:
       infiniband_adapter:
         type: text
         doc: This host's C(NCCL_IB_HCA) under the V(infiniband) profile.
-        default: mlx5_0
+        when_unset: every adapter
       infiniband_interface:
         type: text
         doc: This host's socket interface for NCCL and gloo under the V(infiniband) profile.
@@ -337,6 +350,10 @@ roles:
         range: [1]
         doc: How many lines of each log.
         default: 40
+      logs_times:
+        type: flag
+        doc: Show before each line when it was written, in UTC by its node's clock.
+        default: false
       logs_dest:
         type: text
         doc: A folder on the controller to fetch the whole logs into.
@@ -569,8 +586,7 @@ roles:
       sbatch_time:
         type: time_limit
         doc: >-
-          C(--time), the limit of each allocation, in any of sbatch's forms. Quote it: a number of 60 or more is
-          refused, since YAML may have made it from C(12:00:00).
+          C(--time), the limit of each allocation, in any of sbatch's forms, such as V(12:00:00).
       sbatch_gpus_per_node:
         type: line
         doc: C(--gpus-per-node), such as V(8) or V(a100:4).
@@ -580,6 +596,7 @@ roles:
       sbatch_cpus_per_task:
         type: line
         doc: C(--cpus-per-task). There is one task on each node, and all its ranks share these CPUs.
+        when_unset: the site's default, but at least one for each rank
       sbatch_mem:
         type: line
         doc: C(--mem).
@@ -648,7 +665,7 @@ roles:
         doc: How many folds run at a time.
         when_unset: all
       folds_require:
-        type: lines
+        type: paths
         doc: >-
           Paths that must exist for every fold, or nothing is submitted. Relative ones start at the working directory.
 
@@ -710,7 +727,7 @@ roles:
         type: choice
         list: true
         choices:
-          [setup, python, torch, cuda, driver, nccl, mpi, gpus, gpus_in_use, rdma, peer_memory, locked_memory,
+          [setup, command, python, torch, cuda, driver, nccl, mpi, gpus, gpus_in_use, rdma, peer_memory, locked_memory,
            open_files, shared_memory, disk, clock, network, connections, all_reduce]
         doc: Checks whose problems are only warnings, such as V(torch) or V(rdma).
         when_unset: none

@@ -7,6 +7,8 @@
 job_name: ssd
 job_image: mlperf-nvidia:single_stage_detector-pytorch
 job_command: ./run_and_time.sh  # in the image's own working directory
+# NVIDIA's run_and_time.sh is one rank. MLCommons' reference script calls torchrun itself, and needs this line:
+# job_launcher: node
 job_output_dir: ~/ssd/results
 trials_benchmark: ssd
 trials_count: 5

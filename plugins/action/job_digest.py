@@ -8,7 +8,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
-from ..module_utils._node.curve import LOSS
+from ..module_utils._node.metrics import LOSS
 from ..module_utils._operations.digest import Digest
 from ..plugin_utils._tasks.task import NAME, Task, run_task
 

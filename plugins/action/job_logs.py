@@ -35,7 +35,9 @@ def _logs(task: Task) -> dict[str, Any]:
     attempt, rank = variables.read("logs_attempt"), variables.read("logs_rank")
     lines = variables.read("logs_lines")
     nodes = hosts if task.host in logins and task.host not in hosts else ()
-    tail = task.remote.perform(ReadLogs(task.target, LogQuery(attempt, rank, lines, nodes)))
+    tail = task.remote.perform(
+        ReadLogs(task.target, LogQuery(attempt, rank, lines, nodes, variables.read("logs_times")))
+    )
     task.tell(view=tail.view)
     result = {"lines": list(tail.lines), "files": [], "path": tail.path, "attempt": tail.attempt}
     destination = variables.read("logs_dest")

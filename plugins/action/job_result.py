@@ -24,4 +24,5 @@ class ActionModule(ActionBase):
 
 
 def _conclude(task: Task) -> dict[str, Any]:
-    return conclude(task, task.registered(), Expect(task.options["expect"]))
+    is_in_our_role = "_job_expect" in task.task_vars
+    return conclude(task, task.registered(), Expect(task.options["expect"]), will_fail=is_in_our_role)

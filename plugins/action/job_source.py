@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._operations.look import Look
-from ..module_utils._operations.source import FindArchive
+from ..module_utils._operations.source import Discard, PackSnapshot
 from ..plugin_utils._ansible import scratch
 from ..plugin_utils._source.source import archive_name
 from ..plugin_utils._tasks.task import NAME, Task, run_task
@@ -22,6 +22,7 @@ class ActionModule(ActionBase):
 def _fetch(task: Task) -> dict[str, Any]:
     record = task.remote.perform(Look(task.target)).record
     if record and record.settings.source:
-        archive = task.remote.perform(FindArchive(task.target))
+        archive = task.remote.perform(PackSnapshot(task.target))
         scratch.once(archive_name(record.settings.source), lambda into: task.remote.fetch(archive.path, into))
+        task.remote.perform(Discard(archive))
     return {}

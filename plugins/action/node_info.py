@@ -27,7 +27,8 @@ def _inspect(task: Task) -> dict[str, Any]:
         len(task.task_vars["ansible_play_hosts_all"]), settings
     )
     inspection = task.remote.perform_with_source(
-        source, InspectNode(settings, task.host, seconds * task.options["listen"])
+        source,
+        InspectNode(settings, task.host, seconds * task.options["listen"], bool(task.variables.read("job_command"))),
     )
     task.tell(notes=encode(Notes(inspection=inspection)))
     return {

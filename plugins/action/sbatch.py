@@ -8,6 +8,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.model import name_some
+from ..module_utils._job.source import Shipment
 from ..module_utils._launch.model import Plan
 from ..module_utils._operations.source import Archive
 from ..module_utils._operations.submit import Submit
@@ -41,9 +42,12 @@ def _submit(task: Task) -> dict[str, Any]:
         force=variables.force,
         check_mode=task.check_mode,
         archive=Archive(),
+        revision=source.revision if source else None,
+        shipment=Shipment(source.summary if source else ""),
     )
     done = task.remote.perform_with_source(source, operation)
-    task.tell(view=done.view, plan=Plan(done.launch or done.view.record.launch, starts=bool(done.launch)))
+    launch = done.launch or done.view.record.launch
+    task.tell(view=done.view, plan=Plan(launch, starts=bool(done.launch), notes=done.notes, shipment=done.shipment))
     if done.launch and task.check_mode:
         stop = f"stop {', '.join(done.replaced)} and " if done.replaced else ""
         task.tell(text=f"{task.host} would {stop}submit {name_some(done.names)}, with:\n\n{done.script}")

@@ -21,7 +21,9 @@ class Gpu:
         self._idle_mib = self.used_mib()
 
     def _ask(self, query):
-        return subprocess.check_output(["nvidia-smi", "--id=0", query, "--format=csv,noheader,nounits"], text=True).strip()
+        return subprocess.check_output(
+            ["nvidia-smi", "--id=0", query, "--format=csv,noheader,nounits"], text=True
+        ).strip()
 
     def used_mib(self):
         return int(self._ask("--query-gpu=memory.used"))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tools.lab.lab import ROOT
+
 
 def test_the_example_trains_with_one_rank_for_each_gpu_that_is_found(make_job, gpu):
     job = make_job(1, job_launcher="torchrun", job_gpus="all", job_env={"CUDA_VISIBLE_DEVICES": gpu.uuid})
@@ -53,3 +55,10 @@ def test_preflight_shows_the_gpu_and_runs_its_all_reduce_under_nccl(make_job, gp
     assert all(checks[name][0].isdigit() for name in ("torch", "cuda", "nccl"))
     assert play.result["all_reduce"]["groups"][-1]["bandwidth"] > 0
     assert gpu.is_empty()
+
+
+def test_the_local_inventory_trains_on_the_gpu(make_job):
+    job = make_job(2)
+    job.controller.inventory = ROOT / "inventories/local"
+    job.controller.environment["CUDA_VISIBLE_DEVICES"] = "0"
+    job.launch(None, job_wait=True).succeeds("on 2 ranks with nccl", "final loss")

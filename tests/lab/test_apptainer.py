@@ -1,5 +1,7 @@
 """What is special to Apptainer. test_containers.py has what holds in every runtime."""
 
+from tools.lab.job import PROGRAMS
+
 
 def test_a_sandbox_runs_under_singularity_with_nv_where_there_are_gpus(make_job, apptainer):
     setup = [
@@ -32,3 +34,13 @@ def test_a_missing_apptainer_or_image_is_refused(make_job, apptainer):
         "node2: the image /shared/none.sif was not found",
         "node3: apptainer cannot run /etc/passwd",
     )
+
+
+def test_a_working_directory_that_only_the_host_has_is_mounted_and_the_drivers_libraries_stay(make_job, apptainer):
+    job = make_job(1, job_launcher="direct", job_wait=True, **apptainer.settings)
+    workdir = f"/shared/{job.name}-project"
+    job.nodes[0].write(f"{workdir}/report.py", (PROGRAMS / "report.py").read_text())
+    job.launch("report.py", job_source=None, job_workdir=workdir, job_env={"LD_LIBRARY_PATH": "/mine"}).succeeds()
+    (report,) = job.reports()
+    assert (report["in_image"], report["cwd"]) == (True, workdir)
+    assert report["env"]["LD_LIBRARY_PATH"] == "/mine:/.singularity.d/libs"

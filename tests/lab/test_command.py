@@ -66,7 +66,7 @@ def test_setup_lines_conda_hooks_profiles_placeholders_and_limits_shape_each_nod
 
     first, second = job.reports()
     assert (first["argv"], second["argv"]) == (["on node1/0", "@{PLACE}"], ["on node2/1", "@{PLACE}"])
-    assert (first["env"]["NCCL_IB_HCA"], second["env"]["NCCL_IB_HCA"]) == ("mlx5_0", "mlx5_3")
+    assert (first["env"].get("NCCL_IB_HCA"), second["env"]["NCCL_IB_HCA"]) == (None, "=mlx5_3")
     assert (second["cwd"], second["nofile"][0]) == ("/home/trainer", 777)
     env = second["env"]
     assert (env["PLACE"], env["FROM_HOOK"], env["DATA"]) == ("on node2", f"{prefix}/lib", f"{job.output_dir}/data")

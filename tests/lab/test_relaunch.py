@@ -40,7 +40,7 @@ def test_check_mode_shows_each_nodes_command_and_environment_and_changes_nothing
     job = make_job(2, job_env={"RATE": "slow"}, pycache_enabled=True)
     check = job.launch("report.py --lr 3e-4", "--check", pycache_dir=f"/tmp/{job.name}")
 
-    check.succeeds("/opt/venv/bin/torchrun", "--node_rank=0", "--node_rank=1", "report.py --lr 3e-4", "RATE=slow")
+    check.succeeds("/opt/venv/bin/python3", "--node_rank=0", "--node_rank=1", "report.py --lr 3e-4", "RATE=slow")
     check.succeeds(*(f"GLOO_SOCKET_IFNAME={node.interface}" for node in job.nodes))
     assert check.changed
     assert job.processes() == []

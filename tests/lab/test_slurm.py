@@ -123,6 +123,33 @@ def test_what_cannot_run_is_refused_with_nothing_queued(make_job):
     assert job.name not in job.login.run("squeue --states=all --format=%j")
 
 
+def test_the_login_profile_beats_no_option_and_a_time_over_the_partitions_is_refused(make_job):
+    job = make_job(job_launcher="direct", sbatch_time="8-0", job_teardown='echo "teardown: $MUSTER_STATE"')
+    job.submit("true").fails("sbatch_time is 8-0, and the partition main allows 7-00:00:00")
+    try:
+        job.login.write(".bash_profile", "export SBATCH_CLUSTERS=other\n")
+        job.submit("true").fails("SBATCH_CLUSTERS is other")
+        job.login.write(".bash_profile", "export SBATCH_PARTITION=main SBATCH_CLUSTERS=lab\n")
+        options = {"sbatch_args": "-p urgent", "sbatch_exclusive": True, "job_wait": True}
+        job.submit(["sh", "-c", 'echo "in $SLURM_JOB_PARTITION of $WORLD_SIZE"'], **options).succeeds()
+    finally:
+        job.login.run("rm .bash_profile")
+    assert "in urgent of 4" in job.log()
+    assert "teardown: succeeded" in job.log()
+
+
+def test_an_image_job_trusts_its_allocation_whatever_nvidia_smi_there_is(make_job, cluster):
+    apptainer = ensure_apptainer(cluster.lab)
+    job = make_job(job_launcher="direct", sbatch_gpus_per_node="a100:2", **apptainer.settings)
+    broken = f"/tmp/{job.name}"
+    job.login.write(f"{broken}/nvidia-smi", "#!/bin/sh\necho no driver; exit 9\n", "755")
+    setup = [*apptainer.settings["job_setup"], f"PATH={broken}:$PATH"]
+    job.submit(
+        ["sh", "-c", 'echo "$SLURM_CPUS_ON_NODE CPUs for $WORLD_SIZE"'], job_setup=setup, job_wait=True
+    ).succeeds()
+    assert "2 CPUs for 2" in job.log()
+
+
 def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
     job = make_job(job_launcher="direct", sbatch_args="--begin=now+1hour", job_secret_env={"TOKEN": "hunter2"})
     result = job.submit("report.py").succeeds("PENDING: BeginTime").result
@@ -199,6 +226,7 @@ def test_a_job_comes_back_after_its_first_node_has_died(make_job):
 
     result = job.play("stop").succeeds().result
     assert [past["state"] for past in result["history"]] == ["lost", "stopped"]
+    assert result["history"][0]["cause"]["host"] == "node4"
     assert job.login.read(f"{job.output_dir}/saved-2-0") == "SIGTERM"
     assert job.queue() == []
 

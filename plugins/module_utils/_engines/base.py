@@ -17,7 +17,9 @@ from .._job.folder import JobFolder
 from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
+from .._node import gpus, network
 from .._runtimes.base import Runtime, Starter
+from . import nested
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,20 @@ class Engine(ABC):
         """Lay out what the node needs until `release`. What the master adds to the launch reaches the workers."""
         return self.plan.launch
 
+    def prepare(self) -> None:
+        """Before each attempt's launcher starts. It may block, and raises Refusal if the ranks could not work."""
+        plan = self.plan
+        if plan.settings.is_gang and self._talks_by_first_address():
+            network.require_first_addresses_meet(plan.member, plan.launch.master, plan.launch.port)
+
+    def _talks_by_first_address(self) -> bool:
+        """Not if the user has named another interface. gloo alone also takes a label, such as `eth0:1`."""
+        plan, interface = self.plan, self.plan.member.interface
+        if gpus.is_offered(plan.environ):
+            return plan.environ.get("NCCL_SOCKET_IFNAME") == f"={interface}"
+        has_label = ":" in interface or ":" in plan.launch.master.interface
+        return plan.environ.get("GLOO_SOCKET_IFNAME") == interface and not has_label
+
     @property
     def local_ranks(self) -> int:
         return self.plan.member.procs
@@ -101,10 +117,19 @@ class Engine(ABC):
         argv = self._interpreted(*self.plan.command)
         is_python = os.path.basename(argv[0]).startswith("python")
         if self.plan.binder:
-            if not self.runtime.program(self.plan.binder, self.plan):
+            if not self.runtime.has_file(self.plan.binder, self.plan):
                 raise Refusal(f"{self.plan.binder} was not found", "Run the prepare playbook, or correct binder_path.")
-            argv = (self.plan.binder, *argv)
+            argv = (*self._interpreted(self.plan.binder), *argv)
         return RankCommand(argv, signal_group=not is_python)
+
+    def warnings(self, procs: int) -> list[str]:
+        """What will probably go wrong with so many ranks on this node, though the job can start."""
+        program = self.plan.command[0]
+        if self.plan.settings.launcher == "node" or procs == 1 or program.endswith(".py"):
+            return []
+        if not (nested.launcher_in(self.plan.command)[0] or self.runtime.starts_ranks(program, self.plan)):
+            return []
+        return [f"{program} starts processes of its own, and each rank ({procs} here) runs it. Set job_launcher=node."]
 
     def is_tidying(self) -> bool:
         """Whether a process here that another node's starter brought up has yet to end by itself."""
@@ -149,8 +174,17 @@ class Engine(ABC):
         found = self.runtime.program(program, self.plan)
         if found is None and exists:
             found = self.runtime.program(os.path.join(".", program), self.plan)
+        first_line = self.runtime.first_line(found or program, self.plan) if found or exists else ""
+        if first_line.endswith("\r") and (first_line.startswith("#!") or program.endswith(".sh")):
+            summary = f"{program} has Windows line ends (CRLF), which a shell takes for part of each line"
+            raise Refusal(summary, "Save it with LF line ends, for example with dos2unix.")
         if found:
             return (found, *args)
+        if self.runtime.is_barred(program, self.plan):
+            if not first_line.startswith("#!"):
+                summary = f"{program} is on a filesystem that is mounted noexec"
+                raise Refusal(summary, "Move it, or move the snapshot with job_state_dir.")
+            return (*first_line[2:].strip().split(None, 1), program, *args)
         if exists and program.endswith(".sh"):
             return (self.runtime.program("bash", self.plan) or "/bin/sh", program, *args)
         if exists:

@@ -51,7 +51,7 @@ while [ $# -gt 0 ]; do
     esac
     shift
 done
-{client} -n "$address" "$command"
+/bin/sh {client} -n "$address" "$command"
 code=$?
 [ $code != 255 ] || echo "{no_login}$host" >&2
 exit $code
@@ -118,9 +118,9 @@ class Mpirun(Engine):
         )
         env = {
             **self._mpi_variables,
-            **self._mpi.launch_settings(_AGENT, len(self._daemon_hosts)),
+            **self._mpi.launch_settings(f"bash {_AGENT}", len(self._daemon_hosts)),
             **self._daemon_settings(),
-            # By the PATH, since Open MPI splits its agent's name at spaces.
+            # Open MPI splits its agent's name at spaces. Bash finds it on the PATH, and runs it under noexec too.
             "PATH": f"{self._host_environ.get('PATH', os.defpath)}:{self._access.folder}",
         }
         return [Starter("mpirun", argv, env)]
@@ -137,12 +137,19 @@ class Mpirun(Engine):
         environ = environment(launcher=self._base_environ(inherited), plan=self.runtime.environ(plan))
         environ.pop(_RANK_SCRIPT, None)
         # Open MPI hands on the master's interface.
-        for name in ("OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"):
-            environ.update({name: plan.member.interface} if name in environ else {})
+        for name in ("OMPI_MCA_oob_tcp_if", "PRTE_MCA_prte_if"):
+            if f"{name}_include" in environ:
+                environ.update({f"{name}_include": plan.member.interface, f"{name}_exclude": ""})
         has_rdma = bool(open_mpi.rdma_devices())
         return environment(
             plan=environ, process=open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)
         )
+
+    def warnings(self, procs: int) -> list[str]:
+        return []
+
+    def _talks_by_first_address(self) -> bool:
+        return not self.plan.environ.keys() & {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"}
 
     def versions(self) -> dict[str, str]:
         return {**super().versions(), **({} if self.plan.settings.image else software.of_mpi(self.plan.environ))}

@@ -36,8 +36,7 @@ class OpenMpi:
             raise Refusal(f"{mpirun} is not Open MPI 4 or 5: it says {said.strip()[:100]!r}", _REMEDY)
         name = "orted" if version[1].startswith("4") else "prted"
         beside = [os.path.dirname(mpirun), os.path.dirname(os.path.realpath(mpirun))]
-        prrte = os.path.dirname(environ.get("OMPI_PRTERUN", "")) or f"{environ.get('PRTE_PREFIX', '/usr')}/bin"
-        daemon = shutil.which(name, path=":".join([*beside, prrte, path]))
+        daemon = shutil.which(name, path=":".join([*_places_of_prrte(mpirun, environ), *beside, path, "/usr/bin"]))
         if daemon is None:
             raise Refusal(f"{name}, the daemon of {mpirun}, was not found", "Add its folder to the PATH in job_setup.")
         return cls(mpirun, daemon, version[1])
@@ -48,6 +47,10 @@ class OpenMpi:
         settings = {
             "plm": plm,
             f"plm_{plm}_agent": agent,
+            # A site's or a session's own values would name other hosts, or put words before the agent's host.
+            f"plm_{plm}_args": "",
+            "ras": "^slurm,tm,pbs,lsf,gridengine",
+            f"{'orte' if self._is_4 else 'prte'}_default_hostfile": "none",
             f"plm_{plm}_no_tree_spawn": "1",  # workers hold no key
             f"plm_{plm}_pass_environ_mca_params": "0",  # each daemon gets its own node's
             # An attached daemon's errors reach the log, and its login session stays open.
@@ -57,11 +60,22 @@ class OpenMpi:
         return {prefix + name: value for name, value in settings.items()}
 
     def control_network(self, interface: str) -> dict[str, str]:
-        return {"OMPI_MCA_oob_tcp_if_include" if self._is_4 else "PRTE_MCA_prte_if_include": interface}
+        """Open MPI refuses to have both lists, and an empty variable beats a site's file."""
+        name = "OMPI_MCA_oob_tcp_if" if self._is_4 else "PRTE_MCA_prte_if"
+        return {f"{name}_include": interface, f"{name}_exclude": ""}
 
     @property
     def _is_4(self) -> bool:
         return self.version.startswith("4")
+
+
+def _places_of_prrte(mpirun: str, environ: Mapping[str, str]) -> list[str]:
+    """Release 5's mpirun only starts `prterun`, which may lie elsewhere, as AWS's does. It looks in this order."""
+    with open(mpirun, "rb") as file:
+        built_in = re.findall(rb"\0(/[ -~]{0,400})/prterun\0", file.read(1 << 20))
+    prefixes = (environ.get(name) for name in ("OMPI_PRTE_PREFIX", "PRTE_PREFIX"))
+    named = [os.path.dirname(environ.get("OMPI_PRTERUN", "")), *(f"{prefix}/bin" for prefix in prefixes if prefix)]
+    return [*filter(None, named), *map(os.fsdecode, built_in)]
 
 
 def _ask_version(mpirun: str, environ: Mapping[str, str]) -> str:
@@ -86,7 +100,7 @@ def as_root() -> dict[str, str]:
 def data_network(interface: str, environ: Mapping[str, str], *, has_rdma: bool) -> dict[str, str]:
     """Keeps TCP to the job's interface, unless the user has chosen. Naming it to UCX would turn RDMA devices off."""
     chosen = {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"} & environ.keys()
-    variables = {} if chosen else {"OMPI_MCA_btl_tcp_if_include": interface}
+    variables = {} if chosen else {"OMPI_MCA_btl_tcp_if_include": interface, "OMPI_MCA_btl_tcp_if_exclude": ""}
     if not chosen and "OMPI_MCA_btl_tcp_disable_family" not in environ:
         # Open MPI 5 pairs no addresses at all when only some nodes have IPv6 on that interface.
         variables["OMPI_MCA_btl_tcp_disable_family"] = "6"

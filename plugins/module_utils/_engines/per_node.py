@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from .._job.folder import write_durably
 from .._runtimes.base import Starter
+from . import nested
 from .base import Engine, RankCommand
 
 
@@ -22,4 +24,18 @@ class PerNode(Engine):
         return [Starter("muster", self.runtime.shim(plan, self.folder), env)]
 
     def rank_command(self) -> RankCommand:
-        return RankCommand(super().rank_command().argv, signal_group=True)
+        argv = super().rank_command().argv
+        start = len(argv) - len(self.plan.command) if self.plan.binder else 0
+        return RankCommand(
+            (*argv[:start], *nested.spanning(argv[start:], self.plan, self._hostfile)), signal_group=True
+        )
+
+    def prepare(self) -> None:
+        super().prepare()
+        if nested.launcher_in(self.plan.command)[0] == "deepspeed":
+            lines = (f"{host} slots={max(ids) + 1}\n" for host, ids in nested.slots(self.plan).items())
+            write_durably(self._hostfile, "".join(lines).encode())
+
+    @property
+    def _hostfile(self) -> str:
+        return f"{self.folder.root}/hostfile"

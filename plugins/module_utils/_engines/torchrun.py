@@ -3,64 +3,97 @@
 from __future__ import annotations
 
 import os
+import re
+from functools import cached_property
+from typing import Any, Mapping
 
 from .._job.model import Refusal
-from .._node.network import endpoint
+from .._node import network
 from .._runtimes.base import Starter
 from .base import Engine
 
+_AN_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
+
 
 class Torchrun(Engine):
+    def check(self, *, check_mode: bool) -> dict[str, Any]:
+        own = {address.ip for address in network.addresses()}
+        for given in filter(_AN_ADDRESS.fullmatch, self._given("local_addr")):
+            if given not in own:
+                summary = f"torchrun_args has --local_addr {given}, which is not an address of this node"
+                raise Refusal(summary, "Leave it out, and choose the nodes' addresses with job_network.")
+        return super().check(check_mode=check_mode)
+
     def starters(self) -> list[Starter]:
         plan = self.plan
-        # Underscores, because every release of torch takes them.
+        # Underscores, because every release of torch takes them. Of two options with one name, the later counts.
         argv = [
-            *self._quick_start(),
-            self.program(),
+            *self.launcher,
             f"--nnodes={len(plan.launch.members)}",
             f"--nproc_per_node={plan.member.procs}",
-            f"--rdzv_endpoint={endpoint(plan.launch.master.address, plan.launch.port)}",
+            f"--rdzv_endpoint={network.endpoint(plan.launch.master.address, plan.launch.port)}",
             f"--rdzv_id={plan.settings.options.get('torchrun_rendezvous_id', plan.settings.name)}",
             *self._rendezvous(),
             # The keepers restart the whole gang; torchrun's own restart is unreliable across nodes.
             "--max_restarts=0",
             f"--log_dir={self.folder.attempt_dir(plan.attempt)}/torchrun",
-            *plan.settings.options.get("torchrun_args", ()),
+            *self._args,
+            *self._store_host(),
             "--no_python",
         ]
         python, *arguments = self.runtime.shim(plan, self.folder)
         # torchrun treats a worker's arguments as templates.
         return [Starter("torchrun", (*argv, python, *(word.replace("$", "$$") for word in arguments)))]
 
+    def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        environ = super().rank_environ(inherited)
+        if self._given("virtual_local_rank"):  # torchrun has given each rank one GPU to see
+            environ["CUDA_VISIBLE_DEVICES"] = inherited["CUDA_VISIBLE_DEVICES"]
+        return environ
+
+    @cached_property
+    def launcher(self) -> tuple[str, ...]:
+        """The environment's own Python. Its `bin/torchrun` may be missing, or name a place that it was copied from."""
+        python = super().python()
+        if self.runtime.has_torch(python, self.plan):
+            return (python, self.folder.torchrun_main)
+        script = None if self.plan.settings.venv else self.runtime.program("torchrun", self.plan)
+        if script is None:
+            raise Refusal(f"torch was not found in {python}", "Install torch there, or set job_venv.")
+        return (script,)
+
     def python(self) -> str:
-        """The interpreter that torchrun itself would use."""
-        beside = f"{os.path.dirname(self.program())}/python3"
-        return self._named_python() or self.runtime.program(beside, self.plan) or super().python()
+        """The interpreter that torchrun itself uses."""
+        if len(self.launcher) > 1:
+            return self.launcher[0]
+        named = self.runtime.first_line(self.launcher[0], self.plan)[2:].strip()
+        named = (
+            named if os.path.basename(named).startswith("python") else f"{os.path.dirname(self.launcher[0])}/python3"
+        )
+        return self.runtime.program(named, self.plan) or super().python()
 
-    def program(self) -> str:
-        wanted = f"{self.plan.site.venv}/bin/torchrun" if self.plan.site.venv else "torchrun"
-        found = self.runtime.program(wanted, self.plan)
-        if found is None:
-            raise Refusal(f"{wanted} was not found", "Install torch there, or set job_venv.")
-        return found
+    @property
+    def _args(self) -> list[str]:
+        return list(self.plan.settings.options.get("torchrun_args", ()))
 
-    def _named_python(self) -> str:
-        first_line = self.runtime.first_line(self.program(), self.plan)
-        named = first_line[2:] if first_line.startswith("#!/") else ""
-        return named if os.path.basename(named).startswith("python") and self.runtime.program(named, self.plan) else ""
+    def _given(self, option: str) -> list[str]:
+        """For each use of the option in `torchrun_args`, the word that would be its value."""
+        pairs = ((*word.partition("="), after) for word, after in zip(self._args, [*self._args[1:], ""]))
+        return [
+            value if sign else after for name, sign, value, after in pairs if name.replace("-", "_") == f"__{option}"
+        ]
 
-    def _quick_start(self) -> tuple[str, ...]:
-        """Only where torchrun is a plain Python script on the host. An image's torchrun runs as it is."""
-        python = "" if self.plan.settings.image else self._named_python()
-        return (python, self.folder.torchrun_main) if python else ()
+    @property
+    def _is_c10d(self) -> bool:
+        return bool(self.plan.settings.value("torchrun_rendezvous") == "c10d")
 
     def _rendezvous(self) -> list[str]:
-        plan = self.plan
-        if plan.settings.options.get("torchrun_rendezvous") != "c10d":
-            return ["--rdzv_backend=static", f"--node_rank={plan.node_rank}"]
-        # Left to itself, c10d guesses who hosts the store and advertises a name that peers may not resolve.
-        return [
-            "--rdzv_backend=c10d",
-            f"--rdzv_conf=is_host={int(plan.node_rank == 0)}",
-            f"--local_addr={plan.member.address}",
-        ]
+        if not self._is_c10d:
+            return ["--rdzv_backend=static", f"--node_rank={self.plan.node_rank}"]
+        # Left to itself, c10d advertises a name that peers may not resolve.
+        return ["--rdzv_backend=c10d", f"--local_addr={self.plan.member.address}"]
+
+    def _store_host(self) -> list[str]:
+        """Left to itself, c10d guesses who hosts the store. The user's own settings of that option are kept."""
+        settings = [*self._given("rdzv_conf"), f"is_host={int(self.plan.node_rank == 0)}"]
+        return [f"--rdzv_conf={','.join(settings)}"] if self._is_c10d else []

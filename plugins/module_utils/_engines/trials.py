@@ -11,6 +11,7 @@ from typing import Any, Mapping
 
 from .._job.codec import decode
 from .._job.environment import environment
+from .._job.image import is_within
 from .._job.model import Refusal
 from .._job.placeholders import expand_path
 from .._node import gpus
@@ -45,7 +46,15 @@ class Trials(Engine):
         written = plan.settings.options["trials_config"]
         path = expand_path(written, environ, "trials_config", site.home, site.source_dir or site.home)
         exported = config.evaluate(path, environ, plan.settings.start_timeout)
-        return {**own, **{name: plan.installed(value) for name, value in exported.items()}}
+        return {**own, **{name: plan.installed(value) for name, value in exported.items()}, **self._data(exported)}
+
+    def _data(self, exported: Mapping[str, str]) -> dict[str, str]:
+        """A config may look for the data set where nothing is mounted. It is then pointed at `trials_data_dir`."""
+        wanted = exported.get("DATASET_DIR")
+        is_mounted = wanted is None or any(is_within(wanted, mount.target) for mount in self.plan.mounts)
+        return (
+            {"DATASET_DIR": config.DATA_DIR} if self.plan.settings.value("trials_data_dir") and not is_mounted else {}
+        )
 
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         wanted = None if self.plan.settings.procs_per_node else self.default_procs
@@ -100,7 +109,7 @@ class Trials(Engine):
         # As one word for a shell, or torchrun would take the program's flags for its own. It treats $ as a template's.
         worker = "exec " + shlex.join(torchrun.rank_command().argv).replace("$", "$$")
         return (
-            *(torchrun.program(), "--standalone", f"--nproc_per_node={self.plan.member.procs}", "--max_restarts=0"),
+            *(*torchrun.launcher, "--standalone", f"--nproc_per_node={self.plan.member.procs}", "--max_restarts=0"),
             *self.plan.settings.options.get("torchrun_args", ()),
             *("--no_python", "/bin/sh", "-c", worker),
         )

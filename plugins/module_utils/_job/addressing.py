@@ -37,10 +37,13 @@ def choose(nodes: Sequence[Candidate]) -> list[Address]:
     if one_machine and not any(node.network for node in nodes):
         return [_preferred(_named(node, "127.0.0.0/8")) for node in nodes]
     options = [_named(node, node.network) if node.network else _usable(node) for node in nodes]
+    shared = []
     for first in sorted(options[0], key=_preference):
         peers = [[address for address in each if _subnet(address) == _subnet(first)] for each in options]
         if all(peers) and _distinct(nodes, chosen := [first, *map(_preferred, peers[1:])]):
-            return chosen
+            shared.append(chosen)
+    if shared:  # preferably on interfaces whose first addresses meet too
+        return min(shared, key=lambda each: len(set(map(_subnet, map(first_on_interface, nodes, each)))) > 1)
     # No subnet in common: a routed network.
     chosen = list(map(_preferred, options))
     if not _distinct(nodes, chosen):
@@ -50,6 +53,12 @@ def choose(nodes: Sequence[Candidate]) -> list[Address]:
             host=nodes[0].host,
         )
     return chosen
+
+
+def first_on_interface(node: Candidate, address: Address) -> Address:
+    """The one that gloo, NCCL and Open MPI use, since they take only a name. `eth0:1` is a label on `eth0`."""
+    device = address.interface.partition(":")[0]
+    return next(each for each in node.addresses if each.interface.partition(":")[0] == device)
 
 
 def reachable_at(server: Candidate, client: Candidate) -> list[str]:

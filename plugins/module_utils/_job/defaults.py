@@ -6,7 +6,7 @@ from typing import Any
 
 DEFAULTS: dict[str, Any] = {
     "job_launcher": "torchrun",
-    "infiniband_adapter": "mlx5_0",
+    "job_teardown_timeout": 300.0,
     "job_start_timeout": 120.0,
     "job_stop_grace": 30.0,
     "job_lease": 60.0,

@@ -13,6 +13,7 @@ SOURCES = (
     "image",  # the venv inside an image
     "defaults",  # ours, such as the network interface
     "profiles",  # job_env_profiles
+    "cluster",  # job_cluster_env
     "job_env",
     "engine",  # what the engine works out on the node, such as the exports of trials_config
     "job",  # MUSTER_JOB and the like, the master's address, and the bytecode folder

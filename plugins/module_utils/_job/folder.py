@@ -89,6 +89,7 @@ class JobFolder:
 
     @property
     def source_archive(self) -> str:
+        """Only release 0.1.0 wrote it."""
         return f"{self.root}/source.tar.gz"
 
     @property

@@ -43,6 +43,7 @@ class Lookup:
     is_file: bool = False
     first_line: str = ""
     """Of the program, if it is a script."""
+    starts_ranks: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Image:
     """False in check mode, which pulls nothing."""
     workdir: str = ""
     has_gpus: bool = False
+    has_torch: bool = True
+    lacks_workdir: bool = False
+    """The host's folder of that name is mounted in its place."""
     environ: Dict[str, str] = field(default_factory=dict)
     """The variables that activate `job_venv`."""
     lookups: Dict[str, Lookup] = field(default_factory=dict)

@@ -10,6 +10,10 @@ from typing import Dict, Optional, Sequence, Tuple
 
 from .terminal import printable
 
+USAGE = "usage"
+"""The reason where the program has refused its arguments, which no restart changes."""
+MISSING_PACKAGE = "missing_package"
+
 
 class State(str, Enum):
     PENDING = "pending"
@@ -91,6 +95,16 @@ class Member:
     follows: str = ""
     """The launch that this host had on record when it was checked. Its claim fails if that has changed."""
     login: Login = field(default_factory=Login)
+    first_address: str = ""
+    """Of its interface, where that is not `address`. gloo and NCCL take only an interface, and then use this."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """Where the source stood in its git repository."""
+
+    commit: str
+    dirty: bool
 
 
 @dataclass(frozen=True)
@@ -110,6 +124,7 @@ class Launch:
     """Hosts that a heal has replaced, and why."""
     public_key: str = ""
     """Of the key with which the master logs in to the workers, if it does."""
+    revision: Optional[Revision] = None
 
     @property
     def master(self) -> Member:

@@ -1,4 +1,4 @@
-"""`@{NAME}` in the user's text."""
+"""`@{NAME}` and `@{NAME:-default}` in the user's text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Mapping
 
 from .model import Refusal
 
-_PLACEHOLDER = re.compile(r"@@\{|@\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+_PLACEHOLDER = re.compile(r"@@\{|@\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-((?:@\{\w+\}|[^{}])*))?\})?")
+_OF_ONE_RANK = ("RANK", "LOCAL_RANK")
 
 
 def expand(text: str, values: Mapping[str, str], variable: str) -> str:
@@ -16,16 +17,22 @@ def expand(text: str, values: Mapping[str, str], variable: str) -> str:
     def replace(match: re.Match[str]) -> str:
         if match.group() == "@@{":
             return "@{"
-        name = match.group(1)
+        name, default = match.groups()
         if name is None:
             raise Refusal(
                 f"{variable} has a malformed placeholder at {text[match.start() : match.start() + 30]!r}",
-                "Write @{NAME}, or @@{ for a literal @{.",
+                "Write @{NAME} or @{NAME:-default}, or @@{ for a literal @{.",
             )
+        if name in _OF_ONE_RANK and name not in values:
+            summary = f"{variable} uses @{{{name}}}, but all ranks of a node get the same words"
+            raise Refusal(summary, f"Have the program read {name} from its environment, or use @{{NODE_RANK}}.")
+        if default is not None and not values.get(name):
+            return expand(default, values, variable)
         if name not in values:
             raise Refusal(
                 f"{variable} uses @{{{name}}}, which is not set there",
-                "Export it in job_setup, or write @@{ for a literal @{. Secrets cannot be placeholders.",
+                f"Export it in job_setup, give it a default as @{{{name}:-default}}, or write @@{{ for a literal @{{. "
+                "Secrets cannot be placeholders.",
             )
         return values[name]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Dict, Optional, Tuple
+from typing import Dict, Mapping, Optional, Tuple
 
 from .environment import environment
 from .folder import JobFolder
@@ -13,6 +13,7 @@ from .model import Launch, Member
 from .placeholders import expand, expand_path
 from .profiles import interface_variables, profile_variables
 from .settings import Settings
+from .shell_state import ShellState
 
 PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
 
@@ -34,6 +35,9 @@ class Site:
     snapshot: str = ""
     """Where the source is when the ranks run, unless that is in this node's own folder of the job."""
     staged_dir: str = ""
+    shell: ShellState = field(default_factory=ShellState)
+    moved_to: str = ""
+    """The folder that `job_setup` has changed to, if the ranks start there."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,8 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         "MASTER_PORT": str(launch.port),
         **({"MUSTER_FOLD": settings.fold} if settings.fold else {}),
     }
-    values = {name: value for name, value in {**site.environ, **own}.items() if name not in settings.secret_env}
+    known = {**site.environ, **own, **_shape(settings, launch, node_rank)}
+    values = {name: value for name, value in known.items() if name not in settings.secret_env}
 
     def path(text: str, variable: str, base: str) -> str:
         return expand_path(text, values, variable, site.home, base) if text else ""
@@ -121,19 +126,27 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     stage_source = path(settings.options.get("stage_source", ""), "stage_source", site.home)
     if stage_source:
         own["MUSTER_DATA"] = values["MUSTER_DATA"] = site.staged_dir or stage_source
-    given = {name: expand(text, values, f"job_env {name}") for name, text in settings.env.items()}
+
+    def expanded(variables: Mapping[str, str], variable: str) -> dict[str, str]:
+        return {name: expand(text, values, f"{variable} {name}") for name, text in variables.items()}
+
+    cluster = expanded(settings.value("job_cluster_env") or {}, "job_cluster_env")
+    values.update(cluster)
+    given = expanded(settings.env, "job_env")
     if settings.value("pycache_enabled"):
         folder = settings.value("pycache_dir") or PYCACHE_DIR.format(uid=site.uid)
         own["PYTHONPYCACHEPREFIX"] = path(folder, "pycache_dir", site.home)
     defaults, profiles = _defaults(settings, launch.members[node_rank], site), profile_variables(settings)
-    env = environment(defaults=defaults, profiles=profiles, job_env=given, engine=site.engine_env, job=own)
+    env = environment(
+        defaults=defaults, profiles=profiles, cluster=cluster, job_env=given, engine=site.engine_env, job=own
+    )
     values.update(env)
 
     def mounted(text: str) -> str:
         return os.path.normpath(path(text, "job_mounts", site.source_dir or site.home))
 
     mounts = tuple(Mount(mounted(m.source), mounted(m.target), m.read_only) for m in map(Mount.parse, settings.mounts))
-    start = site.source_dir or (site.image.workdir if site.image else "") or site.home
+    start = site.moved_to or site.source_dir or (site.image.workdir if site.image else "") or site.home
     workdir = path(settings.workdir, "job_workdir", start) or start
     binder = settings.value("binder_path") if settings.options.get("binder_enabled") else ""
     return NodePlan(
@@ -156,6 +169,16 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         stage_source=stage_source,
         stage_dir=path(settings.value("stage_dir") if stage_source else "", "stage_dir", site.home),
     )
+
+
+def _shape(settings: Settings, launch: Launch, node_rank: int) -> dict[str, str]:
+    """For placeholders. To a trial, its host is the whole world."""
+    member = launch.members[node_rank]
+    world, rank = (launch.members, node_rank) if settings.is_gang else ((member,), 0)
+    shape = {"NODE_RANK": rank, "NUM_GPU": member.procs, "WORLD_SIZE": sum(each.procs for each in world)}
+    if settings.launcher == "node":
+        shape["RANK"] = rank
+    return {name: str(number) for name, number in shape.items()}
 
 
 def _defaults(settings: Settings, member: Member, site: Site) -> dict[str, str]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from .settings import Settings
 
+_WHOLE_NAMES = re.compile(r"(\w+_[0-9]+(:[0-9]+)*,?)+")
 _UCX_TCP = {"UCX_TLS": "tcp,cuda_copy,cuda_ipc,sm,self"}
 
 PROFILES: dict[str, dict[str, str]] = {
@@ -14,7 +17,7 @@ PROFILES: dict[str, dict[str, str]] = {
         "NCCL_IB_RETRY_CNT": "7",
         "NCCL_IB_QPS_PER_CONNECTION": "4",
     },
-    "efa": {"FI_PROVIDER": "efa", "FI_EFA_USE_DEVICE_RDMA": "1", "FI_EFA_FORK_SAFE": "1"},
+    "efa": {"FI_PROVIDER": "efa", "FI_EFA_FORK_SAFE": "1"},
     "ucx_tcp": _UCX_TCP,
     "ucx_tcp_tuned": {
         **_UCX_TCP,
@@ -46,7 +49,10 @@ def profile_variables(settings: Settings) -> dict[str, str]:
     for name in settings.env_profiles:
         variables.update(PROFILES[name])
     if "infiniband" in settings.env_profiles:
-        variables["NCCL_IB_HCA"] = settings.value("infiniband_adapter")
+        adapters = settings.value("infiniband_adapter")
+        if adapters:
+            # To NCCL, mlx5_1 is a prefix that also names mlx5_10.
+            variables["NCCL_IB_HCA"] = f"={adapters}" if _WHOLE_NAMES.fullmatch(adapters) else adapters
         if "infiniband_interface" in settings.options:
             variables.update(interface_variables(settings.options["infiniband_interface"]))
     return variables

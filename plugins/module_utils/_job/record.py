@@ -127,6 +127,18 @@ class PastAttempt:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """What the end of the logs says."""
+
+    step: Optional[int] = None
+    loss: Optional[float] = None
+    non_finite: Tuple[str, ...] = ()
+    """Which of `loss` and `grad_norm` have been NaN or infinite."""
+    silent_for: Optional[float] = None
+    """Seconds since the last output, while the job runs."""
+
+
+@dataclass(frozen=True)
 class NodeView:
     """One host's answer about one job."""
 
@@ -147,6 +159,7 @@ class NodeView:
     clock: float = field(default=0, compare=False)
     """The node's time of day. Only this may be compared with the times in its records."""
     history: Tuple[PastAttempt, ...] = ()
+    progress: Optional[Progress] = None
     login: Tuple[str, ...] = ()
     """The ssh command that reaches the host; the controller fills it in."""
 

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 
 from .codec import encode
 from .model import Cause, Kind, NodeStatus, State
-from .record import NodeView, PastAttempt, Record
+from .record import NodeView, PastAttempt, Progress, Record
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
 
@@ -27,6 +27,7 @@ class Job:
     """The engine's keys by host, where the nodes are no gang."""
     clock: float = 0
     """The time of day on the node whose record speaks for the job."""
+    progress: Progress | None = None
 
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
@@ -56,6 +57,8 @@ class Job:
             "port": launch.port,
             "output_dir": record.output_dir,
             "output_shared": record.output_shared,
+            "source": encode(launch.revision),
+            "progress": encode(self.progress),
             "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
         }
 
@@ -94,7 +97,17 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
     results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
-    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, by_host[record.node.host].clock)
+    current_views = [by_host[host] for host in launch.hosts if host in own and own[host].attempt == record.attempt]
+    clock, progress = by_host[record.node.host].clock, _progress(current_views, is_active=state.active)
+    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress)
+
+
+def _progress(views: Sequence[NodeView], *, is_active: bool) -> Progress | None:
+    """The figures of the first node that prints any, and the newest output of all."""
+    known = [view.progress for view in views if view.progress]
+    figures = min(known, key=lambda each: each.loss is None and not each.non_finite, default=None)
+    ages = [each.silent_for for each in known if is_active and each.silent_for is not None]
+    return figures and replace(figures, silent_for=min(ages, default=None))
 
 
 def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
@@ -111,7 +124,10 @@ def _scheduled(login: NodeView, record: Record) -> Job:
     cause = record.outcome.cause if record.outcome else None
     history = (*login.history, replace(PastAttempt.of(record), state=record.state))
     unconfirmed = (login.host,) if login.alive else ()
-    return Job(record, record.state, cause, record.nodes, history, unconfirmed, login.stopped, clock=login.clock)
+    progress = _progress([login], is_active=record.state.active)
+    return Job(
+        record, record.state, cause, record.nodes, history, unconfirmed, login.stopped, {}, login.clock, progress
+    )
 
 
 def _judge(

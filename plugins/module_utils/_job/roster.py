@@ -31,8 +31,10 @@ class Roster:
 def make(hellos: Sequence[Hello]) -> Roster:
     """Every node takes part, and the first is the master. Raises Refusal if the nodes have no usable network."""
     addresses = addressing.choose([hello.node for hello in hellos])
-    members = tuple(
-        Member(hello.node.host, address.ip, address.interface, hello.procs, hello.follows, hello.login)
-        for hello, address in zip(hellos, addresses)
-    )
-    return Roster(members, hellos[0].port)
+    return Roster(tuple(map(_member, hellos, addresses)), hellos[0].port)
+
+
+def _member(hello: Hello, address: addressing.Address) -> Member:
+    first = addressing.first_on_interface(hello.node, address)
+    other = "" if first == address else first.ip
+    return Member(hello.node.host, address.ip, address.interface, hello.procs, hello.follows, hello.login, other)

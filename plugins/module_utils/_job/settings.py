@@ -71,6 +71,11 @@ class Settings:
         """The variable that `venv` came from."""
         return "shuffle_conda_env" if self.options.get("shuffle_conda_env") else "job_venv"
 
+    @property
+    def teardown_seconds(self) -> float:
+        """How long `job_teardown` may keep a node."""
+        return float(self.value("job_teardown_timeout")) if self.value("job_teardown") else 0
+
     def value(self, variable: str) -> Any:
         """A variable that is not a field: what the user set, else its default, else None."""
         return self.options.get(variable, DEFAULTS.get(variable))
@@ -84,16 +89,18 @@ class Settings:
         }
         return {**own, **self.options}
 
-    def differences(self, newer: Settings) -> list[str]:
+    def differences(self, newer: Settings, changed_files: str = "") -> list[str]:
+        source = f"job_source: {changed_files or 'its content'} changed"
         old, new, found = self._flat(), newer._flat(), []
         for name in sorted({*old, *new}):
             if old.get(name) != new.get(name):
                 shown = " -> ".join(json.dumps(side.get(name), ensure_ascii=False)[:200] for side in (old, new))
-                found.append("job_source: its content has changed" if name == "job_source" else f"{name}: {shown}")
+                found.append(source if name == "job_source" else f"{name}: {shown}")
         return found
 
     def _flat(self) -> dict[str, Any]:
         variables = self.variables()
-        env = {f"job_env {name}": value for name, value in variables.pop("job_env").items()}
+        layers = {layer: variables.pop(layer, {}) for layer in ("job_cluster_env", "job_env")}
+        env = {f"{layer} {name}": value for layer, given in layers.items() for name, value in given.items()}
         flat: dict[str, Any] = encode({**variables, **env})
         return flat

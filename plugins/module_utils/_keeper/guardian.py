@@ -12,10 +12,11 @@ import traceback
 
 from .._engines.registry import release
 from .._job.folder import open_private
+from .._job.model import State
 from .._job.plan import plan_node
 from .._node import claims, processes
-from .alerts import Alerts
 from .boot import READY, Boot
+from .hooks import Hooks
 from .keeper import Keeper
 from .logs.recovery import LogRecovery
 from .loop import Loop
@@ -58,7 +59,7 @@ def guard(boot: Boot) -> None:
             lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
         )
     Loop().aside(lambda: recovery.save(list(boot.secrets.values()))).wait(_LOG_SECONDS)
-    _alert_if_nobody_else_can(boot)
+    _run_hooks_for_dead_keeper(boot)
 
 
 def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
@@ -114,9 +115,14 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
             return
 
 
-def _alert_if_nobody_else_can(boot: Boot) -> None:
-    if boot.settings.on_event and len(boot.launch.members) == 1:
+def _run_hooks_for_dead_keeper(boot: Boot) -> None:
+    """In a gang, another member sends the alert."""
+    alerts = boot.settings.on_event and len(boot.launch.members) == 1
+    if alerts or boot.settings.teardown_seconds:
         record = boot.folder.load(boot.folder.attempts()[-1])
         if record.launch.id == boot.launch.id and not record.outcome:
             plan = plan_node(boot.settings, boot.launch, boot.site, record.attempt)
-            Alerts(boot.folder, boot.secrets).send(plan, "end", record)
+            hooks = Hooks(boot.folder, boot.secrets)
+            if alerts:
+                hooks.alert(plan, "end", record)
+            hooks.tear_down(plan, State.LOST)

@@ -14,8 +14,8 @@ from .._job.codec import decode
 from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
 from .._node import processes
-from .alerts import Alerts
 from .boot import Boot
+from .hooks import Hooks
 from .link.follower import Follower
 from .link.leader import Leader
 from .logs.logfile import LogFile
@@ -33,8 +33,8 @@ _LAST_RECORD_SECONDS = 60
 class Keeper:
     def __init__(self, loop: Loop, boot: Boot, tell_guardian: Callable[[float], bool], recovery: LogRecovery) -> None:
         self._loop, self._boot, self._tell_guardian, self._recovery = loop, boot, tell_guardian, recovery
-        self._alerts = Alerts(boot.folder, boot.secrets)
-        self._alerting: list[Task[None]] = []
+        self._hooks = Hooks(boot.folder, boot.secrets)
+        self._hook_runs: list[Task[None]] = []
         self._history: list[PastAttempt] = []
         self._asked_to_stop = False
         self._reading_stop: tuple[Task[tuple[bool, Cause | None]], float] | None = None
@@ -49,7 +49,7 @@ class Keeper:
             self._link = Follower(loop, boot.settings, boot.launch, boot.key, boot.site.host)
         loop.on_signal(signal.SIGUSR1, lambda: setattr(self, "_asked_to_stop", True))
         loop.on_signal(signal.SIGTERM, lambda: setattr(self, "_leaving", "the keeper was told to terminate"))
-        self._supervisor = Supervisor(loop, boot, self._link, boot.launch.first_attempt, recovery, self._alerts.pids)
+        self._supervisor = Supervisor(loop, boot, self._link, boot.launch.first_attempt, recovery, self._hooks.pids)
         self._begin(self._supervisor.attempt)
         boot.folder.claim(self._record)
         self._writer = RecordWriter(loop, boot.folder)
@@ -165,16 +165,18 @@ class Keeper:
         # If the master is gone and left no verdict, the first worker sends the alert.
         if self._attempt.plan.node_rank == (0 if outcome and outcome.by_master else 1):
             self._alert("end", record)
+        if self._boot.settings.teardown_seconds:
+            self._hook_runs.append(self._loop.aside(lambda: self._hooks.tear_down(self._attempt.plan, record.state)))
 
     def _leave(self) -> None:
         boot, aside, wait_until = self._boot, self._loop.aside, self._loop.wait_until
-        timeout = boot.settings.on_event_timeout
+        timeout = max(boot.settings.on_event_timeout, boot.settings.teardown_seconds)
         self._tell_guardian(self._loop.now() + SLACK + timeout + _LAST_RECORD_SECONDS)
         removal = self._supervisor.outputs.remove_marker()
         release = aside(lambda: self._attempt.engine.release(boot.settings, boot.folder))
         wait_until(lambda: not self._link.has_listeners, SLACK)
         self._link.close()
-        wait_until(lambda: all(alert.is_set() for alert in self._alerting), timeout + 1)
+        wait_until(lambda: all(alert.is_set() for alert in self._hook_runs), timeout + 1)
         wait_until(lambda: self._writer.written, _LAST_RECORD_SECONDS)
         logs = aside(self._finish_logs)
         wait_until(lambda: removal.is_set() and release.is_set() and logs.is_set(), FILE_SECONDS)
@@ -189,4 +191,4 @@ class Keeper:
     def _alert(self, event: str, record: Record) -> None:
         plan, history = self._attempt.plan, tuple(self._history)
         if plan.on_event:
-            self._alerting.append(self._loop.aside(lambda: self._alerts.send(plan, event, record, history)))
+            self._hook_runs.append(self._loop.aside(lambda: self._hooks.alert(plan, event, record, history)))

@@ -19,6 +19,8 @@ from .protocol import BEAT, FILE_SECONDS, SHORT_GRACE, Order, Phase, Report, Ste
 from .ranks.attempt import Attempt
 
 _GPU_SECONDS = 120
+_OWNERLESS_SECONDS = 15
+"""How long a restart waits for GPU memory that no process holds."""
 
 
 class Link(Protocol):
@@ -71,8 +73,8 @@ class Supervisor:
         self.attempt = Attempt(loop, plan, boot.folder, boot.secrets, self._spared, self._recovery, equip=self._moved)
         self._progress_file = ProgressFile(loop, plan.progress_file)
         self._gpus_held = bool(boot.gpus) and number > launch.first_attempt
-        self._gpus = Poll(loop, lambda: gpus.still_held(boot.gpus, gpus.of_job(plan.environ)), True)
-        self._gpu_deadline = loop.now() + _GPU_SECONDS
+        self._gpus = Poll(loop, lambda: gpus.still_held(boot.gpus, gpus.of_job(plan.environ)), gpus.Held.BY_PROCESS)
+        self._begun = loop.now()
         self._closing: Task[dict[str, Any]] | None = None
 
     def _report(self, now: float) -> Report:
@@ -146,7 +148,8 @@ class Supervisor:
 
     def _await_gpus(self, now: float) -> None:
         with self.attempt.starting():
-            self._gpus_held = self._gpus_held and self._gpus.latest()
-            if self._gpus_held and now > self._gpu_deadline:
+            held = self._gpus.latest() if self._gpus_held else gpus.Held.NOTHING
+            self._gpus_held = held is gpus.Held.BY_PROCESS or (bool(held) and now - self._begun < _OWNERLESS_SECONDS)
+            if self._gpus_held and now - self._begun > _GPU_SECONDS:
                 summary = f"the last attempt's GPU memory was not freed in {_GPU_SECONDS} s"
                 raise Refusal(summary, "See what nvidia-smi shows there; the GPU may need a reset.")

@@ -42,15 +42,24 @@ def admit(probes: Sequence[Probe], request: Request, others: Sequence[NodeView] 
         _require_master_accounted_for(job, views, force=request.force)
     launch = replace(_new_launch(probes, request), first_attempt=max(view.attempt for view in views) + 1)
     _require_same_everywhere(probes, request.same_everywhere)
-    plan = Plan(launch, starts=True, replace=request.replace, notes=_notes(probes))
+    plan = Plan(launch, starts=True, replace=request.replace, notes=_notes(probes), shipment=probes[0].shipment)
     if job is None:
         return plan
+    if probes[0].used_output and _differences(job, probes):
+        plan = replace(plan, notes=(*plan.notes, used_output_note(probes[0].used_output)))
     earlier = job.record.launch
     doubted = tuple(host for host in job.unconfirmed if host not in {view.host for view in views})
     stops = tuple(dict.fromkeys([*(earlier.hosts if job.state.active else ()), *elsewhere]))
     is_known = any(member.follows == earlier.id for member in launch.members)
     return replace(
         plan, doubted=doubted, stops=stops, hold=job.record.settings.lease if doubted and not is_known else 0
+    )
+
+
+def used_output_note(folder: str) -> str:
+    return (
+        f"The settings or the source have changed, and the output folder {folder} is not empty: the program may "
+        "resume from what is there, or overwrite it. For a fresh start, choose another job_output_dir."
     )
 
 
@@ -64,7 +73,9 @@ def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal
     if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped:
         raise Refusal("another launch, heal or stop came first", "See the job's status, then try again.")
     launch = _new_launch(probes, request)
-    launch = replace(launch, owner=earlier.owner, heals=earlier.heals + 1, passed_over=heal.passed_over)
+    launch = replace(
+        launch, owner=earlier.owner, heals=earlier.heals + 1, passed_over=heal.passed_over, revision=earlier.revision
+    )
     return Plan(launch, starts=True, doubted=heal.doubted, notes=_notes(probes))
 
 
@@ -75,9 +86,10 @@ def _new_launch(probes: Sequence[Probe], request: Request) -> Launch:
     first = roster.make([probe.hello for probe in probes])
     engine_class(probes[0].settings).check_gang([probe.facts for probe in probes], first.members)
     attempt = max(probe.view.attempt for probe in probes) + 1
-    return Launch(
+    launch = Launch(
         request.launch, request.origin, request.owner, attempt, first.members, first.port, probes[0].link_port
     )
+    return replace(launch, revision=probes[0].revision)
 
 
 def _require_same_everywhere(probes: Sequence[Probe], names: Sequence[str]) -> None:
@@ -133,7 +145,7 @@ def _differences(job: Job, probes: Sequence[Probe]) -> list[str]:
     found = [f"hosts: {', '.join(launch.hosts)} -> {', '.join(hosts)}"] if hosts != launch.hosts else []
     for probe in probes:
         record = probe.view.record if probe.view.record and probe.view.record.launch.id == launch.id else job.record
-        found += record.settings.differences(probe.settings)
+        found += record.settings.differences(probe.settings, probes[0].shipment.changed)
     return list(dict.fromkeys(found))
 
 

@@ -12,7 +12,7 @@ from .._job.image import Image
 from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.plan import plan_node
 from .._job.roster import Hello
-from .._node import gpus, network, storage
+from .._node import gpus, network, snapshot, storage
 from .._node.records import recorded_view
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
@@ -30,13 +30,15 @@ class NodeCheck:
     def __init__(self, part: Part, source: ContextManager[str], held: contextlib.ExitStack) -> None:
         """Unpacks the source, which stays as long as `held` does. Raises SourceNeededError if it was not sent."""
         self.part, self.source = part, ""
-        self.probe = Probe(recorded_view(part.folder, part.host), part.settings)
+        self.probe = Probe(recorded_view(part.folder, part.host), part.settings, revision=part.revision)
         if not part.is_member:
             return
         try:
             storage.require_room(part.folder.root, "job_state_dir")
             storage.require_room(part.folder.log_root, "job_log_dir")
             self.source = held.enter_context(source)
+            changed = snapshot.changes(part.folder, self.source) if part.is_master else ""
+            self.probe = replace(self.probe, shipment=replace(part.shipment, changed=changed))
         except (Refusal, OSError) as error:
             self.probe = replace(self.probe, problem=cause_of(error, part.host))
 
@@ -81,7 +83,8 @@ class NodeCheck:
             self.probe,
             hello=hello,
             link_port=settings.link_port or network.free_port([hello.port]),
-            notes=(*_logout_notes(), *_image_notes(image)),
+            notes=(*_logout_notes(), *_image_notes(image), *engine.warnings(hello.procs)),
+            used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
             facts=facts,
             image=image,
             engine_env=site.engine_env,

@@ -9,10 +9,11 @@ from typing import Any, Dict, Optional, Tuple
 from .._job.addressing import Candidate
 from .._job.folder import JobFolder
 from .._job.image import Image
-from .._job.model import Cause, Launch
+from .._job.model import Cause, Launch, Revision
 from .._job.record import NodeView
 from .._job.roster import Hello
 from .._job.settings import Settings
+from .._job.source import Shipment
 
 GIVE_UP = signal.SIGUSR1
 """To a pending keeper, from a controller that knows that some node will not come."""
@@ -67,6 +68,8 @@ class Part:
     """The inventory's, or 0 where Ansible reaches the node in another way."""
     is_member: bool = True
     """False on one of the request's `others`, which only gives up the earlier launch."""
+    revision: Optional[Revision] = None
+    shipment: Shipment = field(default_factory=Shipment)
 
     @property
     def folder(self) -> JobFolder:
@@ -80,7 +83,6 @@ class Probe:
     view: NodeView
     settings: Settings
     problem: Optional[Cause] = None
-    needs_source: bool = False
     hello: Hello = Hello(Candidate(""))  # noqa: RUF009 - frozen
     link_port: int = 0
     notes: Tuple[str, ...] = ()
@@ -88,6 +90,10 @@ class Probe:
     """For the engine's check of the whole gang."""
     image: Optional[Image] = None
     engine_env: Dict[str, str] = field(default_factory=dict)
+    revision: Optional[Revision] = None
+    shipment: Shipment = field(default_factory=Shipment)
+    used_output: str = ""
+    """The output folder, if it is not empty."""
 
 
 @dataclass(frozen=True)
@@ -103,13 +109,13 @@ class Plan:
     """Members of the running job that this launch replaces."""
     hold: float = 0
     """The earlier launch's lease, if it has doubted members and none of the new ones has its record."""
+    shipment: Shipment = field(default_factory=Shipment)
 
 
 @dataclass(frozen=True)
 class Preview:
     """What a node would run, for check mode."""
 
-    needs_source: bool = False
     launchers: Tuple[Tuple[str, ...], ...] = ()
     command: Tuple[str, ...] = ()
     workdir: str = ""

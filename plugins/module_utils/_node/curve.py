@@ -6,20 +6,13 @@ import codecs
 import math
 import re
 from dataclasses import dataclass
-from typing import IO, Iterator, Optional, Sequence
+from typing import IO, Optional, Sequence, Tuple
 
-_NUMBER = r"[-+]?(?:(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?|(?i:nan|inf)\b)"
-# The look-behinds follow the word, since a pattern that starts with plain letters is searched for much faster.
-# The rest of the line is passed over, so that of several losses in one line the first counts.
-LOSS = (
-    r"[Ll]oss(?<![a-z]loss)(?<!val.loss)(?<!test.loss)(?<!valid.loss)(?<!validation.loss)(?<!final.loss)"
-    rf"""['"]?[ \t:=]{{1,8}}['"]?(?P<loss>{_NUMBER})(?:[^\n]{{0,500}}\n)?"""
-)
-_STEP = re.compile(r"""(?i)(?<![a-z/])(?:step|iter|iteration)['"]?[ \t:=\[]{1,12}([0-9]{1,15})""")
+from . import metrics
+
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _CHUNK = 256 << 10
 _LONGEST_MATCH = 4096
-_NEAR = 300
 _HUGE = 1e100
 
 
@@ -59,44 +52,67 @@ def value_group(pattern: re.Pattern[str]) -> int:
     return min(named or unnamed or [0])
 
 
-def trace(log: IO[bytes], size: int, pattern: str, most: int) -> tuple[Point, ...]:
-    """At most `most` points from the log's first `size` bytes; a running job's has no end to read to."""
-    compiled = re.compile(pattern, re.MULTILINE)
-    group, stride = value_group(compiled), 1
-    points: list[Point] = []
-    for matches in _matches(log, size, compiled):
+class Tracer:
+    """Takes a log's text piece by piece, and keeps at most `most` points."""
+
+    def __init__(self, pattern: str, most: int) -> None:
+        self._pattern, self._most = re.compile(pattern, re.MULTILINE), most
+        self._group, self._stride = value_group(self._pattern), 1
+        self._text, self._start = "", 0
+        self.points: list[Point] = []
+
+    def feed(self, piece: str, *, ended: bool) -> None:
+        text = self._text + piece
+        text = _COLOUR.sub("", text) if "\x1b" in text else text
+        # A line waits for its end and for what follows it. Of an endless one, only what a match may span does.
+        settled = text.rfind("\n", 0, max(len(text) - 2 * metrics.NEAR, 0)) + 1
+        cut = len(text) if ended else max(settled, len(text) - _LONGEST_MATCH)
+        matches = list(self._pattern.finditer(text, self._start))
+        while matches and matches[-1].start() >= cut:
+            matches.pop()
+        resume = max(cut, self._start, matches[-1].end() if matches else 0)
+        kept = max(resume - metrics.NEAR, 0)
+        self._text, self._start = text[kept:], resume - kept
+        if self._pattern.pattern in (metrics.LOSS, metrics.EVAL_LOSS):
+            matches = metrics.readings(matches, of_training=self._pattern.pattern == metrics.LOSS)
+        self._take(matches)
+
+    def _take(self, matches: Sequence[re.Match[str]]) -> None:
         done = 0
         while done < len(matches):
+            points, stride = self.points, self._stride
             filled = (points[-1].count + points[-1].broken) if points else stride
             taken = matches[done : done + (stride - filled if filled < stride else stride)]
             done += len(taken)
-            point = _point(taken, group)
+            point = _point(taken, self._group)
             if point:
                 points.append(points.pop().joined(point) if filled < stride else point)
-            if len(points) > most:
+            if len(points) > self._most:
                 pairs = [first.joined(second) for first, second in zip(points[::2], points[1::2])]
-                points, stride = pairs + points[2 * len(pairs) :], 2 * stride
-    return tuple(points)
+                self.points, self._stride = pairs + points[2 * len(pairs) :], 2 * stride
 
 
-def _matches(log: IO[bytes], size: int, pattern: re.Pattern[str]) -> Iterator[list[re.Match[str]]]:
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    text, start, ended = "", 0, False
+@dataclass(frozen=True)
+class Curves:
+    values: Tuple[Point, ...] = ()
+    evaluations: Tuple[Point, ...] = ()
+    broken_gradients: Tuple[Point, ...] = ()
+    """These two are read only beside the training loss."""
+
+
+def trace(log: IO[bytes], size: int, pattern: str, most: int) -> Curves:
+    """From the log's next `size` bytes; a running job's has no end to read to."""
+    beside = (metrics.EVAL_LOSS, metrics.BROKEN_GRADIENT) if pattern == metrics.LOSS else ()
+    tracers = [Tracer(pattern, most), *(Tracer(each, most // 4 + 2) for each in beside)]
+    decoder, ended = codecs.getincrementaldecoder("utf-8")(errors="replace"), False
     while not ended:
         data = log.read(min(_CHUNK, size))
         size -= len(data)
         ended = not data
-        text += decoder.decode(data, ended).replace("\r", "\n")
-        text = _COLOUR.sub("", text) if "\x1b" in text else text
-        # An unfinished line waits for its end. Of an endless one, only what a match may span does.
-        cut = len(text) if ended else max(text.rfind("\n") + 1, len(text) - _LONGEST_MATCH)
-        matches = list(pattern.finditer(text, start))
-        while matches and matches[-1].start() >= cut:
-            matches.pop()
-        yield matches
-        resume = max(cut, start, matches[-1].end() if matches else 0)
-        kept = max(resume - _NEAR, 0)
-        text, start = text[kept:], resume - kept
+        text = decoder.decode(data, ended).replace("\r", "\n")
+        for tracer in tracers:
+            tracer.feed(text, ended=ended)
+    return Curves(*(tuple(tracer.points) for tracer in tracers))
 
 
 def _point(matches: Sequence[re.Match[str]], group: int) -> Point | None:
@@ -115,18 +131,14 @@ def _point(matches: Sequence[re.Match[str]], group: int) -> Point | None:
 
 def _number(text: str | None) -> float | None:
     try:
-        return float((text or "").replace(",", ""))
+        return float((text or "").replace(",", "").replace("nan.0", "nan").replace("inf.0", "inf"))
     except ValueError:
         return None
 
 
 def _step(match: re.Match[str], group: int) -> float | None:
-    """The pattern's own, else the nearest in the same line."""
+    """The pattern's own, else the one that the log gives."""
     if "step" in match.re.groupindex:
         step = _number(match["step"])
         return step if step is not None and -_HUGE < step < _HUGE else None
-    at = max(match.start(group), match.start())
-    before = match.string[max(at - _NEAR, 0) : at].rpartition("\n")[2]
-    after = match.string[at : at + _NEAR].partition("\n")[0]
-    found = _STEP.findall(before)[-1:] or _STEP.findall(after)
-    return float(found[0]) if found else None
+    return metrics.step_of(match, group)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import subprocess
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Mapping, Sequence, Tuple
 
 from .._job.model import Refusal
@@ -38,9 +39,13 @@ def parse(devices: str, applications: str) -> tuple[Gpu, ...]:
     )
 
 
+def _program(environ: Mapping[str, str]) -> str | None:
+    return shutil.which("nvidia-smi", path=environ.get("PATH"))
+
+
 def query(what: str, environ: Mapping[str, str]) -> str:
     """Nothing where there is no nvidia-smi."""
-    program = shutil.which("nvidia-smi", path=environ.get("PATH"))
+    program = _program(environ)
     if program is None:
         return ""
     argv = [program, what, "--format=csv,noheader,nounits"]
@@ -84,7 +89,14 @@ def select(present: Sequence[Gpu], visible: str | None) -> tuple[Gpu, ...]:
 
 def of_job(environ: Mapping[str, str]) -> tuple[Gpu, ...]:
     visible = environ.get("CUDA_VISIBLE_DEVICES")
+    if visible and "SLURM_JOB_ID" in environ and not _program(environ):  # the allocation's word is all there is
+        return tuple(Gpu(name, name) for name in visible.split(","))
     return () if visible == "" else select(discover(environ), visible)
+
+
+def is_offered(environ: Mapping[str, str]) -> bool:
+    """Whether the ranks may see a GPU, without asking the driver."""
+    return bool(environ.get("CUDA_VISIBLE_DEVICES", _program(environ)))
 
 
 def require_idle(devices: Sequence[Gpu]) -> None:
@@ -95,11 +107,16 @@ def require_idle(devices: Sequence[Gpu]) -> None:
         )
 
 
-def still_held(before: Sequence[Gpu], now: Sequence[Gpu]) -> bool:
-    """Whether any GPU carries more than it did before the job."""
-    earlier = {gpu.uuid: gpu for gpu in before}
-    return any(
-        gpu.used_mib > earlier[gpu.uuid].used_mib + _MEMORY_NOISE_MIB or set(gpu.pids) - set(earlier[gpu.uuid].pids)
-        for gpu in now
-        if gpu.uuid in earlier
-    )
+class Held(IntEnum):
+    NOTHING = 0
+    MEMORY = 1
+    """With no process to own it. On GH200 and GB200 the page cache counts as used, and stays."""
+    BY_PROCESS = 2
+
+
+def still_held(before: Sequence[Gpu], now: Sequence[Gpu]) -> Held:
+    """What the GPUs carry beyond what they did before the job."""
+    pairs = [(old, new) for old in before for new in now if old.uuid == new.uuid]
+    if any(set(new.pids) - set(old.pids) for old, new in pairs):
+        return Held.BY_PROCESS
+    return Held(any(new.used_mib > old.used_mib + _MEMORY_NOISE_MIB for old, new in pairs))

@@ -11,11 +11,12 @@ import socket
 from typing import Collection
 
 from .._job.addressing import Address, Candidate
-from .._job.model import Refusal
+from .._job.model import Member, Refusal
 from .processes import this_machine
 
 # Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
 _PORTS = range(20000, 30000)
+_PROBE_SECONDS = 10
 _UP_AND_RUNNING = 0x1 | 0x40
 
 
@@ -106,6 +107,30 @@ def require_free(port: int, variable: str) -> None:
     if error:
         why = "is already in use" if error.errno == errno.EADDRINUSE else f"cannot be used: {error.strerror}"
         raise Refusal(f"port {port} {why}", f"Choose another {variable}, or unset it to get a free one.")
+
+
+def require_first_addresses_meet(own: Member, master: Member, port: int) -> None:
+    """Where a job's address is not its interface's first, the ranks can talk only if the first ones do."""
+    mine, theirs = own.first_address or own.address, master.first_address or master.address
+    if own.address == master.address or not (own.first_address or master.first_address):
+        return
+    why = "both nodes have it"
+    if mine != theirs:
+        try:
+            socket.create_connection((theirs, port), _PROBE_SECONDS, (mine, 0)).close()
+        except ConnectionRefusedError:  # which only a node that was reached can say
+            return
+        except OSError as error:
+            why = error.strerror or "no answer"
+        else:
+            return
+    odd = own if own.first_address else master
+    raise Refusal(
+        f"the job's address {odd.address} is not the first on {odd.interface}, and gloo, NCCL and Open MPI use "
+        f"only the first: {own.host} at {mine} cannot reach {master.host} at {theirs} ({why})",
+        "Make it the interface's first address, or set job_network to another interface.",
+        host=odd.host,
+    )
 
 
 def free_port(taken: Collection[int | None] = ()) -> int:

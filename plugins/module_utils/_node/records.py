@@ -97,7 +97,8 @@ def end(record: Record, number: int) -> None:
     processes.send([record.keeper], number, signal.SIGCONT)
     processes.send([record.guardian], signal.SIGCONT)
     settings = record.settings
-    patience = settings.stop_grace + _KEEPER_SECONDS + (settings.on_event_timeout if settings.on_event else 0)
+    hooks = max(settings.on_event_timeout if settings.on_event else 0, settings.teardown_seconds)
+    patience = settings.stop_grace + _KEEPER_SECONDS + hooks
     for seconds, process in ((patience, record.keeper), (_KILL_SECONDS, record.guardian)):
         if processes.wait_until(lambda: not is_kept(record), seconds):
             return

@@ -6,23 +6,19 @@ import contextlib
 import glob
 import os
 import shlex
-import signal
-import subprocess
 import sys
-import tempfile
 
 from .._job.model import Refusal
 from .._job.placeholders import expand_path
 from .._job.plan import Site
 from .._job.settings import Settings
+from .._job.shell_state import ShellState
+from . import bash, nccl
+from .storage import is_noexec
 
-# As `set -e`, but for the user's own lines alone: the files that they source often let a command fail on purpose.
-_STOP_AT_FAILURE = (
-    """trap '_muster_rc=$?; if [ "${#BASH_SOURCE[@]}" -le 1 ]; then"""
-    """ echo "failed: $BASH_COMMAND" >&2; exit "$_muster_rc"; fi' ERR"""
-)
 _LOGIN_SECONDS = 120
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "SSH_TTY")
+_PROJECT_ENVIRONMENTS = {"uv.lock": ".venv", "poetry.lock": ".venv", "pixi.lock": ".pixi/envs/default"}
 
 
 def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
@@ -31,28 +27,41 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     environ.update(MUSTER_JOB=settings.name, MUSTER_SOURCE=source_dir)
     if settings.fold:
         environ["MUSTER_FOLD"] = settings.fold
-    before = dict(environ)
+    before, state, moved_to, venv = dict(environ), ShellState(), "", ""
     if settings.setup:
-        start = f"cd {shlex.quote(_setup_dir(settings, environ, home, source_dir))} || exit"
-        lines = [start, _STOP_AT_FAILURE, *settings.setup]
-        environ = _exports(["bash", "-l"], lines, environ, settings.start_timeout, "job_setup")
+        start = _setup_dir(settings, environ, home, source_dir)
+        if source_dir and os.path.exists(f"{start}/poetry.lock"):
+            # Poetry names its usual place after the project's path, so each checked source would leave a venv there.
+            environ.setdefault("POETRY_VIRTUALENVS_IN_PROJECT", "true")
+        lines = [f"cd {shlex.quote(start)} || exit", bash.STOP_AT_FAILURE, *settings.setup]
+        left = bash.run(lines, environ, settings.start_timeout, "job_setup", login=True)
+        environ, state, cwd = left.environ, left.state, left.environ.get("PWD", start)
+        moved_to = cwd if _follows(settings, start, cwd) else ""
+        if not settings.image and all(
+            environ.get(name) == before.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")
+        ):
+            venv = _project_environment(cwd) or _project_environment(start)
     else:
         # Without a login shell, the places that pip installs into may be missing from the PATH.
         path = environ.get("PATH", os.defpath).split(":")
         path += [folder for folder in (f"{home}/.local/bin", os.path.dirname(sys.executable)) if folder not in path]
         environ["PATH"] = ":".join(path)
-    venv = ""
     if settings.venv:
-        venv = os.path.normpath(expand_path(settings.venv, environ, settings.venv_variable, home, home))
-        environ = environ if settings.image else _activate(venv, environ, settings)
+        venv = _named_venv(settings, environ, home, source_dir)
+    if venv and not settings.image:
+        environ = _activate(venv, environ, settings)
     kept = {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
     exported = tuple(name for name in kept if kept[name] != before.get(name))
-    return Site(host, home, os.getuid(), kept, source_dir, venv, exported)
+    for name in (name for name in exported if kept[name].endswith("\r")):
+        summary = f"job_setup has left a carriage return at the end of {name}, from a file with Windows line ends"
+        raise Refusal(summary, "Save that file with LF line ends, for example with dos2unix.")
+    kept = {**nccl.site_choice({**kept, **settings.env}, home), **kept}
+    return Site(host, home, os.getuid(), kept, source_dir, venv, exported, shell=state, moved_to=moved_to)
 
 
 def login_environ() -> dict[str, str]:
     """What the user has after logging in. A command that SSH runs gets less, often not even the site's PATH."""
-    environ = _exports(["bash", "-l"], [], dict(os.environ), _LOGIN_SECONDS, "the login profile")
+    environ = bash.run([], os.environ, _LOGIN_SECONDS, "the login profile", login=True).environ
     return {name: value for name, value in environ.items() if name not in _OF_THE_SHELL}
 
 
@@ -66,9 +75,32 @@ def _setup_dir(settings: Settings, environ: dict[str, str], home: str, source_di
     return fallback
 
 
+def _follows(settings: Settings, start: str, cwd: str) -> bool:
+    """Whether a `cd` in the set-up lines holds for the ranks. One that leads away from their program was a detour."""
+    program = settings.command[settings.command[0] == "-m" :][:2]
+    names = [name for word in program for name in (word, word.partition(".")[0], f"{word}.py") if name]
+    is_detour = any(os.path.exists(f"{start}/{name}") and not os.path.exists(f"{cwd}/{name}") for name in names)
+    return os.path.normpath(start) != cwd and not (settings.workdir or settings.image or is_detour)
+
+
+def _project_environment(folder: str) -> str:
+    """The one that uv, Poetry or pixi has built beside its lock file."""
+    built = (f"{folder}/{place}" for lock, place in _PROJECT_ENVIRONMENTS.items() if os.path.exists(f"{folder}/{lock}"))
+    return next((prefix for prefix in built if os.path.exists(f"{prefix}/bin/python")), "")
+
+
+def _named_venv(settings: Settings, environ: dict[str, str], home: str, source_dir: str) -> str:
+    """A relative path starts at the home, or at the snapshot if only that has it."""
+    places = [expand_path(settings.venv, environ, settings.venv_variable, home, base) for base in (home, source_dir)]
+    return os.path.normpath(next(filter(os.path.isdir, places if source_dir else ()), places[0]))
+
+
 def _activate(prefix: str, environ: dict[str, str], settings: Settings) -> dict[str, str]:
     if not os.path.isdir(f"{prefix}/bin"):
         raise Refusal(f"the venv {prefix} was not found", f"Create it there, or correct {settings.venv_variable}.")
+    if is_noexec(prefix) and glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages/*/*.so"):
+        summary = f"the venv {prefix} is on a filesystem that is mounted noexec, so its libraries cannot be loaded"
+        raise Refusal(summary, f"Put it on another filesystem, and set {settings.venv_variable} or job_state_dir.")
 
     def with_prefix(variables: dict[str, str]) -> dict[str, str]:
         path = variables.get("PATH", os.defpath)
@@ -83,36 +115,6 @@ def _activate(prefix: str, environ: dict[str, str], settings: Settings) -> dict[
         hooks = glob.glob(f"{glob.escape(prefix)}/bin/activate")
     if hooks:
         lines = [f". {shlex.quote(hook)}" for hook in hooks]
-        environ = _exports(["bash"], lines, environ, settings.start_timeout, settings.venv_variable)
+        environ = bash.run(lines, environ, settings.start_timeout, settings.venv_variable, login=False).environ
     # A venv that was moved still names its old place in its own script.
     return with_prefix({**environ, **own})
-
-
-def _exports(shell: list[str], lines: list[str], environ: dict[str, str], timeout: float, what: str) -> dict[str, str]:
-    """Run the lines and return the environment that they leave. Files, since a background command would hold a pipe."""
-    with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as dump, tempfile.TemporaryFile() as output:
-        script.write(os.fsencode("\n".join([*lines, "", f"/usr/bin/env -0 > /proc/self/fd/{dump.fileno()}", ""])))
-        script.flush()
-        process = subprocess.Popen(
-            [*shell, f"/proc/self/fd/{script.fileno()}"],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=environ,
-            pass_fds=(script.fileno(), dump.fileno()),
-            start_new_session=True,
-        )
-        try:
-            problem = f"exited with {process.wait(timeout)}"
-        except subprocess.TimeoutExpired:
-            problem = f"did not finish in {timeout:g} s (job_start_timeout)"
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        failed = process.wait()
-        entries = [os.fsdecode(entry).partition("=") for entry in dump.read().split(b"\0") if entry]
-        if entries and not failed:
-            return {name: value for name, _sign, value in entries}
-        output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
-        said = output.read().decode(errors="replace").replace(f"/proc/self/fd/{script.fileno()}", what).strip()
-    last = f" ({said.splitlines()[-1]})" if said else ""
-    raise Refusal(f"{what} {problem}{last}", f"Correct {what} so that it runs to its end on this host.", detail=said)

@@ -8,9 +8,9 @@ import os
 import re
 import shutil
 import subprocess
-from typing import Mapping, Sequence
+from typing import Mapping, Optional, Sequence, Tuple
 
-_TIMEOUT = 10
+_TIMEOUT = 30
 _MARK = "muster-python "
 # The working directory is taken off the path first, so that no module of the user's stands in for these.
 _ASK_PYTHON = f"""
@@ -20,6 +20,10 @@ import importlib.util, json
 torch = importlib.util.find_spec("torch")
 print("\\n{_MARK}" + json.dumps([sys.version.split()[0], torch and torch.origin, sys.path]))
 """
+_Answer = Tuple[str, Optional[str], Sequence[str]]
+"""A Python's version, the file of its torch, and its path."""
+_UNKNOWN: _Answer = ("", None, ())
+_WITH_TORCH: dict[tuple[str, str | None], _Answer] = {}
 _SYSTEM_LIBRARIES = (
     "/usr/local/lib",
     "/usr/local/cuda/lib64",
@@ -38,15 +42,30 @@ def find_python(environ: Mapping[str, str]) -> str | None:
 
 def of_python(python: str | None, environ: Mapping[str, str]) -> dict[str, str]:
     """Python's own version, and those of the torch that it would import. What cannot be found is left out."""
-    said = _output([python, "-B", "-c", _ASK_PYTHON], environ) if python else ""
-    try:
-        version, origin, path = json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0]
-    except (ValueError, TypeError):
-        return {}
+    version, origin, path = _ask_python(python, environ) if python else _UNKNOWN
     built = _text(f"{os.path.dirname(origin)}/version.py") if origin else ""
     cuda = _assigned("cuda", built)
     nccl = _nccl(path, environ) if cuda else ""
     return _known(python=version, torch=_assigned("__version__", built), cuda=cuda, nccl=nccl)
+
+
+def has_torch(python: str, environ: Mapping[str, str]) -> bool:
+    return bool(_ask_python(python, environ)[1])
+
+
+def _ask_python(python: str, environ: Mapping[str, str]) -> _Answer:
+    """A launch asks several times, so a Python that has torch is remembered."""
+    key = (python, environ.get("PYTHONPATH"))
+    if key in _WITH_TORCH:
+        return _WITH_TORCH[key]
+    said = _output([python, "-B", "-c", _ASK_PYTHON], environ)
+    try:
+        version, origin, path = json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0]
+    except (ValueError, TypeError):
+        return _UNKNOWN
+    if origin:
+        _WITH_TORCH[key] = version, origin, path
+    return version, origin, path
 
 
 def of_mpi(environ: Mapping[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import stat
@@ -44,3 +45,14 @@ def memory_file(name: str) -> int:
         return int(file)
     with tempfile.TemporaryFile() as substitute:
         return os.dup(substitute.fileno())
+
+
+def is_noexec(path: str) -> bool:
+    return bool(os.statvfs(path).f_flag & os.ST_NOEXEC)
+
+
+def has_files(folder: str) -> bool:
+    """But for our own marker."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return any(not entry.name.startswith(".muster-") for entry in entries)
+    return False

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
 from dataclasses import dataclass
-from typing import Optional, Tuple
+from typing import Iterator, Optional, Sequence, Tuple
 
 from .._job.codec import FormatError
 from .._job.folder import JobFolder
 from .._job.record import NodeView
+from . import times
 
 _FIRST_BYTES, _MOST_BYTES = 128 << 10, 32 << 20
 _MOST_LINES = 100000
 _LONGEST_LINE = 2000
+_PREFIX = rb"(\[[^\]\n]{1,40}\] )?(?:\x1b\[A)*"
+_BAR = re.compile(
+    _PREFIX + rb"([^|]{0,200}?)(?: *(?:[0-9]+%)?\|[^|]{0,999}\| *([^/ ]+)/(\S+)|(?<![0-9])[0-9]+it) \[[0-9:]+[<,]"
+)
+"""A redraw of a tqdm bar: the prefix, its title, and how many are done of how many."""
+_BLANK = re.compile(_PREFIX + rb"\s*")
 
 
-def last_lines(path: str, count: int, start: int | None = None) -> tuple[tuple[str, ...], int]:
-    """The last lines, and the offset that follows them.
+def last_lines(path: str, count: int, start: int | None = None, *, timed: bool = False) -> tuple[tuple[str, ...], int]:
+    """The last lines, and the offset that follows them. Of a progress bar, only the last redraw counts.
 
     A first line marks a gap: between the offset `start` and these lines, or where a limit gave fewer than `count`.
     """
@@ -27,16 +36,41 @@ def last_lines(path: str, count: int, start: int | None = None) -> tuple[tuple[s
             while True:
                 begin = file.seek(max(first, size - window))
                 lines = file.read(size - begin).splitlines(keepends=True)
-                if begin == first or len(lines) > most or window >= _MOST_BYTES:
+                whole = lines[1:] if begin > first and len(lines) > 1 else lines
+                found = list(itertools.islice(_newest_first(whole, begin + sum(map(len, lines))), most + 1))
+                if begin == first or len(found) > most or window >= _MOST_BYTES:
                     break
                 window *= 2
     except FileNotFoundError:
         return (), first
-    lines = (lines[1:] if begin > first and len(lines) > 1 else lines)[-most:]
-    gap = size - first - sum(map(len, lines))
-    is_marked = gap and (start is not None or len(lines) < count)
+    shown = found[:most][::-1]
+    gap = shown[0][0] - first if shown and (begin > first or len(found) > most) else 0
+    is_marked = gap and (start is not None or len(shown) < count)
     marks = [f"[{gap} bytes left out here; see {path}]"] if is_marked else []
-    return (*marks, *map(_shortened, lines)), size
+    texts = [_shortened(line) for _offset, line in shown]
+    if timed:
+        ends = [offset + len(line) - 1 for offset, line in shown]
+        texts = [f"{moment} {text}" for moment, text in zip(times.at(path, ends), texts)]
+    return (*marks, *texts), size
+
+
+def _newest_first(lines: Sequence[bytes], end: int) -> Iterator[tuple[int, bytes]]:
+    """Each with its offset. tqdm clears a bar with blank lines, so those go too where a writer has drawn one."""
+    drawn: set[tuple[bytes, ...]] = set()
+    drawers: set[bytes] = set()
+    for line in reversed(lines):
+        end -= len(line)
+        bar = _BAR.match(line)
+        if bar:
+            writer, title, done, total = bar.groups(b"")
+            # A bar that is reset for the next epoch is first drawn under its old title.
+            if (writer, title, total) in drawn or (done == b"0" and writer in drawers):
+                continue
+            drawn.add((writer, title, total))
+            drawers.add(writer)
+        elif drawers and (blank := _BLANK.fullmatch(line)) and (blank[1] or b"") in drawers:
+            continue
+        yield end, line
 
 
 def _shortened(line: bytes) -> str:
@@ -84,3 +118,4 @@ class LogQuery:
     lines: int
     nodes: Tuple[str, ...] = ()
     """Under Slurm, only these compute nodes."""
+    timed: bool = False

@@ -13,6 +13,7 @@ from typing import Any, Generic, Mapping, TypeVar
 from .._job.codec import decode, encode
 from .._job.folder import JobFolder
 from .._job.model import Refusal, refusal_for
+from .._job.source import SourceNeededError
 from .._node.code import NODE_CODE
 
 R = TypeVar("R")
@@ -52,6 +53,8 @@ def serve(code: Mapping[str, str], request: Mapping[str, Any]) -> str:
         return json.dumps({"reply": encode(decode(kind, request["fields"]).perform())})
     except Refusal as refusal:
         return json.dumps({"cause": encode(refusal.cause)})
+    except SourceNeededError as needed:
+        return json.dumps({"held": needed.held})
     except OSError as error:
         return json.dumps({"cause": encode(refusal_for(error).cause)})
 

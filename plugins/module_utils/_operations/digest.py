@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import time
-from dataclasses import dataclass, replace
+import zlib
+from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence, Tuple
 
-from .._job.codec import FormatError
+from .._job.codec import FormatError, encode
 from .._job.folder import JobFolder
 from .._job.model import NodeStatus, State
 from .._job.record import NodeView, PastAttempt, Record
@@ -46,9 +48,11 @@ class NodeRun:
     created_at: float
     last_seen: float
     """Its end, or else the last sign of life."""
+    settings: str = ""
+    """Equal for attempts with the same settings on this node."""
     rank: Optional[int] = None
-    """Whose log the points come from."""
-    points: Tuple[curve.Point, ...] = ()
+    """Whose log the curves come from."""
+    curves: curve.Curves = field(default_factory=curve.Curves)
     ending: Optional[Ending] = None
 
 
@@ -105,7 +109,7 @@ class Digest(Operation[Reply]):
         for runs, size in zip(attempts, sizes):
             for index, run in enumerate(runs):
                 runs[index] = self._with_points(run, 8 + _POINTS * size // max(sum(sizes), 1))
-                if runs[index].points:
+                if runs[index].curves.values:
                     break
         for runs in (*failures[-MOST_ENDINGS:], *attempts[-1:]):
             cause = runs[0].past.cause
@@ -117,9 +121,9 @@ class Digest(Operation[Reply]):
         """From the lowest rank that prints any: the lines of several ranks would make one zigzag."""
         for rank, path in (_rank_logs(run.node) or {None: run.node.log or ""}).items():
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as log:
-                points = curve.trace(log, _size(path), self.pattern, most)
-                if points:
-                    return replace(run, rank=rank, points=points)
+                curves = curve.trace(log, _size(path), self.pattern, most)
+                if curves.values:
+                    return replace(run, rank=rank, curves=curves)
         return run
 
 
@@ -150,7 +154,8 @@ def _run_of(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Node
     if record.ended_at is None:
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
-    return NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen)
+    settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
+    return NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen, settings)
 
 
 def _with_ending(run: NodeRun) -> NodeRun:

@@ -11,13 +11,14 @@ from typing import NoReturn, Optional
 from .._job.codec import decode, encode
 from .._job.model import Cause, Refusal
 from .._job.record import NodeView
+from .._job.source import Listing, SourceNeededError
 from .._launch import notes
 from .._launch.check import NodeCheck, cause_of
 from .._launch.master import Master
 from .._launch.model import Decision, Invitation, Part
 from .._launch.pending import Pending, Terms, fault
 from .._launch.worker import Worker
-from .._node import detached, processes, snapshot, storage
+from .._node import detached, processes, storage
 from .._node.records import latest, recorded_view
 from .base import Operation
 from .decision import END, Handle
@@ -28,7 +29,8 @@ _LINGER_SECONDS = 30
 
 @dataclass(frozen=True)
 class Joined:
-    needs_source: bool = False
+    held: Optional[Listing] = None
+    """Set if the node needs the source."""
     problem: Optional[Cause] = None
     view: Optional[NodeView] = None
     invitation: Optional[Invitation] = None
@@ -56,7 +58,10 @@ class Join(Operation[Joined]):
             said = pipe.read()
         if not said:
             raise Refusal("the pending keeper ended at once", "Check that node's memory and process limits.")
-        return decode(Joined, json.loads(said))
+        joined = decode(Joined, json.loads(said))
+        if joined.held is not None:
+            raise SourceNeededError(joined.held)
+        return joined
 
     def _be_pending(self, reply: int) -> NoReturn:
         part, request = self.part, self.terms.request
@@ -84,8 +89,8 @@ class Join(Operation[Joined]):
             pending = Worker(check, terms, terms.invitation) if terms.invitation else Master(check, terms)
             handle = Handle(processes.identify(os.getpid()), output)
             return Joined(view=check.probe.view, invitation=pending.meet(), handle=handle), pending
-        except snapshot.SourceNeededError:
-            return Joined(needs_source=True), None
+        except SourceNeededError as needed:
+            return Joined(held=needed.held), None
         except (Refusal, OSError) as error:
             view = None if part.is_member else recorded_view(part.folder, part.host)
             return Joined(problem=cause_of(error, part.host), view=view), None

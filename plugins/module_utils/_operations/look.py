@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Dict
 
 from .._job.folder import JobFolder, jobs_dir
 from .._job.model import Refusal
 from .._job.record import NodeView
-from .._node import claims
+from .._node import claims, progress
 from .._node.records import recorded_view
 from .base import Operation, Target
 
@@ -28,7 +28,8 @@ class Look(Operation[NodeView]):
     target: Target
 
     def perform(self) -> NodeView:
-        return view_of(self.target.folder, self.target.host)
+        view = view_of(self.target.folder, self.target.host)
+        return replace(view, progress=progress.of(view.record) if view.record else None)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from .._job.record import NodeView
 from .._launch.check import NodeCheck, preview
 from .._launch.claim import Claim
 from .._launch.model import Part, Preview, Probe
-from .._node.snapshot import SourceNeededError
 from .base import Operation
 from .source import Archive
 
@@ -23,11 +22,8 @@ class Check(Operation[Probe]):
     def perform(self) -> Probe:
         part = self.part
         source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode)
-        try:
-            with contextlib.ExitStack() as held:
-                return NodeCheck(part, source, held).run()
-        except SourceNeededError:
-            return Probe(NodeView(part.host), part.settings, needs_source=True)
+        with contextlib.ExitStack() as held:
+            return NodeCheck(part, source, held).run()
 
 
 @dataclass(frozen=True)
@@ -46,8 +42,5 @@ class MakePreview(Operation[Preview]):
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> Preview:
-        try:
-            with self.archive.staged(self.part.folder, self.part.settings.source, keep=False) as source:
-                return preview(self.part, self.probe, self.launch, source)
-        except SourceNeededError:
-            return Preview(needs_source=True)
+        with self.archive.staged(self.part.folder, self.part.settings.source, keep=False) as source:
+            return preview(self.part, self.probe, self.launch, source)

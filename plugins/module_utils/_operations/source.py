@@ -32,11 +32,22 @@ class Archive:
 
 
 @dataclass(frozen=True)
-class FindArchive(Operation[Archive]):
+class PackSnapshot(Operation[Archive]):
     target: Target
 
     def perform(self) -> Archive:
-        path = self.target.folder.source_archive
-        if not os.path.isfile(path):
-            raise Refusal(f"{path} is gone, so a spare cannot get the job's source", "Launch the job again.")
+        path = snapshot.pack(self.target.folder)
+        if not path:
+            summary = f"{self.target.folder.source} is gone, so a spare cannot get the job's source"
+            raise Refusal(summary, "Launch the job again.")
         return Archive(path=path)
+
+
+@dataclass(frozen=True)
+class Discard(Operation[bool]):
+    packed: Archive
+
+    def perform(self) -> bool:
+        os.unlink(self.packed.path)
+        os.rmdir(os.path.dirname(self.packed.path))
+        return True

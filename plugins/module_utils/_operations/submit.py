@@ -8,19 +8,23 @@ import json
 import os
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
+from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private, write_durably
-from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, State, name_some
+from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State, name_some
 from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings
+from .._job.source import Shipment
+from .._launch.admission import used_output_note
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
 from .._slurm import checks, folds, lanes, manage, script
 from .._slurm.client import SlurmError
 from .._slurm.login import LOGIN
+from .._slurm.request import ranks_per_node
 from .._slurm.submission import Submission
 from .base import Operation
 from .look import view_of
@@ -30,7 +34,6 @@ from .source import Archive
 @dataclass(frozen=True)
 class Submitted:
     view: NodeView
-    needs_source: bool = False
     launch: Optional[Launch] = None
     """None where there was nothing to submit."""
     names: Tuple[str, ...] = ()
@@ -38,6 +41,8 @@ class Submitted:
     """The first job's."""
     replaced: Tuple[str, ...] = ()
     """In check mode, the active jobs that would be stopped."""
+    shipment: Shipment = field(default_factory=Shipment)
+    notes: Tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,23 +56,23 @@ class Submit(Operation[Submitted]):
     force: bool
     check_mode: bool
     archive: Archive
+    revision: Optional[Revision] = None
+    shipment: Shipment = field(default_factory=Shipment)
 
     def perform(self) -> Submitted:
         folder = self._folder(self.settings)
         storage.require_room(folder.root, "job_state_dir")
         storage.require_room(folder.log_root, "job_log_dir")
-        try:
-            with contextlib.ExitStack() as held:
-                if not self.check_mode:
-                    held.enter_context(folder.locked())
-                source = held.enter_context(self.archive.staged(folder, self.settings.source, keep=not self.check_mode))
-                return self._submit(folder, source)
-        except snapshot.SourceNeededError:
-            return Submitted(NodeView(self.host), needs_source=True)
+        with contextlib.ExitStack() as held:
+            if not self.check_mode:
+                held.enter_context(folder.locked())
+            source = held.enter_context(self.archive.staged(folder, self.settings.source, keep=not self.check_mode))
+            return self._submit(folder, source)
 
     def _submit(self, folder: JobFolder, source: str) -> Submitted:
         before = view_of(folder, self.host)
-        self._require_name_free(before)
+        shipment = replace(self.shipment, changed=snapshot.changes(folder, source))
+        self._require_name_free(before, shipment.changed)
         submissions = self._unfinished(folder, before)
         if not submissions:
             return Submitted(before)
@@ -79,13 +84,22 @@ class Submit(Operation[Submitted]):
         queued = [entry for record in staying for entry in LOGIN.queue().of(record.launch.id)]
         parallel = self.settings.options.get("folds_parallel")
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
-        scripts = [script.render(submission, lane) for submission, lane in zip(submissions, dealt)]
-        self._try_out(scripts[0])
+        LOGIN.slurm.require_own_cluster()
+        if not self.force:
+            checks.try_out(submissions[0], dealt[0])
         is_group = self.settings.engine == "folds"
         launch = self._launch(self.launch_id, folder) if is_group else submissions[0].launch
+        done = Submitted(
+            before,
+            launch,
+            names,
+            script.render(submissions[0], dealt[0]),
+            shipment=shipment,
+            notes=self._notes(before, plans),
+        )
         if self.check_mode:
             replaced = tuple(record.settings.name for record in active if record.settings.name in names)
-            return Submitted(before, launch=launch, names=names, script=scripts[0], replaced=replaced)
+            return replace(done, replaced=replaced)
 
         if before.record and before.alive:
             # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
@@ -96,18 +110,20 @@ class Submit(Operation[Submitted]):
         install_code(submissions[0].code)
         if is_group:
             folder.claim(self._record(self.settings, launch, os.path.dirname(plans[0].output_dir)))
-        self._queue(submissions, plans, scripts, folder)
+        self._queue(submissions, plans, dealt, folder)
         LOGIN.look_again()
-        return Submitted(view_of(folder, self.host), launch=launch, names=names, script=scripts[0])
+        return replace(done, view=view_of(folder, self.host), launch=launch)
 
     def _folder(self, settings: Settings) -> JobFolder:
         return JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
 
     def _launch(self, launch_id: str, folder: JobFolder) -> Launch:
         attempt = max(folder.attempts(), default=0) + 1
-        return Launch(launch_id, launch_id, self.owner, attempt, (Member(self.host, "", "", 1),), 0, 0)
+        return Launch(
+            launch_id, launch_id, self.owner, attempt, (Member(self.host, "", "", 1),), 0, 0, revision=self.revision
+        )
 
-    def _require_name_free(self, view: NodeView) -> None:
+    def _require_name_free(self, view: NodeView, changed_files: str) -> None:
         record, name = view.record, self.settings.name
         if record is None:
             return
@@ -117,13 +133,26 @@ class Submit(Operation[Submitted]):
             raise Refusal(summary, "Choose another job_name, or clean that job first.")
         if view.alive:
             LOGIN.queue()  # without Slurm's word, nobody knows whether it still runs
-            differences = [each for each in record.settings.differences(self.settings) if each[:11] != "folds_list:"]
+            differences = self._differences(record, changed_files)
             if differences and not self.replace:
                 raise Refusal(
                     f"the job {name} is already {record.state.value} with other settings",
                     "Set job_replace=true to stop it and start anew, or choose another job_name.",
                     detail="\n".join(differences),
                 )
+
+    def _differences(self, record: Record, changed_files: str = "") -> list[str]:
+        return [
+            each for each in record.settings.differences(self.settings, changed_files) if each[:11] != "folds_list:"
+        ]
+
+    def _notes(self, before: NodeView, plans: Sequence[NodePlan]) -> tuple[str, ...]:
+        is_new_run = before.record and self._differences(before.record)
+        used = [plan.output_dir for plan in plans if is_new_run and storage.has_files(plan.output_dir)]
+        nested = (
+            [] if self.settings.image else engine_for(plans[0], plans[0].folder).warnings(ranks_per_node(self.settings))
+        )
+        return (*map(used_output_note, used[:1]), *nested)
 
     def _active(self, folder: JobFolder, before: NodeView) -> list[Record]:
         parts = manage.parts_of(folder, before.record) if before.record and before.alive else []
@@ -169,15 +198,6 @@ class Submit(Operation[Submitted]):
             group=self.settings.name if settings.fold else "",
         )
 
-    def _try_out(self, text: str) -> None:
-        """A job that is too large for its partition would be accepted, and wait for ever."""
-        try:
-            if not self.force:
-                LOGIN.slurm.try_out(text)
-        except SlurmError as error:
-            remedy = "Correct the sbatch_ variables; sinfo shows what there is. job_force=true queues it untried."
-            raise Refusal(f"Slurm refuses the job: {error.said}", remedy, detail=text.partition("\n\n")[0]) from None
-
     def _record(self, settings: Settings, launch: Launch, output_dir: str) -> Record:
         """Until Slurm has the job, this process stands for it."""
         return Record(
@@ -194,10 +214,10 @@ class Submit(Operation[Submitted]):
         )
 
     def _queue(
-        self, submissions: Sequence[Submission], plans: Sequence[NodePlan], scripts: Sequence[str], locked: JobFolder
+        self, submissions: Sequence[Submission], plans: Sequence[NodePlan], dealt: Sequence[str], locked: JobFolder
     ) -> None:
         """All or none."""
-        for done, (submission, plan, text) in enumerate(zip(submissions, plans, scripts)):
+        for done, (submission, plan, lane) in enumerate(zip(submissions, plans, dealt)):
             folder = submission.folder
             record = replace(
                 self._record(submission.settings, submission.launch, plan.output_dir), command=plan.command
@@ -206,20 +226,20 @@ class Submit(Operation[Submitted]):
                 with contextlib.nullcontext() if folder == locked else folder.locked():
                     make_private(folder.log_root)
                     folder.lay_up_reserve()
-                    write_durably(submission.script, text.encode())
+                    write_durably(submission.script, script.render(submission, lane).encode())
                     submission.keep_secrets(self.secrets)
                     submission.save()
                     folder.claim(record)
-                    _sbatch(submission, record)
+                    _sbatch(submission, lane, record)
             except (Refusal, OSError):
                 submission.forget_secrets()
                 manage.stop([each.folder for each in submissions[:done]], self.host, locked=locked)
                 raise
 
 
-def _sbatch(submission: Submission, record: Record) -> None:
+def _sbatch(submission: Submission, lane: str, record: Record) -> None:
     try:
-        job_id = LOGIN.slurm.submit(submission.script)
+        job_id = LOGIN.slurm.submit(submission.script, *script.words(submission, lane))
     except SlurmError as error:
         # sbatch can time out although the job was queued.
         found = LOGIN.slurm.queue().of(submission.launch.id)

@@ -29,7 +29,7 @@ class ReadLogs(Operation[Tail]):
         files = [file for each in folder.attempts() if self.query.attempt in (None, each) for file in self._files(each)]
         if not os.path.exists(path):
             return Tail(view, files=tuple(files))
-        return Tail(view, attempt, path, last_lines(path, self.query.lines)[0], tuple(files))
+        return Tail(view, attempt, path, last_lines(path, self.query.lines, timed=self.query.timed)[0], tuple(files))
 
     def _path(self, folder: JobFolder, attempt: int) -> str:
         return folder.node_log(attempt) if self.query.rank is None else folder.rank_log(attempt, self.query.rank)

@@ -18,18 +18,26 @@ from .._job.plan import NodePlan
 from .container import PULL_SECONDS, Container, call, complaint, mount_option
 
 _URI = re.compile(r"[a-z]+://|(docker|oci)(-archive|-daemon)?:")
+_HOST_LIBRARIES = "/.singularity.d/libs"
+"""Where `--nv` puts the driver's libraries."""
+# Apptainer puts the folder that one of these names before the path that it is told to pull to.
+_PULL_FOLDERS = ("APPTAINER_PULLDIR", "APPTAINER_PULLFOLDER", "SINGULARITY_PULLDIR", "SINGULARITY_PULLFOLDER")
 _SIF_MAGIC, _SIF_UUID = slice(32, 41), slice(48, 64)
 
 
 class Apptainer(Container):
     name = "apptainer"
+    borrows_workdir = True
 
     def enter(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         return self._exec(plan, self._image(plan), self._mounts(plan, folder))
 
     def environ(self, plan: NodePlan) -> dict[str, str]:
         # The home folder is mounted, and its Python packages would hide the image's.
-        return environment(runtime={"PYTHONNOUSERSITE": "1"}, plan=super().environ(plan))
+        environ = environment(runtime={"PYTHONNOUSERSITE": "1"}, plan=super().environ(plan))
+        if "LD_LIBRARY_PATH" in environ:
+            environ["LD_LIBRARY_PATH"] += f":{_HOST_LIBRARIES}"
+        return environ
 
     def _run(self, plan: NodePlan, folder: JobFolder, image: Image, mounts: Iterable[Mount]) -> tuple[str, ...]:
         return self._exec(plan, image, mounts, "--cleanenv")
@@ -52,7 +60,8 @@ class Apptainer(Container):
                 raise Refusal(f"the image {path} was not found", remedy)
             return Image(path, _identity(path))
         cache = plan.site.environ.get("XDG_CACHE_HOME") or f"{home}/.cache"
-        path = f"{cache}/muster/images/{hashlib.sha256(os.fsencode(plan.image)).hexdigest()[:16]}.sif"
+        chosen = next(filter(None, map(plan.site.environ.get, _PULL_FOLDERS)), f"{cache}/muster/images")
+        path = f"{os.path.join(home, chosen)}/{hashlib.sha256(os.fsencode(plan.image)).hexdigest()[:16]}.sif"
         if not os.path.exists(path) and not check_mode:
             _pull(program, plan, path)
         return Image(path, present=os.path.exists(path))
@@ -70,8 +79,9 @@ def _pull(program: str, plan: NodePlan, path: str) -> None:
     """By way of a rename, since nodes that share a home pull side by side."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{os.urandom(6).hex()}.new"
+    environ = {name: value for name, value in plan.site.environ.items() if name not in _PULL_FOLDERS}
     try:
-        done = call([program, "pull", draft, plan.image], plan.site.environ, PULL_SECONDS)
+        done = call([program, "pull", draft, plan.image], environ, PULL_SECONDS)
         if done.returncode:
             summary = f"the image {plan.image} cannot be pulled: {complaint(done)}"
             raise Refusal(summary, "Correct job_image, log in to its registry there, or copy a SIF to the node.")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
+import stat
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +16,11 @@ from .._job.image import Image
 from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
-from .._node import limits
+from .._node import limits, software
+from .._node.storage import is_noexec
+
+CALLS_A_LAUNCHER = r"^[^#]*(torchrun|torch\.distributed\.(run|launch)|bind_launch|accelerate launch|deepspeed )"
+"""For a line of a shell script. Python and `grep -E` read it alike."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,35 @@ class Runtime:
         return os.path.isfile(os.path.join(plan.workdir, path))
 
     def first_line(self, program: str, plan: NodePlan) -> str:
-        with contextlib.suppress(OSError), open(program, "rb") as file:
-            return os.fsdecode(file.readline(512)).strip()
+        with contextlib.suppress(OSError), open(os.path.join(plan.workdir, program), "rb") as file:
+            return os.fsdecode(file.readline(512)).rstrip("\n")
         return ""
+
+    def is_barred(self, path: str, plan: NodePlan) -> bool:
+        """Whether the file would run, were its filesystem not mounted noexec."""
+        path = os.path.join(plan.workdir, path)
+        return os.path.isfile(path) and bool(os.stat(path).st_mode & stat.S_IXUSR) and is_noexec(path)
+
+    def starts_ranks(self, program: str, plan: NodePlan) -> bool:
+        """Whether this is a script that calls a launcher of its own."""
+        with contextlib.suppress(OSError), open(os.path.join(plan.workdir, program), "rb") as file:
+            text = file.read(1 << 16).decode(errors="replace")
+            return "LOCAL_RANK" not in text and any(re.search(CALLS_A_LAUNCHER, line) for line in text.splitlines())
+        return False
+
+    def has_torch(self, python: str, plan: NodePlan) -> bool:
+        return software.has_torch(python, plan.environ)
 
     def environ(self, plan: NodePlan) -> dict[str, str]:
         """What a rank gets on top of the variables that its shim was started with."""
         return plan.env
 
     def rank_limits(self, plan: NodePlan) -> list[tuple[int, int, int]]:
+        """Where two name one resource, `job_ulimits` beats `job_setup`, and that beats the default."""
         given = plan.settings.ulimits
-        return limits.resolve(dict(self.default_ulimits) if given is None else given)
+        default = limits.resolve(dict(self.default_ulimits) if given is None else {})
+        ranked = (*default, *plan.site.shell.limits, *limits.resolve(given or {}))
+        return list({which: (which, soft, hard) for which, soft, hard in ranked}.values())
 
     def shim(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         """The command that stands in for a rank and asks the keeper what to run."""

@@ -18,7 +18,7 @@ from typing import Any, Iterable, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
-from .._job.image import Image, Lookup, Mount, on_host
+from .._job.image import Image, Lookup, Mount, is_within, on_host
 from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._node import gpus
@@ -66,6 +66,8 @@ def mount_option(mount: Mount) -> str:
 
 class Container(Runtime, ABC):
     name: str
+    borrows_workdir = False
+    """Whether a working directory that only the host has is mounted."""
     _found: Image | None = None
 
     @abstractmethod
@@ -90,8 +92,12 @@ class Container(Runtime, ABC):
         if not (plan.settings.workdir or plan.site.source_dir):
             plan = replace(plan, workdir=image.workdir or plan.workdir)
         venv, program = plan.site.venv, plan.command[0]
-        likely = ["python3", "python", "bash", f"{venv}/bin/torchrun" if venv else "torchrun", plan.binder]
-        found = self._look_inside(plan, image, [*filter(None, likely), program, os.path.join(".", program)])
+        likely = ["python3", "python", "bash", "torchrun", plan.binder]
+        names = [*filter(None, likely), *plan.command[:2], os.path.join(".", program)]
+        found = self._look_inside(plan, image, names)
+        if self.borrows_workdir and _is_only_on_host(plan, found):
+            image = replace(image, lacks_workdir=True)
+            found = self._look_inside(plan, image, names)
         is_made_later = os.path.normpath(plan.output_dir) == os.path.normpath(on_host(plan.workdir, plan.mounts))
         if not found.has_workdir and not is_made_later and plan.workdir != image.workdir:
             summary = f"the working directory {plan.workdir} was not found in {plan.image}"
@@ -101,8 +107,9 @@ class Container(Runtime, ABC):
         if not found.has_python:
             summary = f"{plan.image} has no Python 3.8 or later, with ctypes, on its PATH"
             raise Refusal(summary, "Add one to the image, or name its place in job_venv.")
+        has_torch = found.has_torch or "PYTHONPATH" in plan.env  # the look inside had no variable of the job's
         activated = {"PATH": found.path, "CONDA_PREFIX" if found.is_conda else "VIRTUAL_ENV": venv}
-        return replace(image, environ=activated if venv else {}, lookups=found.lookups)
+        return replace(image, environ=activated if venv else {}, lookups=found.lookups, has_torch=has_torch)
 
     def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
         self._found = plan.site.image or self.find_image(plan, folder, check_mode=check_mode)
@@ -116,7 +123,18 @@ class Container(Runtime, ABC):
 
     def first_line(self, program: str, plan: NodePlan) -> str:
         known = self._image(plan).lookups.values()
-        return next((lookup.first_line for lookup in known if lookup.program == program), "")
+        of_the_source = super().first_line(program, plan) if self.is_barred(program, plan) else ""
+        return next((lookup.first_line for lookup in known if lookup.program == program), of_the_source)
+
+    def is_barred(self, path: str, plan: NodePlan) -> bool:
+        is_shipped = bool(plan.site.source_dir) and is_within(os.path.join(plan.workdir, path), plan.site.source_dir)
+        return is_shipped and super().is_barred(path, plan)
+
+    def starts_ranks(self, program: str, plan: NodePlan) -> bool:
+        return self._look_up(program, plan).starts_ranks
+
+    def has_torch(self, python: str, plan: NodePlan) -> bool:
+        return self._image(plan).has_torch
 
     def shim(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         return (*self._python(plan), folder.shim)
@@ -144,7 +162,7 @@ class Container(Runtime, ABC):
 
     def _mounts(self, plan: NodePlan, folder: JobFolder) -> list[Mount]:
         own = [Mount(path, path) for path in (folder.root, plan.site.snapshot) if path]
-        return _distinct([*own, *_implied_mounts(plan), *plan.mounts])
+        return _distinct([*own, *_implied_mounts(plan, self._image(plan)), *plan.mounts])
 
     def _python(self, plan: NodePlan) -> tuple[str, ...]:
         # No bytecode: the image's user may be root, and the keeper's code must stay the job owner's to remove.
@@ -167,7 +185,7 @@ class Container(Runtime, ABC):
         source = [Mount(plan.site.source_dir, plan.site.source_dir)] if plan.site.source_dir else []
         mounts = [
             replace(mount, target=plan.installed(mount.target))
-            for mount in _distinct([*source, *_implied_mounts(plan), *plan.mounts])
+            for mount in _distinct([*source, *_implied_mounts(plan, image), *plan.mounts])
             if os.path.exists(mount.source)
         ]
         words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
@@ -181,9 +199,19 @@ class Container(Runtime, ABC):
         return found
 
 
-def _implied_mounts(plan: NodePlan) -> list[Mount]:
+def _is_only_on_host(plan: NodePlan, found: image_lookup.Found) -> bool:
+    """The image may have a folder of that name all the same, if only because something is mounted below it."""
+    script = next((word for word in plan.command[:2] if os.path.isfile(os.path.join(plan.workdir, word))), "")
+    lookup = found.lookups.get(script)
+    holds_a_mount = any(is_within(path, plan.workdir) for path in (plan.output_dir, plan.folder.root))
+    is_lacking = not found.has_workdir or (not lookup.is_file if lookup else holds_a_mount)
+    return bool(plan.settings.workdir) and plan.workdir != "/" and os.path.isdir(plan.workdir) and is_lacking
+
+
+def _implied_mounts(plan: NodePlan, image: Image) -> list[Mount]:
+    workdir = plan.workdir if image.lacks_workdir else ""
     pycache = plan.env["PYTHONPYCACHEPREFIX"] if plan.settings.options.get("pycache_enabled") else ""
-    folders = [Mount(path, path) for path in map(os.path.normpath, filter(None, (plan.output_dir, pycache)))]
+    folders = [Mount(path, path) for path in map(os.path.normpath, filter(None, (plan.output_dir, pycache, workdir)))]
     data = os.path.normpath(plan.env["MUSTER_DATA"]) if plan.stage_source else ""
     return [*folders, *(Mount(path, path, read_only=True) for path in (plan.binder, data) if path)]
 

@@ -52,7 +52,7 @@ class Client:
             described: dict[str, Any] = json.loads(done.stdout)[0]
             return described
         said = complaint(done)
-        if "no such image" in said.lower():
+        if "no such image" in said.lower() or "image not known" in said:  # the latter is Podman's
             return None
         if "permission denied" in said.lower():
             summary = "this user may not use the Docker engine"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from dataclasses import replace
 from typing import Collection
 
 from .._job.model import Refusal
@@ -45,6 +46,9 @@ class Allocation:
             time.sleep(_PAUSE)
         return Fate.RUNNING, ""
 
+    def failed_nodes(self, node_list: str) -> list[str]:
+        return self._slurm.failed_nodes(node_list)
+
     def provide_for_chain(self) -> None:
         """The successor is queued beforehand, so the chain also survives an end that leaves no time to act."""
         if not Request.of(self._submission.settings).requeue:
@@ -54,8 +58,13 @@ class Allocation:
                 say(f"no successor yet: {refusal.cause.summary}")
 
     def fits_without(self, nodes: Collection[str]) -> bool:
+        # What the job once waited for is past, and Slurm refuses a dependency on a job that it has forgotten.
+        settings = self._submission.settings
+        free = replace(
+            self._submission, settings=replace(settings, options={**settings.options, "sbatch_dependency": ""})
+        )
         try:
-            self._slurm.try_out(script.render(self._submission), f"--exclude={self._exclusions(nodes)}")
+            self._slurm.try_out(script.render(free), *script.words(free), f"--exclude={self._exclusions(nodes)}")
         except Refusal as refusal:
             say(f"{', '.join(nodes)} cannot be excluded: {refusal.cause.summary}")
             return False
@@ -98,7 +107,9 @@ class Allocation:
         except Refusal as refusal:
             say(refusal.cause.summary)
             return self.fate()[0]
-        return Fate.REQUEUED
+        # With `Incomplete`, Slurm passes in silence over a job that has ended meanwhile.
+        now = Fate.REQUEUED if fate is Fate.TAKEN else self.fate()[0]
+        return self._requeue(now) if now is Fate.TAKEN else now if now is Fate.CANCELLED else Fate.REQUEUED
 
     def _queue_successor(self) -> None:
         submission = self._submission
@@ -107,7 +118,9 @@ class Allocation:
         if not self.successor:
             name = next((each.name for each in ours if each.job_id == self.job_id), submission.settings.name)
             after = script.dependency(f"afterany:{self.job_id}", in_lane=lanes.is_lane(name, submission.group))
-            self.successor = self._slurm.submit(submission.script, f"--job-name={name}", *after)
+            self.successor = self._slurm.submit(
+                submission.script, *script.words(submission), f"--job-name={name}", *after
+            )
             say(f"job {self.successor} follows this one, if need be")
 
     def _exclusions(self, nodes: Collection[str]) -> str:

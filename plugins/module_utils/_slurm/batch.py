@@ -16,7 +16,7 @@ from .._job.folder import JobFolder, write_durably
 from .._job.model import Cause, Kind, Member, Outcome, Refusal, State
 from .._job.plan import NodePlan, plan_node
 from .._job.record import PastAttempt, Record
-from .._keeper.alerts import Alerts
+from .._keeper.hooks import Hooks
 from .._keeper.loop import Loop
 from .._keeper.outputs import signature
 from .._keeper.protocol import BEAT, Halt
@@ -36,6 +36,7 @@ STOP = signal.SIGINT
 """How the stop playbook tells a running job, since a shared filesystem may show the marker late."""
 
 _RECORD_SECONDS = 20
+_HOOK_SECONDS = 5
 
 
 class Batch:
@@ -71,6 +72,7 @@ class Batch:
         if self._record.outcome or "job_id" not in self._record.extra.get("slurm", {}):
             return None
         cause = Cause(Kind.LOST, "the allocation ended without warning, as it does when its first node fails")
+        cause = policy.with_failed_nodes(cause, self._allocation.failed_nodes(self._record.extra["slurm"]["node_list"]))
         decision = policy.decide(self._settings, self._history(), cause, 0)
         self._conclude(decision.outcome)
         if decision.way is Way.END:
@@ -86,6 +88,8 @@ class Batch:
             self._turn(step)
             self._note(step)
         if step.outcome:
+            # After a signal the allocation is about to end, and what is left of it is needed for the requeue.
+            self._loop.wait_until(lambda: bool(self._signals) or step.has_ended(), self._settings.teardown_seconds)
             step.close()
             return self._settle(step)
         # After TERM, Slurm may kill this process before the ranks have gone. So the record is written meanwhile.
@@ -172,6 +176,8 @@ class Batch:
         if not step.fatal and (step.interrupted or fate is not Fate.RUNNING) and not (blames_node and not step.signal):
             warned = signal.SIGUSR1 in (*self._signals, step.signal)
             cause = policy.interruption(why or ("it was warned with USR1" if warned else "it was told to terminate"))
+            if fate is not Fate.RUNNING:
+                cause = policy.with_failed_nodes(cause, self._allocation.failed_nodes(self._allocation.node_list))
         lasted = time.time() - (self._record.started_at or time.time())
         is_old = cause is None and self._has_done_file()
         decision = policy.decide(self._settings, self._history(), cause, lasted, old_done_file=is_old)
@@ -197,9 +203,14 @@ class Batch:
         if decision.way is Way.END:
             self._end()
             return
-        self._alert("restart")
-        if decision.way is Way.HERE:
-            return
+        alert = self._loop.aside(lambda: self._alert("restart"))
+        # The requeue ends this script and its children, so the hook goes first. But it must not use up the notice.
+        alert.wait(None if decision.way is Way.HERE else _HOOK_SECONDS)
+        if decision.way is Way.QUEUE:
+            self._go_on(fate)
+        alert.wait()
+
+    def _go_on(self, fate: Fate) -> None:
         try:
             if STOP not in self._signals and self._allocation.go_on(fate, self._record.launch.passed_over):
                 return
@@ -252,7 +263,7 @@ class Batch:
             try:
                 plan = self._local_plan()
                 folder = self._submission.node_folder(plan.site.host)
-                Alerts(folder, self._submission.secrets()).send(plan, event, self._record, self._history())
+                Hooks(folder, self._submission.secrets()).alert(plan, event, self._record, self._history())
             except (Refusal, OSError) as error:
                 say(f"job_on_event could not be run: {type(error).__name__ if self._settings.secret_env else error}")
 

@@ -17,6 +17,10 @@ from .._job.placeholders import expand_path
 from .._job.plan import NodePlan, plan_node
 from .._node import mirror, storage
 from .._node.shell import prepare_site
+from . import script
+from .client import SlurmError
+from .login import LOGIN
+from .request import Request, parse_time
 from .submission import Submission
 
 _AT_ONCE = 8
@@ -35,14 +39,32 @@ def check(submissions: Sequence[Submission], source: str, *, check_mode: bool) -
             for source_dir in filter(None, (plan.stage_source for plan in plans)):
                 mirror.require_source(source_dir)
             storage.require_room(plans[0].output_dir, "job_output_dir")
-            # The limits that count are the compute nodes'.
-            unlimited = replace(plans[0], settings=replace(plans[0].settings, ulimits={}))
+            # The limits and the GPUs that count are the compute nodes'.
+            env = {**plans[0].env, "CUDA_VISIBLE_DEVICES": ""}
+            unlimited = replace(plans[0], settings=replace(plans[0].settings, ulimits={}), env=env)
             engine_for(unlimited, first.folder).check(check_mode=check_mode)
     done_files = [plan.done_file for plan in plans if plan.done_file]
     if len(set(done_files)) < len(done_files):
         remedy = "Put @{MUSTER_OUTPUT} or @{MUSTER_FOLD} into job_done_file."
         raise Refusal(f"several folds would have the done file {done_files[0]}", remedy)
     return plans
+
+
+def try_out(submission: Submission, lane: str) -> None:
+    """A job that is too large or too long for its partition would be accepted, and wait for ever."""
+    text, given = script.render(submission, lane), submission.settings.options
+    remedy = "Correct the sbatch_ variables; sinfo shows what there is. job_force=true queues it untried."
+    try:
+        partition = LOGIN.slurm.try_out(text, *script.words(submission, lane))
+    except SlurmError as error:
+        raise Refusal(f"Slurm refuses the job: {error.said}", remedy, detail=text.partition("\n\n")[0]) from None
+    wanted = Request.of(submission.settings).time_limit
+    # A QOS may lift the limit, and of several partitions another may allow more.
+    if partition and wanted and "sbatch_qos" not in given and "," not in given.get("sbatch_partition", ""):
+        longest = LOGIN.slurm.longest_time(partition)
+        if wanted > (parse_time(longest) or wanted):
+            summary = f"sbatch_time is {given['sbatch_time']}, and the partition {partition} allows {longest}"
+            raise Refusal(summary, "Lower it: the job is requeued at the limit. job_force=true queues it untried.")
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -18,12 +19,10 @@ _TIMEOUT = 90
 _FIELDS = "%i|%T|%r|%j|%o"
 _ROW = re.compile(r"([0-9]+)\|([A-Z_]+)\|([^|]*)\|(.*?)\|/.*/job-([0-9a-f-]+)\.sbatch")
 _ENDED = {
-    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",
-    "TIMEOUT",
+    "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT",
 }  # fmt: skip
-# Slurm lets these variables beat a directive or narrow a listing.
-_ALWAYS_DROPPED = re.compile(r"SQUEUE_|SCANCEL_|SACCT_|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|(NO_)?REQUEUE|WAIT)$")
-_VARIABLE_OF = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE"}
+# These would narrow a listing, or change a job in a way that none of our options undoes.
+_ALWAYS_DROPPED = re.compile(r"SQUEUE_|SINFO_|SCANCEL_|SACCT_|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|(NO_)?REQUEUE|WAIT)$")
 
 
 class SlurmError(Refusal):
@@ -94,6 +93,7 @@ def parse_fate(shown: str, restarts: int) -> tuple[Fate, str]:
 class Slurm:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = {name: value for name, value in environ.items() if not _ALWAYS_DROPPED.match(name)}
+        self._clusters = environ.get("SBATCH_CLUSTERS", "")
 
     def queue(self) -> Queue:
         asked_at = time.time()
@@ -110,13 +110,13 @@ class Slurm:
             return None
         return Entry(job_id, words[0]) if words and words[0] in _ENDED else None
 
-    def try_out(self, script: str, *options: str) -> None:
-        """Raises unless Slurm could run the script some day."""
-        self._run("sbatch", "--test-only", *options, script=script)
+    def try_out(self, script: str, *options: str) -> str:
+        """The partition in which Slurm would run the script some day. Raises if there is none."""
+        found = re.search(r" in partition (\S+)", self._run("sbatch", "--test-only", *options, script=script))
+        return found.group(1) if found else ""
 
     def submit(self, path: str, *options: str) -> str:
-        with open(path, encoding="utf-8") as file:
-            said = self._run("sbatch", "--parsable", *options, path, script=file.read())
+        said = self._run("sbatch", "--parsable", *options, path)
         match = re.search(r"^([0-9]+)(;.*)?$", said, re.MULTILINE)
         if not match:
             raise SlurmError("sbatch", f"it gave no job id: {said}")
@@ -136,6 +136,30 @@ class Slurm:
     def update(self, job_id: str, setting: str) -> None:
         self._run("scontrol", "update", f"JobId={job_id}", setting)
 
+    def failed_nodes(self, node_list: str) -> list[str]:
+        """Those of them that are down or do not answer. None, if Slurm gives no answer."""
+        with contextlib.suppress(Refusal):
+            rows = (
+                self._run("sinfo", "--noheader", "--Node", f"--nodes={node_list}", "--format=%N %t")
+                if node_list
+                else ""
+            )
+            return list(dict.fromkeys(re.findall(r"^(\S+) (?:down|fail|\w+\*)", rows, re.MULTILINE)))
+        return []
+
+    def longest_time(self, partition: str) -> str:
+        found = re.search(r"\bMaxTime=(\S+)", self._run("scontrol", "show", "partition", partition))
+        return found.group(1) if found else "UNLIMITED"
+
+    def require_own_cluster(self) -> None:
+        if self._clusters:
+            own = re.findall(r"^ClusterName\s*= (\S+)", self._run("scontrol", "show", "config"), re.MULTILINE)
+            if [self._clusters] != own:
+                summary = (
+                    f"SBATCH_CLUSTERS is {self._clusters} there, and a job can only go to the login node's own cluster"
+                )
+                raise Refusal(summary, "Unset it in the login profile, or use that cluster's login node.")
+
     def host_names(self, node_list: str) -> list[str]:
         return self._run("scontrol", "show", "hostnames", node_list).split()
 
@@ -144,13 +168,15 @@ class Slurm:
         if found is None:
             remedy = "Put a Slurm login node in the group slurm_login, or add Slurm to the PATH in its ~/.profile."
             raise Refusal(f"{program} was not found on the login PATH", remedy)
-        directed = re.findall(r"^#SBATCH --([a-z-]+)", script, re.MULTILINE)
-        beaten = {f"SBATCH_{_VARIABLE_OF.get(name, name.upper().replace('-', '_'))}" for name in directed}
-        environ = {name: value for name, value in self._environ.items() if name not in beaten}
 
         def run() -> subprocess.CompletedProcess[bytes]:
             return subprocess.run(
-                [found, *args], input=script.encode(), capture_output=True, env=environ, timeout=_TIMEOUT, check=False
+                [found, *args],
+                input=script.encode(),
+                capture_output=True,
+                env=self._environ,
+                timeout=_TIMEOUT,
+                check=False,
             )
 
         try:
@@ -161,4 +187,4 @@ class Slurm:
             raise SlurmError(program, f"no answer in {_TIMEOUT} s") from None
         if done.returncode:
             raise SlurmError(program, (done.stderr or done.stdout).decode(errors="replace"))
-        return done.stdout.decode(errors="replace")
+        return (done.stderr if "--test-only" in args else done.stdout).decode(errors="replace")

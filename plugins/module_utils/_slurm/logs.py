@@ -37,7 +37,7 @@ def read(wanted: LogQuery, job: JobFolder, view: NodeView, record: Record) -> Ta
             shown, found = [own, *shown], [own, *found]
         for file in shown:
             heading = f"--- {file.job}, {f'{file.host}, attempt {attempt}' if file.host else 'Slurm'}: {file.path} ---"
-            lines += [heading, *last_lines(file.path, wanted.lines)[0]]
+            lines += [heading, *last_lines(file.path, wanted.lines, timed=wanted.timed and bool(file.host))[0]]
         files, latest = files + found, max(latest, attempt)
     if not lines and view.alive and not (wanted.nodes or wanted.attempt or wanted.rank is not None):
         lines = ["Nothing has run yet."]

@@ -17,11 +17,12 @@ from .._engines.registry import engine_for
 from .._job.addressing import Candidate
 from .._job.folder import JobFolder
 from .._job.masking import mask
-from .._job.model import Member, Refusal, refusal_for
+from .._job.model import Member, Refusal, State, refusal_for
 from .._job.plan import NodePlan, Site, plan_node
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._keeper.boot import Boot
+from .._keeper.hooks import Hooks
 from .._keeper.logs.recovery import LogRecovery
 from .._keeper.loop import Loop
 from .._keeper.protocol import BEAT, SLACK, Halt, Order, Phase, Report, Step
@@ -39,6 +40,8 @@ def procs_of(settings: Settings, environ: Mapping[str, str]) -> int:
         return settings.procs_per_node or len(settings.gpus or ()) or 1
     counted = environ.get("SLURM_GPUS_ON_NODE", "")
     listed = environ.get("SLURM_STEP_GPUS") or environ.get("CUDA_VISIBLE_DEVICES", "")
+    if not (counted or listed) and settings.options.get("sbatch_exclusive") is True:  # all that the node has
+        return len(gpus.discover(environ)) or len(environ.get("SLURM_JOB_GPUS", "").split(","))
     return int(counted) or 1 if counted.isdecimal() else listed.count(",") + 1
 
 
@@ -112,6 +115,8 @@ def serve(submission: Submission) -> int:
             supervisor = Supervisor(loop, boot, link, first.order.attempt, LogRecovery(), list)
             while (pause := supervisor.turn()) is not None:
                 loop.wait(pause)
+            outcome = supervisor.order.outcome
+            Hooks(folder, secrets).tear_down(supervisor.attempt.plan, outcome.state if outcome else State.STOPPED)
     return 0
 
 
@@ -134,7 +139,7 @@ def _check(submission: Submission, folder: JobFolder, host: str, *, is_first: bo
     node = network.candidate(host, settings.network)
     carrier = _address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
     node = replace(node, addresses=tuple(replace(address, ssh=address.ip == carrier) for address in node.addresses))
-    hello = Hello(node, procs_of(settings, os.environ), settings.port or network.free_port())
+    hello = Hello(node, procs_of(settings, site.environ), settings.port or network.free_port())
     return site, Introduction(hello, None, engine.versions() if is_first else {}, _own_gpus(plan))
 
 

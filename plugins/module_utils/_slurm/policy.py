@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Sequence
 
-from .._job.model import Cause, Kind, Outcome, State
+from .._job.model import USAGE, Cause, Kind, Outcome, State, name_some
 from .._job.record import PastAttempt
 from .._job.settings import Settings
 from .._keeper.coordinator.budget import Budget
@@ -38,6 +38,11 @@ class Decision:
 
 def interruption(why: str) -> Cause:
     return Cause(Kind.UNFINISHED, why, reason=INTERRUPTED)
+
+
+def with_failed_nodes(cause: Cause, failed: Sequence[str]) -> Cause:
+    """Slurm says that a node has failed, but not which."""
+    return replace(cause, host=failed[0], summary=f"Slurm has lost {name_some(failed)}") if failed else cause
 
 
 def decide(
@@ -87,7 +92,9 @@ def requeues(attempts: Sequence[PastAttempt]) -> int:
 
 def repeat_offenders(causes: Sequence[Cause | None], after: int) -> dict[str, str]:
     """The nodes to exclude, and why."""
-    blame = Counter(cause.host for cause in causes if cause and cause.host and cause.kind in _OF_A_NODE)
+    blame = Counter(
+        cause.host for cause in causes if cause and cause.host and cause.kind in _OF_A_NODE and cause.reason != USAGE
+    )
     return {host: f"caused {count} failure{'s' * (count > 1)}" for host, count in blame.items() if 0 < after <= count}
 
 

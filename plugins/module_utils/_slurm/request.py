@@ -41,6 +41,15 @@ def parse_signal(text: str) -> tuple[signal.Signals, int | None]:
     return known[match.group(1)], int(match.group(2)) if match.group(2) else None
 
 
+def ranks_per_node(settings: Settings) -> int:
+    """As far as it is known before the allocation."""
+    gres = [each for each in settings.options.get("sbatch_gres", "").split(",") if each.startswith("gpu")]
+    asked = [*settings.options.get("sbatch_gpus_per_node", "").split(","), *gres]
+    counts = [each.rpartition(":")[2] for each in asked if each]
+    gpus = sum(int(count) if count.isdecimal() else 1 for count in counts)
+    return settings.procs_per_node or len(settings.gpus or ()) or gpus or 1
+
+
 @dataclass(frozen=True)
 class Request:
     time_limit: int | None

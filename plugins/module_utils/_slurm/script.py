@@ -7,7 +7,8 @@ import shlex
 from typing import Sequence
 
 from .._job.model import Refusal
-from .request import PLAIN_OPTIONS, Request
+from .._job.settings import Settings
+from .request import PLAIN_OPTIONS, Request, ranks_per_node
 from .submission import Submission
 
 _BARE = re.compile(r"[\w@%+=:,./\[\]-]+", re.ASCII)
@@ -50,6 +51,7 @@ def options(submission: Submission, lane: str = "") -> list[list[str]]:
         *([] if not exclusive else ["--exclusive"] if exclusive is True else [f"--exclusive={exclusive}"]),
         *dependency(given.get("sbatch_dependency", ""), in_lane=bool(lane)),
         "--ntasks-per-node=1",
+        *_least_cpus(settings),
         f"--signal=B:USR1@{request.notice}",
         "--requeue" if request.requeue else "--no-requeue",
         f"--output={_file_pattern(submission.slurm_log)}",
@@ -61,6 +63,18 @@ def options(submission: Submission, lane: str = "") -> list[list[str]]:
             lines.append([])
         lines[-1].append(word)
     return lines
+
+
+def words(submission: Submission, lane: str = "") -> list[str]:
+    """The directives once more for sbatch's command line, since an SBATCH_ variable would beat them in the script."""
+    return [word for line in options(submission, lane) for word in line]
+
+
+def _least_cpus(settings: Settings) -> list[str]:
+    """Slurm would give all ranks of a node one CPU. Unlike --cpus-per-task, this lowers no site's default."""
+    ranks, given = ranks_per_node(settings), settings.options
+    is_chosen = "sbatch_cpus_per_task" in given or given.get("sbatch_exclusive") is True
+    return [f"--mincpus={ranks}"] if ranks > 1 and not is_chosen else []
 
 
 def dependency(condition: str, *, in_lane: bool) -> list[str]:

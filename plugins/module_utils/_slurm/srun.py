@@ -106,6 +106,12 @@ class Srun:
                 summary = f"srun ended before the ranks did ({self._last_words})"
                 self.outcome = Outcome(State.LOST, Cause(Kind.LOST, summary, detail="".join(self._said)))
 
+    def has_ended(self) -> bool:
+        """Whether the tasks have left, which they do after `job_teardown`."""
+        self.listen()
+        self._pipes.send()
+        return self._gang is None or self._pipes.closed
+
     def close(self) -> None:
         """The tasks leave when their input ends. srun kills those that do not."""
         with contextlib.suppress(OSError):

@@ -14,11 +14,13 @@ from .._job.record import NodeView, PastAttempt, Record
 from .._node import processes
 from .client import Entry
 from .login import LOGIN
+from .policy import with_failed_nodes
 from .submission import Submission
 
 # Longer than Slurm takes to clear up after a job. From then on a verdict stands without asking.
 _CLEARED_AFTER = 600
-_HOLDS_NODES = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLETING")
+# REVOKED: another cluster of a federation runs the job.
+_HOLDS_NODES = ("REVOKED", "RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLETING")
 
 
 def submission_in(folder: JobFolder) -> Submission:
@@ -54,6 +56,8 @@ def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
     if entries == [] and job_id and not record.verdict:
         entries = list(filter(None, [LOGIN.slurm.accounted(job_id)]))
     view = reconcile(replace(view, history=history), record, entries, submission.slurm_log, ran=submission.has_run)
+    if entries is not None and not record.outcome:
+        view = _with_failed_nodes(view, record)
     if not view.record:
         raise AssertionError("reconcile keeps the record")
     if entries is not None and not view.alive and submission.launch.id == record.launch.id:
@@ -98,6 +102,20 @@ def reconcile(
     said = {"job_id": entry.job_id, "state": entry.state, "reason": entry.reason or None} if entry else {}
     record = replace(record, extra={"slurm": {**record.extra.get("slurm", {}), **said}})
     return replace(view, attempt=record.attempt, record=record, alive=alive, history=history)
+
+
+def _with_failed_nodes(view: NodeView, cut_short: Record) -> NodeView:
+    """For an attempt that Slurm has ended before its batch script could say why."""
+    outcome = view.record.outcome if view.record else None
+    is_requeued, node_list = view.attempt > cut_short.attempt, cut_short.extra.get("slurm", {}).get("node_list")
+    if not (view.record and node_list and (is_requeued or (outcome and outcome.state is State.LOST))):
+        return view
+    cause = with_failed_nodes(Cause(Kind.LOST, ""), LOGIN.slurm.failed_nodes(node_list))
+    if not cause.host:
+        return view
+    if outcome:
+        return replace(view, record=replace(view.record, outcome=replace(outcome, cause=cause)))
+    return replace(view, history=(*view.history[:-1], replace(view.history[-1], cause=cause)))
 
 
 def _is_being_submitted(record: Record) -> bool:

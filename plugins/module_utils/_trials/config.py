@@ -9,9 +9,12 @@ import subprocess
 from typing import Mapping, Sequence
 
 from .._job.model import Refusal
+from .._node.bash import ANY_LINE_ENDS
 
+DATA_DIR = "/datasets/open-images-v6"
+"""Where `trials_data_dir` is mounted."""
 _OF_THE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD")
-_SOURCE = '_muster_config=$1; shift; . "$_muster_config" >&2 && exec /usr/bin/env -0'
+_SOURCE = ANY_LINE_ENDS + '_muster_config=$1; shift; source "$_muster_config" >&2 && exec /usr/bin/env -0'
 _BASH_ERROR = re.compile(r".*: line [0-9]+: .*")
 _REMEDY = "Correct the file, or set what it needs in job_env."
 

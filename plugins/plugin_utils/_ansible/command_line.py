@@ -10,6 +10,8 @@ from typing import Any
 
 import yaml
 from ansible import context
+from ansible.errors import AnsibleError
+from ansible.parsing.splitter import parse_kv
 
 
 class _Loader(yaml.SafeLoader):
@@ -30,6 +32,16 @@ def survey_answer(name: str, value: Any) -> Any:
     so gives 43200 for it, 1.1 for 1.10 and nothing for ~. So the file given with `-e @FILE` is read again.
     """
     return as_typed(value, written(context.CLIARGS.get("extra_vars", ())).get(name))
+
+
+def extra_names() -> set[str]:
+    """The variables that were given with -e."""
+    options = context.CLIARGS.get("extra_vars", ())
+    names = set(written(options))
+    for option in (option for option in options if not option.startswith("@")):
+        with contextlib.suppress(AnsibleError, TypeError, yaml.YAMLError):
+            names.update(yaml.safe_load(option) if option.startswith("{") else parse_kv(option))
+    return {name for name in names if isinstance(name, str)}
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
+from ...module_utils._trials.config import DATA_DIR
 from .._variables.reader import Variables
 from .kind import EngineKind
 from .torchrun import TORCHRUN
@@ -19,7 +20,7 @@ def _complete(settings: Settings, _variables: Variables) -> Settings:
     """The mounts that MLPerf's images expect. They come first, so that one of `job_mounts` can take their place."""
     options, mounts, env = settings.options, ["@{MUSTER_OUTPUT}:/results"], {}
     if "trials_data_dir" in options:
-        mounts.append(f"{options['trials_data_dir']}:/datasets/open-images-v6")
+        mounts.append(f"{options['trials_data_dir']}:{DATA_DIR}")
     if "trials_backbone_dir" in options:
         # Only root may enter /root, so every user is pointed at a second place.
         mounts += [f"{options['trials_backbone_dir']}:{target}" for target in ("/root/.cache/torch", _TORCH_HOME)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ...module_utils._job.model import Kind, Refusal, State
+from ...module_utils._job.model import MISSING_PACKAGE, USAGE, Kind, Refusal, State
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
@@ -75,7 +75,7 @@ def _why_not(job: Job) -> str:
         return "was stopped"
     if job.state is State.SUCCEEDED:
         return "has succeeded"
-    if cause is None or cause.kind is Kind.FATAL or cause.exit_code in settings.no_retry_codes:
+    if cause is None or cause.kind is Kind.FATAL or cause.reason == USAGE or cause.exit_code in settings.no_retry_codes:
         return "failed in a way that is never retried"
     never_ran = cause.kind in (Kind.START, Kind.REFUSED) and not job.record.launch.heals and len(job.history) < 2
     return "failed, but no node is to blame" if not cause.host or cause.kind not in _OF_A_NODE or never_ran else ""
@@ -83,8 +83,9 @@ def _why_not(job: Job) -> str:
 
 def _replacements(job: Job, reached: dict[str, NodeView], spares: Sequence[str]) -> dict[str, tuple[str, str]]:
     launch = job.record.launch
-    causes = (past.cause for past in job.history if past.origin == launch.origin and past.cause)
-    blame = Counter(cause.host for cause in causes if cause.kind in _OF_A_NODE)
+    causes = [past.cause for past in job.history if past.origin == launch.origin and past.cause]
+    lacking = {cause.host for cause in causes if cause.reason == MISSING_PACKAGE}
+    blame = Counter(cause.host for cause in causes if cause.kind in _OF_A_NODE and cause.reason != USAGE)
     free = [host for host in spares if host in reached and host not in launch.hosts and not reached[host].alive]
     free.sort(key=lambda host: blame[host])
     replaced = {}
@@ -97,6 +98,7 @@ def _replacements(job: Job, reached: dict[str, NodeView], spares: Sequence[str])
     for host in launch.hosts:
         survivors = set(launch.hosts) - {*replaced, host}
         # One old member must stay: it carries the job's record to the new launch.
-        if host not in replaced and blame[host] >= REPEATED and free and blame[free[0]] < REPEATED and survivors:
-            replaced[host] = (free.pop(0), f"caused {blame[host]} failures")
+        is_bad = blame[host] >= REPEATED or host in lacking
+        if host not in replaced and is_bad and free and blame[free[0]] < REPEATED and survivors:
+            replaced[host] = (free.pop(0), "lacks a package" if host in lacking else f"caused {blame[host]} failures")
     return replaced

@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar
 from ...module_utils._bootstrap import REPLY_MARK
 from ...module_utils._job.codec import decode
 from ...module_utils._job.model import Cause, Refusal
+from ...module_utils._job.source import SourceNeededError
 from ...module_utils._operations.base import Operation
 from ...module_utils._operations.source import Archive
 from .._source.source import Source
@@ -81,16 +82,21 @@ class Remote:
         if "cause" in reply:
             cause = decode(Cause, reply["cause"])
             raise Refusal(cause.summary, cause.remedy, host=self._host, detail=cause.detail)
+        if "held" in reply:
+            raise SourceNeededError(reply["held"])
         return operation.read_reply(reply["reply"])
 
     def perform_with_source(self, source: Source | None, operation: Any) -> Any:
-        """For an operation with an `archive`, whose reply has `needs_source`."""
+        """For an operation with an `archive`."""
         if source and source.is_small:
-            operation = replace(operation, archive=Archive(base64.b64encode(source.archive().read_bytes()).decode()))
-        reply = self.perform(operation)
-        if not (source and reply.needs_source):
-            return reply
-        with self._reachable(), self._connection.upload(source.archive()) as path:
+            operation = replace(operation, archive=Archive(base64.b64encode(source.archive({}).read_bytes()).decode()))
+        try:
+            return self.perform(operation)
+        except SourceNeededError as needed:
+            if source is None:
+                raise
+            archive = source.archive(needed.held)
+        with self._reachable(), self._connection.upload(archive) as path:
             return self.perform(replace(operation, archive=Archive(path=path)))
 
     def fetch(self, path: str, into: Path) -> None:

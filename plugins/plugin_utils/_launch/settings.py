@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
 from .._engines import containers
@@ -66,15 +68,16 @@ def _read_source(variables: Variables, *, has_command: bool, example: str) -> So
     if not has_command:
         if path:
             raise Refusal("job_source is set, but job_command is not", "Name what to run, such as train.py.")
-        return Source.of(COLLECTION / "examples" / example, ("__pycache__",), outer_rules=False)
+        return Source.of(COLLECTION / "examples" / example, ("__pycache__",), is_bundled=True)
     if not path:
         return None
-    excluded = variables.read("job_source_exclude") or ()
-    return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded)
+    excluded, result_file = variables.read("job_source_exclude") or (), variables.read("job_result_file")
+    own_files = [os.path.realpath(os.path.expanduser(result_file))] if result_file else []
+    return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded, own_files)
 
 
 def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
-    for name in (*settings.env, *secrets):
+    for name in (*settings.env, *secrets, *settings.options.get("job_cluster_env", ())):
         if name in _RESERVED:
             raise Refusal(f"{name} cannot be given in the environment: the launch sets it", f"Use {_RESERVED[name]}.")
     both = sorted({*settings.env} & {*secrets})

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._job.model import Cause
-from ...module_utils._job.record import NodeView, PastAttempt
+from ...module_utils._job.record import NodeView, PastAttempt, Progress
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
 from ...module_utils._launch.model import Preview
@@ -54,6 +54,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     parts = [
         *(describe_slurm(job) if record.scheduled else [_headline(job)]),
         *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
+        *_progress(job.progress),
         f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}",
         *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
@@ -69,6 +70,17 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     if job.cause:
         parts.append(f"Cause: {describe_cause(job.cause)}")
     return "\n".join(parts)
+
+
+def _progress(progress: Progress | None) -> list[str]:
+    known = progress or Progress()
+    parts = [
+        *([] if known.step is None else [f"step {known.step}"]),
+        *([] if known.loss is None else [f"loss {known.loss:.6g}"]),
+        *(f"{name} has been NaN or infinite" for name in known.non_finite),
+        *([] if known.silent_for is None else [f"last output {duration(known.silent_for)} ago"]),
+    ]
+    return [f"Progress: {', '.join(parts)}"] if parts else []
 
 
 def _headline(job: Job) -> str:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._job.result import Job
 from .text import table
+
+_OVER_A_LIMIT = re.compile(r"^Partition(Time|Node)Limit|^(QOS|Assoc)Max.*PerJob")
 
 
 def describe_slurm(job: Job) -> list[str]:
@@ -28,6 +31,10 @@ def describe_slurm(job: Job) -> list[str]:
             for row in folds
             if row["unstaged"]
         ]
+    if _OVER_A_LIMIT.search(slurm.get("reason") or ""):
+        lines.append(
+            "The job asks for more than Slurm allows one job, so it will not start. Stop it, and ask for less."
+        )
     if slurm.get("error"):
         lines.append(f"This goes by the records alone: {slurm['error']}")
     return lines

@@ -36,6 +36,8 @@ class Verdict:
     error: str = ""
     job: Job | None = None
     warnings: Sequence[str] = ()
+    beside_error: str | None = None
+    """In place of `text` where `error` is shown as well, if the two say the same."""
 
 
 def views_of(answers: Sequence[Answer]) -> list[NodeView]:
@@ -61,7 +63,7 @@ def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode:
     elif job is None:
         verdict = _refused(answers, problems or [_unknown(answers, views)])
         is_gone = expect is Expect.REMOVABLE and not problems and not all(view.unreachable for view in views)
-        return replace(verdict, error="") if is_gone else verdict
+        return replace(verdict, error="", beside_error=None) if is_gone else verdict
     elif problems:
         return replace(_refused(answers, problems), result=job.as_result())
     return _judge_job(job, plan, answers, expect, force=force, check_mode=check_mode)
@@ -79,6 +81,8 @@ def _judge_job(
     if expect is Expect.LOGS:
         return _logs(job, texts, views)
     texts.append(describe_job(job, views, history=plan is None or not job.state.active))
+    if plan and plan.starts and str(plan.shipment):
+        texts.insert(len(texts) - 1, str(plan.shipment))
     if plan and plan.starts and job.state.active:
         texts.append(describe_command(job.record.settings))
     if plan and not plan.starts:
@@ -161,27 +165,35 @@ def _unknown(answers: Sequence[Answer], views: Sequence[NodeView]) -> Cause:
 
 def _refused(answers: Sequence[Answer], problems: Sequence[Cause]) -> Verdict:
     """The same problem on many hosts is told once."""
+    unreachable = {view.host: view.unreachable for view in views_of(answers) if view.unreachable}
     alike: dict[str, list[Cause]] = {}
-    for problem in problems:
-        alike.setdefault(problem.summary, []).append(problem)
-    texts = []
-    for first, *others in alike.values():
-        also = [cause.host for cause in others if cause.host and cause.host != first.host]
-        texts.append(describe_cause(first) + (f"\n    Also on {name_some(also)}." if also else ""))
-    unreachable = {view.host for view in views_of(answers) if view.unreachable}
+    for problem in problems:  # ssh's words name each host's own address
+        alike.setdefault("" if unreachable.get(problem.host or "") == problem.summary else problem.summary, []).append(
+            problem
+        )
+    first, *rest = map(_as_one, alike.values())
+    texts = list(map(describe_cause, (first, *rest)))
+    # Ansible shows an error as JSON, from which a remedy with quotes cannot be copied.
+    beside = [*texts[1:], texts[0] if re.search(r'["\\]', str(first)) else first.detail]
     blamed = {problem.host for problem in problems}
     states = {host: State.UNREACHABLE if host in unreachable else State.FAILED for host in blamed}
     hosts = dict.fromkeys(answer.host for answer in answers if answer.engine)
     nodes = [encode(NodeStatus(host, rank, states.get(host, State.STOPPED))) for rank, host in enumerate(hosts)]
     result = {**refused_result(_name(answers), _engine(answers), problems[0]), "nodes": nodes}
-    return Verdict(result, "\n".join(texts), str(problems[0]))
+    return Verdict(result, "\n".join(texts), str(first), beside_error="\n".join(filter(None, beside)))
+
+
+def _as_one(causes: Sequence[Cause]) -> Cause:
+    first = causes[0]
+    also = list(dict.fromkeys(cause.host for cause in causes if cause.host and cause.host != first.host))
+    return replace(first, summary=f"{first.summary.rstrip('.')}. Also on {name_some(also)}") if also else first
 
 
 def _previewed(answers: Sequence[Answer], plan: Plan) -> Verdict:
     launch = plan.launch
     nodes = [encode(NodeStatus(host, rank)) for rank, host in enumerate(launch.hosts)]
     result = {"name": _name(answers), "engine": _engine(answers), "state": State.PENDING.value, "cause": None}
-    text = "\n".join(answer.text for answer in answers if answer.text)
+    text = "\n".join(filter(None, (*(answer.text for answer in answers), str(plan.shipment))))
     if plan.stops:
         text = f"Would first stop {_name(answers)} on {', '.join(plan.stops)}.\n{text}"
     return Verdict({**result, "attempt": launch.first_attempt, "nodes": nodes}, text, warnings=plan.notes)

@@ -19,6 +19,7 @@ class Check(StrEnum):
 
     SSH = "ssh"
     SETUP = "setup"
+    COMMAND = "command"
     PYTHON = "python"
     TORCH = "torch"
     CUDA = "cuda"

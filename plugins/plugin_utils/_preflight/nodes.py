@@ -53,6 +53,8 @@ def cells(node: Inspection) -> dict[Check, str]:
     shown |= {check: info.versions.get(check, "none") for check in VERSIONS}
     if node.settings.image:
         shown |= dict.fromkeys((Check.PYTHON, Check.TORCH, Check.CUDA, Check.NCCL), "the image's")
+    if node.checked_command:
+        shown[Check.COMMAND] = "failed" if Check.COMMAND in node.problems else "found"
     shown[Check.DISK] = size(info.disk_free, "unknown")
     if Check.GPUS not in node.problems:
         shown[Check.GPUS] = _counted([model.removeprefix("NVIDIA ") for model in info.gpus]) or "none"

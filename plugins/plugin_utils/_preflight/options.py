@@ -43,8 +43,8 @@ class PreflightOptions:
 
 
 def read_node_settings(variables: Variables, name: str) -> tuple[Settings, Source | None]:
-    """Those of the job. Its source matters only where `job_setup` may read it."""
+    """Those of the job. The bundled example's source does not matter."""
     settings, source = read_settings(variables, name, "torchrun")
-    if settings.setup and variables.read("job_source"):
+    if variables.read("job_source"):
         return settings, source
     return replace(settings, source=""), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,19 +10,23 @@ from ...module_utils._job.model import Cause, State
 from ...module_utils._job.result import Job
 from ...module_utils._operations.digest import MOST_ATTEMPTS, Digested, Ending, NodeRun
 
+_NEW_RUN = "new run"
+
 
 @dataclass(frozen=True)
 class AttemptSummary:
     fold: str
     attempt: int
     began_by: str
-    """A launch, a restart or a heal."""
+    """A launch, a restart, a heal, or a new run: a launch with other settings."""
     state: State
     cause: Cause | None
     created_at: float
     started_at: float | None
     ended_at: float
     runs: dict[str, NodeRun]
+    run_number: int = 1
+    """Goes up with each new run."""
 
     @property
     def title(self) -> str:
@@ -38,7 +43,7 @@ class AttemptSummary:
     @property
     def traced(self) -> NodeRun | None:
         """The run of the lowest rank that printed numbers."""
-        return min((each for each in self.runs.values() if each.points), key=lambda s: s.rank or 0, default=None)
+        return min((each for each in self.runs.values() if each.curves.values), key=lambda s: s.rank or 0, default=None)
 
     @property
     def ending(self) -> Ending | None:
@@ -55,6 +60,7 @@ def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]
             grouped.setdefault((run.past.attempt, run.fold), {})[run.node.host] = run
     summaries: list[AttemptSummary] = []
     earlier: dict[str, NodeRun] = {}
+    numbers: Counter[str] = Counter()
     for attempt, fold in sorted(grouped, key=lambda key: key[0])[-MOST_ATTEMPTS:]:
         runs = grouped[attempt, fold]
         best = max(runs.values(), key=lambda each: (each.past.by_master, each.past.cause is not None))
@@ -64,7 +70,10 @@ def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]
         started = min((each.past.started_at for each in runs.values() if each.past.started_at), default=None)
         ended = max(created, *(each.last_seen for each in runs.values()))
         began_by = _began_by(best, earlier[fold]) if fold in earlier else "launch" if attempt == 1 else ""
-        summaries.append(AttemptSummary(fold, attempt, began_by, state, cause, created, started, ended, runs))
+        numbers[fold] += began_by == _NEW_RUN
+        summaries.append(
+            AttemptSummary(fold, attempt, began_by, state, cause, created, started, ended, runs, numbers[fold] + 1)
+        )
         earlier[fold] = best
     return summaries
 
@@ -85,5 +94,5 @@ def running_share(summaries: Sequence[AttemptSummary]) -> float:
 
 def _began_by(run: NodeRun, earlier: NodeRun) -> str:
     if earlier.past.origin != run.past.origin:
-        return "launch"
+        return "launch" if earlier.settings == run.settings else _NEW_RUN
     return "restart" if earlier.launch == run.launch else "heal"

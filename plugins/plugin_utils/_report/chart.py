@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
-from ...module_utils._node.curve import Point
+from ...module_utils._node.curve import Curves, Point
 
 _LOGARITHMIC_ABOVE = 100
 _MOST_MARKS = 50
 _TINY = 1e-100
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    curves: Curves
+    run: int = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Line:
     """The outline of the least and greatest values, where a point stands for several."""
     start: tuple[float, float]
     end: tuple[float, float]
+    is_evaluation: bool
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,9 @@ class Chart:
     logarithmic: bool
     count: int
     broken: int
+    broken_gradients: int
     last: str
+    last_evaluation: str
     low: str
     high: str
 
@@ -45,46 +56,90 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def draw(curves: Sequence[tuple[str, Sequence[Point]]]) -> Chart | None:
-    """`curves` has each attempt's points, oldest first. Those of one name get one colour."""
-    every = [point for _name, points in curves for point in points]
-    if not every:
+def draw(series: Sequence[Series]) -> Chart | None:
+    """One for each attempt, oldest first. Those of one name get one colour, and the figures are the last run's."""
+    series = [each for each in series if each.curves.values]
+    if not series:
         return None
-    by_step = all(_steps_rise(points) for _name, points in curves)
-    counts = list(accumulate(point.count + point.broken for point in every))
-    xs = [point.step or 0 for point in every] if by_step else [float(count) for count in counts]
-    sound = [point for point in every if point.count]
-    low, high = min((point.low for point in sound), default=0), max((point.high for point in sound), default=1)
+    by_step = all(_steps_rise(each.curves.values) for each in series)
+    placed = [_at_steps(each.curves.values) for each in series] if by_step else _in_order(series)
+    evaluated = [_at_steps(each.curves.evaluations) if by_step else [] for each in series]
+    gradients = [point for each in series for point in each.curves.broken_gradients]
+    every = [pair for own in (*placed, *evaluated) for pair in own]
+    low, high = _range([point for _x, point in every]) or (0, 1)
     logarithmic = low > 0 and high / low > _LOGARITHMIC_ABOVE
+    marks = [x for x, point in (*every, *(_at_steps(gradients) if by_step else ())) if point.broken]
+    xs = [*(x for x, _point in every), *marks]
     across, x_ticks = _linear(min(xs), max(xs), margin=0, least_step=1)
     up, y_ticks = _logarithmic(low, high) if logarithmic else _linear(low, high, margin=0.06)
 
     def place(x: float, y: float) -> tuple[float, float]:
         return across(x), round(100 - up(y), 2)
 
-    legend, lines, remaining = list(dict.fromkeys(name for name, _points in curves)), [], iter(xs)
-    for name, points in curves:
-        own = [(x, point) for point, x in zip(points, remaining, strict=False) if point.count]
-        if own:
-            means = [place(x, point.mean) for x, point in own]
-            band = [*(place(x, p.high) for x, p in own), *(place(x, p.low) for x, p in reversed(own))]
-            is_spread = any(point.count > 1 for _x, point in own)
-            lines.append(Line(legend.index(name), _path(means), _path(band) if is_spread else "", means[0], means[-1]))
-    broken_at = sorted({across(x) for x, point in zip(xs, every, strict=True) if point.broken})
+    legend = list(dict.fromkeys(each.name for each in series))
+    lines = [
+        _line(legend.index(each.name), sound, place, is_evaluation=curves is evaluated)
+        for curves in (placed, evaluated)
+        for each, own in zip(series, curves, strict=True)
+        if (sound := [(x, point) for x, point in own if point.count])
+    ]
+    broken_at = sorted(set(map(across, marks)))
+    latest = [each.curves for each in series if each.run == series[-1].run]
+    values, evaluations = [p for each in latest for p in each.values], [p for each in latest for p in each.evaluations]
+    extremes = _range(values)
     return Chart(
         legend,
         lines,
         x_ticks,
-        [(round(100 - at, 2), label) for at, label in y_ticks] if sound else [],
+        [(round(100 - at, 2), label) for at, label in y_ticks] if lines else [],
         broken_at[:: len(broken_at) // _MOST_MARKS + 1],
         by_step,
         logarithmic,
-        count=counts[-1],
-        broken=sum(point.broken for point in every),
-        last=number(every[-1].last) if every[-1].count else "not finite",
-        low=number(low) if sound else "",
-        high=number(high) if sound else "",
+        count=sum(point.count + point.broken for own in placed for _x, point in own),
+        broken=sum(point.broken for _x, point in every),
+        broken_gradients=sum(point.broken for point in gradients),
+        last=_last(values),
+        last_evaluation=_last(evaluations) if evaluations else "",
+        low=number(extremes[0]) if extremes else "",
+        high=number(extremes[1]) if extremes else "",
     )
+
+
+_Placed = list[tuple[float, Point]]
+
+
+def _at_steps(points: Sequence[Point]) -> _Placed:
+    return [(point.step, point) for point in points if point.step is not None]
+
+
+def _in_order(series: Sequence[Series]) -> list[_Placed]:
+    """Each run counts from its own start."""
+    counts: Counter[int] = Counter()
+    placed: list[_Placed] = []
+    for each in series:
+        placed.append([])
+        for point in each.curves.values:
+            counts[each.run] += point.count + point.broken
+            placed[-1].append((counts[each.run], point))
+    return placed
+
+
+def _range(points: Sequence[Point]) -> tuple[float, float] | None:
+    sound = [point for point in points if point.count]
+    return (min(point.low for point in sound), max(point.high for point in sound)) if sound else None
+
+
+def _last(points: Sequence[Point]) -> str:
+    return number(points[-1].last) if points[-1].count else "not finite"
+
+
+def _line(
+    series: int, own: _Placed, place: Callable[[float, float], tuple[float, float]], *, is_evaluation: bool
+) -> Line:
+    means = [place(x, point.mean) for x, point in own]
+    band = [*(place(x, point.high) for x, point in own), *(place(x, point.low) for x, point in reversed(own))]
+    is_spread = any(point.count > 1 for _x, point in own)
+    return Line(series, _path(means), _path(band) if is_spread else "", means[0], means[-1], is_evaluation)
 
 
 def _steps_rise(points: Sequence[Point]) -> bool:

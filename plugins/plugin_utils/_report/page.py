@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
-from ...module_utils._operations.digest import MOST_ENDINGS, Digested
+from ...module_utils._operations.digest import MOST_ENDINGS, Digested, NodeRun
 from .._output.text import duration, span
 from .._variables.definitions import COLLECTION
 from . import attempts, chart, scores, setup, timeline
@@ -31,9 +31,8 @@ def render(
     summaries, members = attempts.summarise(job, digests), job.record.launch.hosts
     known = {view.host: view.record for view in views if view.record and view.record.launch.id == job.record.launch.id}
     records = [known[host] for host in members if host in known] or [job.record]
-    traced = [
-        (each.traced, f"fold {each.fold}" if each.fold else each.title.lower()) for each in summaries if each.traced
-    ]
+    traced = [(each.traced, each) for each in summaries if each.traced]
+    has_runs = any(each.run_number > 1 for each in summaries)
     compiled = re.compile(pattern)
     result = job.as_result()
     facts = {
@@ -47,13 +46,13 @@ def render(
         "silent": [view.host for view in views if view.unreachable and view.host in members],
         "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
         "quantity": next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value"),
-        "ranks": sorted({run.rank for run, _name in traced if run.rank is not None}),
+        "ranks": sorted({run.rank for run, _summary in traced if run.rank is not None}),
         "scores": scores.of(result),
         "versions": setup.versions(records),
         "commands": setup.commands(records),
         "scripts": [each.batch_script for each in digests.values() if each.batch_script],
         "failed_trials": [ending for each in digests.values() for ending in each.failed_trials],
-        "chart": chart.draw([(name, run.points) for run, name in traced]),
+        "chart": chart.draw([_series(run, each, has_runs=has_runs) for run, each in traced]),
         "variables": setup.variables(job.record.settings),
         "most_endings": MOST_ENDINGS,
         "now": time.time(),
@@ -67,6 +66,11 @@ def render(
         if len(page) <= LARGEST:
             break
     return page
+
+
+def _series(run: NodeRun, summary: attempts.AttemptSummary, *, has_runs: bool) -> chart.Series:
+    name = f"fold {summary.fold}" if summary.fold else summary.title.lower()
+    return chart.Series(f"run {summary.run_number}, {name}" if has_runs else name, run.curves, summary.run_number)
 
 
 def _environment(censor: Redactor, longest: int) -> jinja2.Environment:

@@ -18,7 +18,8 @@ _SECRET_VARIABLE = re.compile(rf"(?i){_NAME}$")
 
 class Redactor:
     def __init__(self, secrets: Iterable[str], settings: Iterable[Settings]) -> None:
-        misplaced = {text for each in settings for name, text in each.env.items() if _SECRET_VARIABLE.search(name)}
+        layers = (layer for each in settings for layer in (each.env, each.options.get("job_cluster_env", {})))
+        misplaced = {text for layer in layers for name, text in layer.items() if _SECRET_VARIABLE.search(name)}
         self._masker = Masker({*secrets, *misplaced})
 
     def __call__(self, text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...module_utils._job.model import name_some
 from ...module_utils._job.record import Record
@@ -47,12 +47,17 @@ def variables(settings: Settings) -> dict[str, str]:
     defaults = Settings(settings.name, settings.engine).variables()
     given = {name: value for name, value in settings.variables().items() if value != defaults.get(name)}
     special = {
-        "job_env": "\n".join(f"{name}={shlex.quote(value)}" for name, value in settings.env.items()),
+        "job_env": _assignments(settings.env),
+        "job_cluster_env": _assignments(settings.options.get("job_cluster_env", {})),
         "job_secret_env": "\n".join(f"{name}=********" for name in settings.secret_env),
         "job_setup": "\n".join(settings.setup),
         "job_source": f"content {settings.source[:16]}",
     }
     return {name: special.get(name) or _written(value) for name, value in given.items()}
+
+
+def _assignments(env: Mapping[str, str]) -> str:
+    return "\n".join(f"{name}={shlex.quote(value)}" for name, value in env.items())
 
 
 def _written(value: object) -> str:

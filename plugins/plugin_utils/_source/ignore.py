@@ -49,8 +49,9 @@ def _translate(match: re.Match[str]) -> str:
     return re.escape(token[-1])
 
 
-def is_ignored(rules: Sequence[Rule], path: str, *, is_folder: bool) -> bool:
+def is_ignored(rules: Sequence[Rule], path: str, *, is_folder: bool) -> bool | None:
+    """None where no rule speaks of the path."""
     for rule in reversed(rules):
         if (is_folder or not rule.folders_only) and rule.pattern.fullmatch(path):
             return not rule.negated
-    return False
+    return None

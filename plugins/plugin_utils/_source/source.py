@@ -7,17 +7,21 @@ import json
 import os
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...module_utils._job.model import Refusal
+from ...module_utils._job.codec import decode, encode
+from ...module_utils._job.model import Refusal, Revision, name_some
+from ...module_utils._job.source import Listing, fingerprint, link_to
 from .._ansible import scratch
-from . import ignore
+from . import git
+from .selection import Selection, stays_link
 
 MOST_BYTES = 2 << 30
 MOST_FILES = 200_000
 _SMALL_BYTES, _SMALL_FILES = 256 << 10, 200
+_LARGE_FILE = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -25,45 +29,61 @@ class Source:
     digest: str
     root: str = ""
     """Empty for a source that was fetched from a node as an archive."""
-    files: Sequence[str] = ()
+    files: dict[str, str] = field(default_factory=dict)
+    """The fingerprint of each."""
     is_small: bool = False
     """Cheaper to send along than to ask whether the node has it."""
+    revision: Revision | None = None
+    summary: str = ""
 
     @classmethod
-    def of(cls, path: Path, excluded: Sequence[str], *, outer_rules: bool = True) -> Source:
-        """The source is read once in a run, so every node gets the same."""
+    def of(
+        cls, path: Path, excluded: Sequence[str], own_files: Sequence[str] = (), *, is_bundled: bool = False
+    ) -> Source:
+        """The source is read once in a run, so every node gets the same. `own_files` are written by this run."""
 
         def scan(into: Path) -> None:
-            into.write_text(json.dumps(asdict(_scan(path, excluded, outer_rules=outer_rules))))
+            source = _scan(path, excluded, own_files, in_repository=not is_bundled)
+            into.write_text(json.dumps(encode(replace(source, summary="") if is_bundled else source)))
 
-        key = hashlib.sha256(json.dumps([str(path), excluded]).encode()).hexdigest()
         try:
-            return cls(**json.loads(scratch.once(f"source-{key}", scan).read_text()))
+            return decode(cls, json.loads(scratch.once(f"source-{_key([str(path), excluded])}", scan).read_text()))
         except OSError as error:
             raise _unreadable(error) from None
 
-    def archive(self) -> Path:
+    def archive(self, held: Mapping[str, str]) -> Path:
+        """For a node that holds these files, which are only named in it."""
+        same = {name for name, each in self.files.items() if held.get(name) == each}
+        name = archive_name(self.digest) + (f"-less-{_key(sorted(same))}" if same else "")
         try:
-            return scratch.once(archive_name(self.digest), self._pack)
+            return scratch.once(name, lambda into: self._pack(into, same))
         except OSError as error:
             raise _unreadable(error) from None
 
-    def _pack(self, into: Path) -> None:
+    def _pack(self, into: Path, same: set[str]) -> None:
         if not self.root:
             raise Refusal("the job's source is on no node that can be reached", "Launch the job again.")
         with tarfile.open(into, "w:gz", compresslevel=1) as tar:
-            for name in self.files:
+            for name, each in self.files.items():
                 path, entry = Path(self.root, name), tarfile.TarInfo(name)
-                if _stays_link(self.root, path):
+                if stays_link(self.root, path):
                     entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
                     tar.addfile(entry)
-                    continue
-                with path.open("rb") as file:
-                    status = os.fstat(file.fileno())
-                    entry.size, entry.mode = status.st_size, _mode(status)
-                    tar.addfile(entry, file)
-        if _digest(self.root, self.files) != self.digest:
+                elif name in same:
+                    entry.type, entry.linkname = tarfile.LNKTYPE, each
+                    tar.addfile(entry)
+                else:
+                    with path.open("rb") as file:
+                        status = os.fstat(file.fileno())
+                        entry.size, entry.mode = status.st_size, _mode(status)
+                        tar.addfile(entry, file)
+        sent = {name: each for name, each in self.files.items() if name not in same}
+        if _read(self.root, sent)[1] != sent:
             raise Refusal("job_source changed while it was being shipped", "Launch again.")
+
+
+def _key(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def archive_name(digest: str) -> str:
@@ -83,87 +103,63 @@ def _unreadable(error: OSError) -> Refusal:
     return Refusal(f"job_source cannot be read on the controller: {error}", remedy)
 
 
-def _scan(path: Path, excluded: Sequence[str], *, outer_rules: bool) -> Source:
-    root = str(path if path.is_dir() else path.parent)
-    if path.is_dir():
-        prefix, rules = _outer_rules(path) if outer_rules else ("", [])
-        found = _walk(root, "", prefix, rules, ignore.parse([".git", *excluded], prefix))
-    else:
-        found = iter([(path.name, path.stat().st_size)])
-    files, sizes = [], dict[str, int]()
-    total = 0
+def _scan(path: Path, excluded: Sequence[str], own_files: Sequence[str], *, in_repository: bool) -> Source:
+    root = path if path.is_dir() else path.parent
+    selection = Selection(root, excluded, own_files, in_repository=in_repository)
+    sizes = _within_limits(selection.files() if path.is_dir() else [(path.name, path.stat().st_size)])
+    if not sizes:
+        raise Refusal(f"job_source {path} has no file to ship", "Check it, its .gitignore and job_source_exclude.")
+    has_untracked = not sizes.keys() <= selection.tracked
+    revision = git.revision(str(root), has_untracked=has_untracked) if selection.tracked else None
+    digest, files = _read(str(root), sizes)
+    is_small = sum(sizes.values()) <= _SMALL_BYTES and len(files) <= _SMALL_FILES
+    return Source(digest, str(root), files, is_small, revision, _summary(sizes, selection.left_out, revision))
+
+
+def _within_limits(found: Iterable[tuple[str, int]]) -> dict[str, int]:
+    sizes, parts, total = {}, dict[str, int](), 0
     for name, size in found:
         top = name.partition("/")[0]
-        files.append(name)
-        sizes[top], total = sizes.get(top, 0) + size + 512, total + size
-        if total > MOST_BYTES or len(files) > MOST_FILES:
+        sizes[name], parts[top], total = size, parts.get(top, 0) + size + 512, total + size
+        if total > MOST_BYTES or len(sizes) > MOST_FILES:
             raise Refusal(
                 f"job_source has more than {MOST_BYTES >> 30} GiB or {MOST_FILES} files; "
-                f"the largest part so far is {max(sizes, key=sizes.__getitem__)}",
+                f"the largest part so far is {max(parts, key=parts.__getitem__)}",
                 "Name data, checkpoints and venvs in .gitignore or job_source_exclude.",
             )
-    if not files:
-        raise Refusal(f"job_source {path} has no file to ship", "Check it, its .gitignore and job_source_exclude.")
-    return Source(_digest(root, files), root, files, total <= _SMALL_BYTES and len(files) <= _SMALL_FILES)
+    return sizes
 
 
-def _rules_in(folder: str | Path, prefix: str) -> list[ignore.Rule]:
-    path = Path(folder, ".gitignore")
-    lines = path.read_text("utf-8-sig", "surrogateescape").split("\n") if path.is_file() else []
-    return ignore.parse(lines, prefix)
-
-
-def _outer_rules(path: Path) -> tuple[str, list[ignore.Rule]]:
-    """Of the repository that the source lies in, unless they ignore the very folder that the user asked for."""
-    top = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
-    prefix, rules = "", list[ignore.Rule]()
-    for part in path.relative_to(top).parts:
-        rules += _rules_in(top / prefix, prefix)
-        if ignore.is_ignored(rules, prefix + part, is_folder=True):
-            return "", []
-        prefix += f"{part}/"
-    return prefix, rules
-
-
-def _walk(
-    root: str, inside: str, prefix: str, rules: list[ignore.Rule], excluded: list[ignore.Rule]
-) -> Iterator[tuple[str, int]]:
-    rules = rules + _rules_in(f"{root}/{inside}", prefix + inside)
-    every_rule = rules + excluded
-    for entry in sorted(os.scandir(f"{root}/{inside}"), key=lambda entry: entry.name):
-        name, is_folder = inside + entry.name, entry.is_dir(follow_symlinks=False)
-        if ignore.is_ignored(every_rule, prefix + name, is_folder=is_folder):
-            continue
-        if is_folder:
-            yield from _walk(root, f"{name}/", prefix, rules, excluded)
-        elif entry.is_symlink() and _stays_link(root, entry.path):
-            yield name, 0
-        elif entry.is_file():
-            yield name, entry.stat().st_size
-
-
-def _stays_link(root: str, path: str | Path) -> bool:
-    """A link to a file outside the source would dangle on the nodes, so the file is shipped in its place."""
-    if not os.path.islink(path):
-        return False
-    inside = not os.path.isabs(os.readlink(path)) and Path(path).resolve().is_relative_to(root)
-    return not os.path.isfile(path) or inside
+def _summary(sizes: Mapping[str, int], left_out: Sequence[str], revision: Revision | None) -> str:
+    large = sorted((name for name in sizes if sizes[name] >= _LARGE_FILE), key=lambda name: -sizes[name])
+    commit = f", commit {revision.commit[:12]}{' with uncommitted changes' * revision.dirty}" if revision else ""
+    lines = [f"Source: {len(sizes)} file{'s' * (len(sizes) > 1)}, {sum(sizes.values()) / 1e6:.1f} MB{commit}"]
+    if large:
+        lines.append(f"Large: {name_some([f'{name} ({sizes[name] / 1e6:.0f} MB)' for name in large])}")
+    if left_out:
+        outermost = sorted(left_out, key=lambda name: (name.startswith("."), name.rstrip("/").count("/")))
+        lines.append(f"Left out by .gitignore or job_source_exclude: {name_some(outermost, 10)}")
+    return "\n".join(lines)
 
 
 def _mode(status: os.stat_result) -> int:
     return 0o755 if status.st_mode & stat.S_IXUSR else 0o644
 
 
-def _digest(root: str, files: Sequence[str]) -> str:
-    digest = hashlib.sha256()
-    for name in files:
+def _read(root: str, names: Iterable[str]) -> tuple[str, Listing]:
+    """The digest of all, and the fingerprint of each. Records hold the digest, so its form must stay."""
+    digest, files = hashlib.sha256(), {}
+    for name in names:
         path = f"{root}/{name}"
-        if _stays_link(root, path):
+        if stays_link(root, path):
             digest.update(os.fsencode(f"{name}\0link {os.readlink(path)}\0"))
+            files[name] = fingerprint(0, link_to(os.readlink(path)))
             continue
         with open(path, "rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
+            status, own = os.fstat(file.fileno()), hashlib.sha256()
             digest.update(os.fsencode(f"{name}\0{_mode(status)} {status.st_size}\0"))
             while chunk := file.read(min(status.st_size + 1, 1 << 20)):
                 digest.update(chunk)
-    return digest.hexdigest()[:32]
+                own.update(chunk)
+        files[name] = fingerprint(_mode(status), own.hexdigest())
+    return digest.hexdigest()[:32], files

@@ -97,7 +97,8 @@ class OneTask:
                 ended, deadline = self._follow(answers)
                 post_ended(json.dumps(deadline) if ended else "")
             answers += [task.answer, *map(opened, board.read("confirmed", waiters if ended else (), self._seconds))]
-            result = steps.conclude(task, answers, Expect.SUCCEEDED if self._waits else Expect.STARTED)
+            expect = Expect.SUCCEEDED if self._waits else Expect.STARTED
+            result = steps.conclude(task, answers, expect, will_fail=True)
             error, started = result.pop("error"), steps.has_started(task)
             result.update(changed=started, started=started)
             if error:

@@ -14,6 +14,7 @@ from ansible.utils.display import Display
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.result import merge
 from ...module_utils._job.settings import Settings
+from ...module_utils._job.source import Shipment
 from ...module_utils._launch.model import Heal, Part, Request
 from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.decision import AwaitDecision
@@ -62,6 +63,8 @@ def read_node(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None =
         raise Refusal(summary, "Give job_secret_env to heal again.")
     is_master, force = task.host == hosts[0], task.variables.force
     part = Part(settings, task.host, is_master, force, task.check_mode, task.remote.ssh_port)
+    if source and is_master:
+        part = replace(part, revision=source.revision, shipment=Shipment(source.summary))
     return Node(task.remote, part, source, secrets)
 
 
@@ -142,10 +145,13 @@ def wait(task: Task, name: str, *, until_started: bool, follow: bool, deadline: 
     return {"running": view.alive, "deadline": deadline}
 
 
-def conclude(task: Task, answers: Sequence[Answer], expect: Expect) -> dict[str, Any]:
-    """Show the job's result, write it to job_result_file, and return it for the play and for AWX."""
+def conclude(task: Task, answers: Sequence[Answer], expect: Expect, *, will_fail: bool) -> dict[str, Any]:
+    """Show the job's result, write it to job_result_file, and return it for the play and for AWX.
+
+    With `will_fail`, the caller fails with the error if there is one, which shows it.
+    """
     verdict = judge(answers, expect, force=task.variables.force, check_mode=task.check_mode)
-    task.show(verdict.text)
+    task.show(verdict.beside_error if will_fail and verdict.beside_error is not None else verdict.text)
     if expect is Expect.STARTED and verdict.job and verdict.job.state.active:
         task.show(lines_to_paste(verdict.job, views_of(answers), task.variables, _first_log(verdict)))
     for warning in verdict.warnings:

@@ -15,6 +15,7 @@ from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.terminal import printable
 from ...module_utils._operations.base import Target
+from .._ansible.command_line import extra_names
 from .._ansible.connection import TaskConnection
 from .._ansible.plugin import keywords_of, templar_of
 from .._launch.answers import KEY, Answer, gather, seal
@@ -107,6 +108,8 @@ class Task:
     def require_well_spelt(self) -> None:
         for strange in self.variables.require_well_spelt():
             Display().warning(f"{strange} is not a variable of muster.train, and has no effect on the job.")
+        for bare in self.variables.without_prefix(extra_names()):
+            Display().warning(f"{bare} is not a variable of muster.train. Did you mean job_{bare}?")
 
     def show(self, text: str) -> None:
         if text and not self._no_log:

@@ -44,6 +44,11 @@ def text(value: Any) -> str:
     return verbatim(value).strip()
 
 
+def keyword(value: Any) -> str:
+    """One of our own words, in whatever case it was typed."""
+    return str(value).strip().lower()
+
+
 def job_name(value: Any) -> str:
     if not _NAME.fullmatch(text(value)):
         raise ValueError("letters, digits, '.', '_' or '-', starting with a letter or digit, and 64 at most")
@@ -65,7 +70,7 @@ def whole(value: Any, least: int = 0, most: int = 1_000_000) -> int:
 
 
 def seconds(value: Any, least: float = 0) -> float:
-    written = str(value).strip()
+    written = keyword(value)
     unit = _SECONDS_IN.get(written[-1:])
     with contextlib.suppress(ValueError):
         number = float(written[:-1] if unit else written) * (unit or 1)
@@ -82,9 +87,9 @@ def size(value: Any) -> int:
 
 
 def choice(value: Any, *choices: str) -> str:
-    if str(value).strip() not in choices:
+    if keyword(value) not in choices:
         raise ValueError(f"one of {', '.join(choices)}")
-    return str(value).strip()
+    return keyword(value)
 
 
 def profile(value: Any) -> str:
@@ -178,7 +183,9 @@ def environment(value: Any) -> dict[str, str]:
 
 
 def ulimits(value: Any) -> dict[str, str]:
-    given = {name: text(item).replace("-1", limits.UNLIMITED) for name, item in mapping(value).items()}
+    given = {
+        keyword(name): keyword(text(item)).replace("-1", limits.UNLIMITED) for name, item in mapping(value).items()
+    }
     one = f"([0-9]{{1,18}}|{limits.UNLIMITED}|{limits.HIGHEST})"
     for name, item in given.items():
         if name not in limits.NAMES:
@@ -189,7 +196,7 @@ def ulimits(value: Any) -> dict[str, str]:
 
 
 def procs(value: Any) -> int | None:
-    if str(value).strip() == "auto":
+    if keyword(value) == "auto":
         return None
     try:
         return whole(value, 1, 1024)
@@ -199,18 +206,23 @@ def procs(value: Any) -> int | None:
 
 def gpus(value: Any) -> tuple[str, ...] | None:
     devices = tuple(map(text, items(value)))
-    if devices in (("all",), ("none",)):
-        return None if devices == ("all",) else ()
+    whole_set = keyword(",".join(devices))
+    if whole_set in ("all", "none"):
+        return None if whole_set == "all" else ()
     if not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[\w/-]+", name) for name in devices) or len({*devices}) < len(devices):
         raise ValueError("all, none, or a list of different GPU indexes or UUIDs")
     return devices
 
 
-def mounts(value: Any) -> tuple[str, ...]:
+def paths(value: Any) -> tuple[str, ...]:
     """Text is split at commas and line ends alone, since a path may have spaces."""
     is_list = isinstance(value, list) or text(value).startswith("[")
     written = words(value) if is_list else re.split(r"[,\n]", text(value))
-    texts = tuple(filter(None, map(str.strip, written)))
+    return tuple(filter(None, map(str.strip, written)))
+
+
+def mounts(value: Any) -> tuple[str, ...]:
+    texts = paths(value)
     for each in texts:
         Mount.parse(each)
     return texts
@@ -242,7 +254,7 @@ def transports(value: Any) -> tuple[str, ...]:
 
 
 def environment_by_transport(value: Any) -> dict[str, dict[str, str]]:
-    given = mapping(value)
+    given = {keyword(name): env for name, env in mapping(value).items()}
     if not set(given) <= set(Transport):
         raise ValueError(f"a mapping whose keys are among {', '.join(Transport)}")
     return {name: environment(env) for name, env in given.items()}

@@ -41,8 +41,8 @@ def node_list(value: Any) -> str | None:
 
 
 def exclusive(value: Any) -> bool | str:
-    if value in ("user", "mcs", "topo"):
-        return str(value)
+    if convert.keyword(value) in ("user", "mcs", "topo"):
+        return convert.keyword(value)
     try:
         return convert.flag(value)
     except ValueError:

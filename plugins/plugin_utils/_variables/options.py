@@ -20,7 +20,7 @@ def options_of(engine: str) -> dict[str, dict[str, Any]]:
     return {name.removeprefix("job_"): option_for(name) for name in read_by(engine) if name not in refused}
 
 
-LOGS_OPTIONS = {name: option_for(f"logs_{name}") for name in ("rank", "attempt", "lines", "dest")}
+LOGS_OPTIONS = {name: option_for(f"logs_{name}") for name in ("rank", "attempt", "lines", "times", "dest")}
 
 
 def documentation_of(argument_spec: Mapping[str, Mapping[str, Any]], role: str) -> str:

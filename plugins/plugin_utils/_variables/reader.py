@@ -91,6 +91,11 @@ class Variables:
                 raise Refusal(f"there is no variable {name}", f"Did you mean {nearest[0]}? If it is yours, rename it.")
         return strange
 
+    def without_prefix(self, names: Iterable[str]) -> list[str]:
+        """Those of the names that would be ours with `job_` before them, where that variable is not set."""
+        unset = DEFINITIONS.keys() - self._raw.keys() - self._options.keys()
+        return sorted(name for name in names if f"job_{name}" in unset and name not in DEFINITIONS)
+
     def _templated(self, name: str, *, secret: bool) -> Any:
         try:
             value = self._raw.get(name)

@@ -85,6 +85,10 @@ argument_specs:
         type: raw
         description: >-
           How many lines of each log. Default: V(40).
+      logs_times:
+        type: raw
+        description: >-
+          Show before each line when it was written, in UTC by its node's clock. Default: V(false).
       logs_dest:
         type: raw
         description: >-

@@ -12,6 +12,13 @@
   run_once: true
 
 - name: Fail
+  muster.train._job_fail:
+    msg: "{{ _job_verdict.error }}"
+  run_once: true
+  when: _job_verdict.error | length > 0
+
+# The task above rests on undocumented behaviour, and a release of Ansible without it must not turn the play green.
+- name: Fail for certain
   ansible.builtin.fail:
     msg: "{{ _job_verdict.error }}"
   run_once: true

@@ -29,8 +29,7 @@ argument_specs:
       sbatch_time:
         type: raw
         description: >-
-          C(--time), the limit of each allocation, in any of sbatch's forms. Quote it: a number of 60 or more is
-          refused, since YAML may have made it from C(12:00:00).
+          C(--time), the limit of each allocation, in any of sbatch's forms, such as V(12:00:00).
       sbatch_gpus_per_node:
         type: raw
         description: >-
@@ -42,7 +41,8 @@ argument_specs:
       sbatch_cpus_per_task:
         type: raw
         description: >-
-          C(--cpus-per-task). There is one task on each node, and all its ranks share these CPUs.
+          C(--cpus-per-task). There is one task on each node, and all its ranks share these CPUs. Default: the site's
+          default, but at least one for each rank.
       sbatch_mem:
         type: raw
         description: >-

@@ -35,8 +35,8 @@ argument_specs:
       job_source:
         type: raw
         description: >-
-          A file or folder on the controller, shipped to every node as the job's snapshot, less what C(.gitignore)
-          names.
+          A file or folder on the controller, shipped to every node as the job's snapshot, less the untracked files that
+          C(.gitignore) names.
       job_source_exclude:
         type: raw
         description: >-
@@ -56,12 +56,25 @@ argument_specs:
       job_setup:
         type: raw
         description: >-
-          Lines that a login bash runs on each node, once for the check and once for the start. Their exports reach the
-          job, and one that fails stops the launch.
+          Lines that a login bash runs on each node, once for the check and once for the start. Their exports, limits,
+          umask and folder hold for the ranks, and one that fails stops the launch.
+      job_teardown:
+        type: raw
+        description: >-
+          Lines that bash runs on each node after the job, however it ended, in the job's environment.
+      job_teardown_timeout:
+        type: raw
+        description: >-
+          Seconds after which C(job_teardown) is killed. Default: V(300).
       job_env:
         type: raw
         description: >-
           Environment variables for the ranks, as a mapping.
+      job_cluster_env:
+        type: raw
+        description: >-
+          The cluster's own environment variables, for the inventory. A job's C(job_env) adds to them, and wins where
+          both have a name.
       job_secret_env:
         type: raw
         description: >-
@@ -74,7 +87,7 @@ argument_specs:
       infiniband_adapter:
         type: raw
         description: >-
-          This host's C(NCCL_IB_HCA) under the V(infiniband) profile. Default: V(mlx5_0).
+          This host's C(NCCL_IB_HCA) under the V(infiniband) profile. Default: every adapter.
       infiniband_interface:
         type: raw
         description: >-

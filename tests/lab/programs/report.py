@@ -11,6 +11,7 @@ report = {
     "cwd": os.getcwd(),
     "in_image": os.path.exists("/etc/lab-image"),
     "prefix": sys.prefix,
+    "umask": os.umask(0),
     "nofile": resource.getrlimit(resource.RLIMIT_NOFILE),
 }
 print("report", json.dumps(report))

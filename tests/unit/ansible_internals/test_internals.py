@@ -21,7 +21,7 @@ PROBE = """
 import json
 from pathlib import Path
 from ansible.plugins.action import ActionBase
-from ansible_collections.muster.train.plugins.plugin_utils._ansible import connection, plugin, scratch
+from ansible_collections.muster.train.plugins.plugin_utils._ansible import command_line, connection, plugin, scratch
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 class ActionModule(ActionBase):
@@ -31,6 +31,7 @@ class ActionModule(ActionBase):
             "variables": Variables(task_vars, plugin.templar_of(self)),
             "connect": lambda: connection.TaskConnection(self, task_vars["inventory_hostname"]),
             "scratch": scratch,
+            "command_line": command_line,
             "Path": Path,
         }
         line = json.dumps(eval(self._task.args["expression"], names), default=str)
@@ -161,3 +162,15 @@ def test_nothing_outside_the_package_uses_a_private_attribute_of_ansible():
     controller = [*ROOT.glob("plugins/action/*.py"), *ROOT.glob("plugins/lookup/*.py")]
     controller += [path for path in ROOT.glob("plugins/plugin_utils/**/*.py") if path.parent.name != "_ansible"]
     assert [path.name for path in controller if private.search(path.read_text())] == []
+
+
+def test_a_plain_failure_fails_its_task(play):
+    failing = {"block": [{"muster.train._job_fail": {"msg": "no"}}], "rescue": [{"probe": {"expression": "'rescued'"}}]}
+    assert play(failing) == ["rescued"]
+
+
+def test_the_names_of_extra_variables_are_known_in_each_form(play, tmp_path):
+    (tmp_path / "job.yml").write_text("venv: x")
+    options = ["-e", "max_restarts=3 job_name='a b=c'", "-e", '{"gpus": 1}', "-e", "@job.yml"]
+    seen = play({"probe": {"expression": "sorted(command_line.extra_names())"}}, options=options)
+    assert seen == [["gpus", "job_name", "max_restarts", "venv"]]

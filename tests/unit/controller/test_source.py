@@ -1,5 +1,7 @@
 import io
+import json
 import os
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._job.source import SourceNeededError
 from ansible_collections.muster.train.plugins.module_utils._node import snapshot
 from ansible_collections.muster.train.plugins.plugin_utils._source import source as _source
 
@@ -51,8 +54,8 @@ def test_gitignore_means_what_it_means_to_git(top, inner):
 
 def test_a_folder_inside_a_repository_follows_the_rules_above_it(tmp_path):
     write(tmp_path, {".git/HEAD": "", ".gitignore": "*.pt\nbuild/", "src/a.py": "", "src/w.pt": "", "build/w.pt": ""})
-    assert survey(tmp_path / "src").files == ["a.py"]
-    assert survey(tmp_path / "build").files == ["w.pt"]
+    assert list(survey(tmp_path / "src").files) == ["a.py"]
+    assert list(survey(tmp_path / "build").files) == ["w.pt"]
 
 
 def test_the_digest_follows_content_and_mode_but_not_time(tmp_path):
@@ -70,11 +73,17 @@ def test_a_source_past_the_limit_is_refused_without_being_read(tmp_path):
     os.truncate(tmp_path / "data/shard", 1 << 40)
     with pytest.raises(Refusal, match="largest part so far is data"):
         survey(tmp_path)
-    assert survey(tmp_path, "data").files == ["a.py"]
+    assert list(survey(tmp_path, "data").files) == ["a.py"]
+
+
+def held(folder):
+    with pytest.raises(SourceNeededError) as needed, snapshot.staged(folder, "another", None, keep=False):
+        pass
+    return needed.value.held
 
 
 def ship(source, folder):
-    with source.archive().open("rb") as archive, snapshot.staged(folder, source.digest, archive, keep=True):
+    with source.archive(held(folder)).open("rb") as archive, snapshot.staged(folder, source.digest, archive, keep=True):
         return Path(snapshot.install(folder, source.digest))
 
 
@@ -148,9 +157,9 @@ def test_where_job_and_source_both_changed_a_file_the_jobs_is_set_aside(rewritte
     }
 
 
-def test_with_a_damaged_archive_clean_removes_no_file(rewritten):
+def test_with_a_damaged_manifest_clean_removes_no_file(rewritten):
     _root, folder = rewritten
-    os.truncate(folder.source_archive, 30)
+    os.truncate(folder.source_manifest, 30)
     assert snapshot.uninstall(folder)
     assert contents(folder) == {"train.py": "1", "last.ckpt": "epoch 9"}
 
@@ -162,3 +171,96 @@ def test_code_from_an_install_that_was_cut_short_is_replaced(rewritten):
     ship(survey(root), folder)
     assert contents(folder)["train.py"] == "1"
     assert "epoch 9" in contents(folder).values()
+
+
+def test_only_what_changed_is_sent_and_a_node_holds_each_file_once(tmp_path):
+    root, folder = tmp_path / "src", JobFolder(str(tmp_path / "job"), "")
+    write(root, {"train.py": "1", "old.py": "", "same.py": "same"})
+    (root / "weights").write_bytes(os.urandom(3 << 20))
+    ship(survey(root), folder)
+    (root / "old.py").unlink()
+    write(root, {"train.py": "2", "new.py": ""})
+    edited = survey(root)
+
+    archive = edited.archive(held(folder))
+    assert archive.stat().st_size < 2000
+    with archive.open("rb") as file, snapshot.staged(folder, edited.digest, file, keep=False) as stage:
+        assert survey(Path(stage)).digest == edited.digest
+        assert snapshot.changes(folder, stage) == "new.py (new), train.py, old.py (removed)"
+    assert survey(ship(edited, folder)).digest == edited.digest
+    assert sum(path.stat().st_size for path in Path(folder.root).rglob("*") if path.is_file()) < 4 << 20
+
+
+def test_an_archive_that_leans_on_a_snapshot_which_has_changed_since_is_refused(rewritten):
+    root, folder = rewritten
+    write(root, {"new.py": ""})
+    first = survey(root)
+    archive = first.archive(held(folder))
+    write(root, {"train.py": "2"})
+    ship(survey(root), folder)
+    with archive.open("rb") as file, pytest.raises(Refusal, match="another launch"):
+        snapshot.staged(folder, first.digest, file, keep=True).__enter__()
+
+
+def test_a_snapshot_of_the_first_release_is_updated_and_cleaned_like_a_new_one(rewritten):
+    root, folder = rewritten
+    first = survey(root)
+    shutil.copy(first.archive({}), folder.source_archive)
+    Path(folder.source_manifest).write_text(json.dumps({"digest": first.digest, "files": list(first.files)}))
+    write(root, {"train.py": "2"})
+    ship(survey(root), folder)
+    assert contents(folder) == {"train.py": "2", "last.ckpt": "epoch 9"}
+    assert snapshot.uninstall(folder)
+    assert contents(folder) == {"last.ckpt": "epoch 9"}
+
+
+def test_what_the_check_built_in_the_stage_is_not_installed(tmp_path):
+    write(tmp_path, {"src/train.py": ""})
+    source, folder = survey(tmp_path / "src"), JobFolder(str(tmp_path / "job"), "")
+    with source.archive({}).open("rb") as file, snapshot.staged(folder, source.digest, file, keep=True) as stage:
+        write(Path(stage), {".venv/bin/tool": f"#!{stage}/.venv/bin/python"})
+    assert os.listdir(snapshot.install(folder, source.digest)) == ["train.py"]
+
+
+def git(folder, *words):
+    who = ["-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "protocol.file.allow=always"]
+    return subprocess.check_output(["git", *who, *words], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip()
+
+
+def repository(folder, files):
+    write(folder, files)
+    git(folder, "init", "-q")
+    git(folder, "add", "--force", ".")
+    git(folder, "commit", "-qm", "all")
+    return folder
+
+
+def test_tracked_files_are_shipped_whatever_gitignore_says_and_the_rest_is_named(tmp_path):
+    library = repository(tmp_path / "library", {"data/loader.py": "", "vocab.json": "", ".gitignore": "*.json"})
+    root = repository(tmp_path / "src", {".gitignore": "data/\n*.log", "data/__init__.py": "", "train.py": ""})
+    git(root, "submodule", "add", str(library), "library")
+    write(root, {"data/shard": "", "run.log": "", "library/cache.json": "", "library/data/new.py": ""})
+
+    source = survey(root, ".git*")
+    assert set(source.files) == {
+        *("train.py", "data/__init__.py"),
+        *("library/data/loader.py", "library/data/new.py", "library/vocab.json"),
+    }
+    assert "job_source_exclude: run.log, data/shard, library/.gitignore, library/cache.json" in source.summary
+    assert "data/__init__.py" not in survey(root, "data").files
+
+
+def test_the_commit_is_recorded_with_whether_the_shipped_files_differ_from_it(tmp_path):
+    root = repository(tmp_path, {"train.py": "", ".gitignore": "*.log"})
+    write(root, {"run.log": ""})
+    assert (survey(root).revision.commit, survey(root).revision.dirty) == (git(root, "rev-parse", "HEAD"), False)
+    write(root, {"new.py": ""})
+    assert survey(root).revision.dirty
+    write(root, {"train.py": "edited"})
+    assert "with uncommitted changes" in survey(root, "new.py").summary
+
+
+def test_a_large_file_is_named(tmp_path):
+    write(tmp_path, {"train.py": "", "weights.bin": ""})
+    os.truncate(tmp_path / "weights.bin", 21_000_000)
+    assert survey(tmp_path).summary == "Source: 2 files, 21.0 MB\nLarge: weights.bin (21 MB)"

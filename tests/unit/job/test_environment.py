@@ -6,11 +6,13 @@ from itertools import pairwise
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._engines.registry import engine_for
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.environment import SOURCES, environment
 from ansible_collections.muster.train.plugins.module_utils._job.image import Image
-from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
+from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._node import nccl, network
 
 LAUNCH = Launch("l", "l", "ada", 1, (Member("n", "10.0.0.1", "eth0", 1),), 1, 2)
 SITE = Site("n", "/home/ada", 1000, {})
@@ -52,3 +54,50 @@ def test_in_a_container_the_images_venv_beats_job_setup_and_job_env_beats_both()
     site = replace(SITE, environ=exported, exported=tuple(exported), image=image)
     environ = rank_environ(site, image="i", runtime="apptainer", env={"C": "mine"})
     assert [environ[name] for name in exported] == ["setup", "image", "mine", "setup"]
+
+
+def test_job_env_adds_to_the_clusters_variables_and_may_use_them():
+    options = {"job_cluster_env": {"A": "cluster", "DATA": "/data"}}
+    environ = rank_environ(options=options, env={"A": "job", "SET": "@{DATA}/set"})
+    assert (environ["A"], environ["DATA"], environ["SET"]) == ("job", "/data", "/data/set")
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        (None, None),
+        ("mlx5_1", "=mlx5_1"),
+        ("mlx5_0:1,mlx5_1", "=mlx5_0:1,mlx5_1"),
+        ("mlx5", "mlx5"),
+        ("^mlx5_2", "^mlx5_2"),
+    ],
+)
+def test_the_infiniband_profile_pins_no_adapter_and_takes_a_whole_name_as_whole(given, wanted):
+    environ = rank_environ(env_profiles=("infiniband", "efa"), options={"infiniband_adapter": given} if given else {})
+    assert (environ.get("NCCL_IB_HCA"), environ.get("FI_EFA_USE_DEVICE_RDMA")) == (wanted, None)
+
+
+def test_nccls_own_file_and_ip_over_infiniband_beat_the_jobs_network(tmp_path, monkeypatch):
+    monkeypatch.setattr(network, "addresses", lambda: (Address("ibp1s0", "10.1.0.1", 16),))
+    assert nccl.site_choice({}, str(tmp_path)) == {"NCCL_SOCKET_IFNAME": "ib"}
+    (tmp_path / ".nccl.conf").write_bytes(b"# ours\r\nNCCL_SOCKET_IFNAME=bond1\r\n")
+    site = replace(SITE, environ=nccl.site_choice({}, str(tmp_path)))
+    assert rank_environ(site, site.environ)["NCCL_SOCKET_IFNAME"] == "bond1"
+    assert rank_environ(site, site.environ, network="eth0")["NCCL_SOCKET_IFNAME"] == "=eth0"
+
+
+def torchrun(*args, **options):
+    settings = Settings("run", "torchrun", command=("x",), options={"torchrun_args": list(args), **options})
+    plan = plan_node(settings, LAUNCH, SITE, 1)
+    engine = engine_for(plan, plan.folder)
+    engine.launcher = ("torchrun",)
+    return engine
+
+
+def test_the_users_torchrun_options_join_ours():
+    argv = torchrun("--rdzv-conf", "join_timeout=9", torchrun_rendezvous="c10d").starters()[0].argv
+    assert [word for word in argv if "conf" in word][-1] == "--rdzv_conf=join_timeout=9,is_host=1"
+    given = {"RANK": "1", "CUDA_VISIBLE_DEVICES": "5"}
+    assert torchrun("--virtual-local-rank").rank_environ(given)["CUDA_VISIBLE_DEVICES"] == "5"
+    with pytest.raises(Refusal, match="not an address of this node"):
+        torchrun("--local_addr=192.0.2.1").check(check_mode=True)

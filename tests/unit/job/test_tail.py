@@ -1,10 +1,12 @@
 """Whatever is left out of a log is marked where it is missing."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._keeper.logs.logfile import LogFile
 from ansible_collections.muster.train.plugins.module_utils._node.tail import last_lines
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.watch import Cursor, Watch
@@ -64,3 +66,34 @@ def test_following_marks_an_attempt_that_passed_between_two_rounds(make_log):
     make_log(["its end"])
     lines, _cursor = follow(make_log(["three"], "third.log"), cursor, attempt=3)
     assert lines == ("its end", "[attempts left out here: 2; see logs_attempt]", "--- attempt 3 ---", "three")
+
+
+LOGS = Path(__file__).parents[2] / "fixtures/logs"
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank 0] "])
+def test_of_a_progress_bar_only_the_last_redraw_is_a_line(make_log, prefix):
+    def shown(name):
+        lines = (LOGS / name).read_text().splitlines()
+        return last_lines(make_log([prefix + line for line in lines], name), 40)[0]
+
+    trainer = shown("trainer.log")
+    assert sum("{'loss'" in line for line in trainer) == 5
+    assert ["20/20" in line for line in trainer if "/20 [" in line] == [True]
+    epochs = [line.removeprefix(prefix)[:13] for line in shown("lightning.log") if "Epoch " in line]
+    assert epochs == ["Epoch 0: 100%", "Epoch 1: 100%", "Epoch 2: 100%"]
+
+
+def test_lines_have_the_times_at_which_they_were_written(tmp_path, monkeypatch):
+    path = str(tmp_path / "node.log")
+    for second, text in ((0, b"a\nb\n"), (61, b"c\n"), (3600, b"d\n")):
+        monkeypatch.setattr(time, "time", lambda second=second: second)
+        log = LogFile(path)
+        log.write(text)
+        log.close()
+    lines = last_lines(path, 3, timed=True)[0]
+    assert [line.partition("T")[2] for line in lines] == ["00:00:00Z b", "00:01:01Z c", "01:00:00Z d"]
+
+
+def test_a_log_of_the_first_release_says_that_it_has_no_times():
+    assert last_lines(TARGET.folder.node_log(4), 1, timed=True)[0][0].startswith("(no time) [")

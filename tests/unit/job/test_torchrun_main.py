@@ -7,23 +7,24 @@ import sys
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines import torchrun_main as agent
+from ansible_collections.muster.train.plugins.module_utils._engines import torchrun_main
 
-SCRIPT = """
+RUN = """
 import gc, json, os, sys
-print(json.dumps([__name__, sys.argv, sys.path, os.environ.get("OPENBLAS_NUM_THREADS"), gc.isenabled()]))
-sys.exit(7)
+def main():
+    print(json.dumps([sys.argv, sys.path[0], os.environ.get("OPENBLAS_NUM_THREADS"), gc.isenabled()]))
+    sys.exit(7)
 """
 
 
 @pytest.mark.parametrize("variables", [{}, {"OPENBLAS_NUM_THREADS": "12"}, {"PYTHONSAFEPATH": "1"}])
-def test_the_script_sees_what_it_would_see_if_run_by_itself(tmp_path, variables):
-    script = tmp_path / "torchrun"
-    script.write_text(SCRIPT)
+def test_torchrun_sees_its_arguments_and_nothing_of_ours(tmp_path, variables):
+    (tmp_path / "torch/distributed").mkdir(parents=True)
+    (tmp_path / "torch/__init__.py").touch()
+    (tmp_path / "torch/distributed/run.py").write_text(RUN)
+    argv = [sys.executable, torchrun_main.__file__, "--nnodes=2", "a b"]
+    environ = {"PATH": os.defpath, "PYTHONPATH": str(tmp_path), **variables}
+    done = subprocess.run(argv, env=environ, capture_output=True, check=False)
 
-    def run(*before):
-        argv = [sys.executable, *before, script, "--nnodes=2", "a b"]
-        done = subprocess.run(argv, env={"PATH": os.defpath, **variables}, capture_output=True, check=False)
-        return done.returncode, json.loads(done.stdout)
-
-    assert run(agent.__file__) == run()
+    expected = [["torchrun", "--nnodes=2", "a b"], str(tmp_path), variables.get("OPENBLAS_NUM_THREADS"), True]
+    assert (done.returncode, json.loads(done.stdout)) == (7, expected)

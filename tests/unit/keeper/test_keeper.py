@@ -20,7 +20,7 @@ from ansible_collections.muster.train.plugins.module_utils._node import gpus, ne
 from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
 from ansible_collections.muster.train.plugins.module_utils._node.records import recorded_view
 
-IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000),)
+IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000, (4242,)),)
 
 
 def stop(node):
@@ -105,6 +105,15 @@ def test_a_restart_waits_for_gpu_memory(cluster, monkeypatch, freed, state):
     cluster.pass_time(25)
     assert node.record().state is state
     assert freed or "GPU memory was not freed" in node.record().outcome.cause.summary
+
+
+def test_memory_that_no_process_holds_delays_a_restart_and_does_not_refuse_it(cluster, monkeypatch):
+    (node,) = cluster.start(1, gpus=IDLE, max_restarts=1)
+    monkeypatch.setattr(gpus, "of_job", lambda _environ: (Gpu("0", "GPU-a", 7000),))
+    cluster.await_run(1)
+    node.ranks[1].exit(1)
+    assert cluster.pass_time(10, lambda: cluster.runs(2)) is None
+    assert cluster.pass_time(10, lambda: cluster.runs(2)) is not None
 
 
 def test_each_attempt_has_a_roster_of_its_own(cluster, monkeypatch):

@@ -1,19 +1,26 @@
 import io
 import math
 import tracemalloc
+from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.train.plugins.module_utils._node import curve
+from ansible_collections.muster.train.plugins.module_utils._node import curve, metrics
 from ansible_collections.muster.train.plugins.plugin_utils._report import chart
 
+LOGS = Path(__file__).parents[2] / "fixtures/logs"
 
-def trace(text, pattern=curve.LOSS, most=1000):
+
+def curves(text, pattern=metrics.LOSS, most=1000):
     data = text if isinstance(text, bytes) else text.encode()
     return curve.trace(io.BytesIO(data), len(data), pattern, most)
+
+
+def trace(*args, **kwargs):
+    return curves(*args, **kwargs).values
 
 
 @pytest.mark.parametrize(
@@ -29,7 +36,7 @@ def trace(text, pattern=curve.LOSS, most=1000):
             7.1,
         ),
         ("\x1b[31mstep: 3  \x1b[32mloss: \x1b[1m 8.25\x1b[39m", 3, 8.25),
-        ("Epoch 0:  5%| | 5/99 [00:01<00:20, 4.5it/s, loss=-0.25]\r", None, -0.25),
+        ("Epoch 0:  5%| | 5/99 [00:01<00:20, 4.5it/s, loss=-0.25]\r", 5, -0.25),
         ("total_loss: 12.5 (12.9)  dino_loss: 9.1  ibot_loss: 3.4", None, 12.5),
         ("step 500: val loss 3.3, train loss 3.1", 500, 3.1),
     ],
@@ -70,7 +77,7 @@ def test_no_value_or_spike_is_lost_however_the_log_is_cut_and_thinned(values, be
 
 @given(st.lists(st.binary() | st.floats().map(lambda value: f"loss {value}\n".encode()) | st.just(b"step 3 ")))
 def test_any_log_gives_a_chart_that_stays_in_its_box(pieces):
-    drawn = chart.draw([("attempt 1", trace(b"".join(pieces), most=4))])
+    drawn = chart.draw([chart.Series("attempt 1", curves(b"".join(pieces), most=4))])
     for line in drawn.lines if drawn else ():
         assert all(0 <= float(number) <= 100 for number in f"{line.points} {line.band}".replace(",", " ").split())
 
@@ -88,9 +95,60 @@ def test_memory_does_not_grow_with_the_log_or_its_lines(end):
     def peak(size):
         tracemalloc.start()
         try:
-            assert curve.trace(Endless(b"step 1 loss 2.5 " + b"x" * 1000 + end), size, curve.LOSS, 100)
+            assert curve.trace(Endless(b"step 1 loss 2.5 " + b"x" * 1000 + end), size, metrics.LOSS, 100).values
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
     assert peak(40 << 20) < 1.2 * peak(2 << 20)
+
+
+def steps(points):
+    return [point.step for point in points]
+
+
+@pytest.mark.parametrize("chunk", [37, 1 << 20])
+def test_a_real_trainer_log_gives_steps_evaluations_and_no_closing_mean(chunk):
+    log = (LOGS / "trainer.log").read_bytes()
+    with mock.patch.object(curve, "_CHUNK", chunk):
+        found = curves(log)
+    assert steps(found.values) == [4, 8, 12, 16, 20]
+    assert [(point.step, point.mean) for point in found.evaluations] == [(10, 1.119), (20, 0.4049)]
+    assert found.broken_gradients == ()
+    diverged = curves(log.replace(b"'grad_norm': '", b"'grad_norm': 'nan', 'was': '"))
+    assert steps(diverged.broken_gradients) == [4, 8, 12, 16, 20]
+
+
+def test_a_real_lightning_log_gives_one_loss_for_each_step_and_one_evaluation_for_each_epoch():
+    found = curves((LOGS / "lightning.log").read_bytes())
+    assert steps(found.values) == list(range(1, 13))
+    assert steps(found.evaluations) == [4, 8, 12]
+
+
+TITAN = """\
+[titan] 10:00:01,000 - root - INFO - \x1b[31mstep: 10  \x1b[32mloss:  7.9100  \x1b[33mgrad_norm:     nan  tps: 9
+[titan] 10:00:02,000 - root - INFO - \x1b[33mvalidate step: 10  \x1b[32mloss:  8.2500  tps: 9
+"""
+MEGATRON = (
+    " [2026-01-05 10:00:01] iteration       10/    5000 | consumed samples:         5120"
+    " | elapsed time per iteration (ms): 912.4 | throughput per GPU (TFLOP/s/GPU): 401.2"
+    " | energy per GPU (J/iter/GPU): 512.9 | power per GPU (W/GPU): 562.1 | learning rate: 1.500000E-05"
+    " | global batch size:   512 | lm loss: 7.910000E+00 | loss scale: 1.0 | grad norm: nan"
+    " | number of skipped iterations:   0 | number of nan iterations:   0 |\n"
+    " validation loss at iteration 10 | lm loss value: 8.250000E+00 | lm loss PPL: 3.827626E+03 |\n"
+    " validation loss at iteration 10 on test set | lm loss value: 9.000000E+00 | lm loss PPL: 8.103084E+03 |\n"
+)
+
+
+@pytest.mark.parametrize("log", [TITAN, MEGATRON], ids=["torchtitan", "Megatron"])
+def test_lines_written_in_the_formats_of_torchtitan_and_megatron_are_read(log):
+    found = curves(log)
+    assert [(point.step, point.mean) for point in (*found.values, *found.evaluations)] == [(10, 7.91), (10, 8.25)]
+    assert steps(found.broken_gradients) == [10]
+
+
+def test_the_figures_of_a_chart_are_those_of_the_last_run():
+    runs = [chart.Series("a", curves("loss 9\nloss 1\n"), 1), chart.Series("b", curves("loss 5\nloss 4\n"), 2)]
+    drawn = chart.draw(runs)
+    assert (drawn.low, drawn.high, drawn.last) == ("4", "5", "4")
+    assert drawn.lines[0].start[0] == drawn.lines[1].start[0]

@@ -18,7 +18,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 from ansible_collections.muster.train.plugins.module_utils._job.record import Invocation, Machine, Record
 from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._node.curve import LOSS
+from ansible_collections.muster.train.plugins.module_utils._node.metrics import LOSS
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.digest import Digest
 from ansible_collections.muster.train.plugins.module_utils._trials.score import Series, Trial

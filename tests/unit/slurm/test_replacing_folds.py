@@ -30,8 +30,11 @@ class StandIn:
     def queue(self):
         return Queue(tuple(self.entries), time.time())
 
-    def submit(self, path):
-        lane = re.search(r"lane-\d+", Path(path).read_text())[0]
+    def require_own_cluster(self):
+        pass
+
+    def submit(self, path, *options):
+        lane = re.search(r"lane-\d+", " ".join(options))[0]
         launch = Path(path).stem.removeprefix("job-")
         self.entries.append(Entry(str(len(self.entries)), "PENDING", name=f"cv.{lane}", launch=launch))
         return self.entries[-1].job_id

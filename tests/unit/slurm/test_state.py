@@ -107,7 +107,7 @@ def test_a_job_that_was_queued_although_sbatch_timed_out_is_kept(stand_in, submi
     (tmp_path / os.path.basename(job.script)).touch()
     slurm = stand_in(sbatch="echo 'Socket timed out' >&2; exit 1", squeue=f"echo '42|PENDING|None|run1|{job.script}'")
     monkeypatch.setitem(vars(submit.LOGIN), "slurm", slurm)
-    submit._sbatch(job, record_of(job))
+    submit._sbatch(job, "", record_of(job))
     assert job.receipt().job_id == "42"
 
 
@@ -116,9 +116,9 @@ def test_accounting_is_used_where_there_is_any(stand_in):
     assert stand_in(sacct="echo 'Slurm accounting storage is disabled' >&2; exit 1").accounted("7") is None
 
 
-def test_the_user_s_sbatch_variables_are_defaults_and_beat_no_directive(stand_in):
-    environ = {"SBATCH_ACCOUNT": "mine", "SBATCH_TIMELIMIT": "5", "SBATCH_NO_REQUEUE": "1"}
-    slurm = stand_in(environ, sbatch='echo "$SBATCH_ACCOUNT/$SBATCH_TIMELIMIT/$SBATCH_NO_REQUEUE" >&2; exit 1')
+def test_the_user_s_sbatch_variables_stay_defaults_unless_no_option_undoes_them(stand_in):
+    environ = {"SBATCH_ACCOUNT": "mine", "SBATCH_NO_REQUEUE": "1", "SBATCH_WAIT": "1"}
+    slurm = stand_in(environ, sbatch='echo "$SBATCH_ACCOUNT/$SBATCH_WAIT/$SBATCH_NO_REQUEUE" >&2; exit 1')
     with pytest.raises(client.SlurmError, match="failed: mine//"):
         slurm.try_out("#SBATCH --time=3-0\n")
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ..._job import roster
-from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
+from ..._job.model import MISSING_PACKAGE, Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
@@ -14,6 +14,8 @@ from .budget import Budget
 
 AWAIT_CULPRIT = 2.0
 """A rank that lost a peer often exits sooner than that peer does."""
+AWAIT_IMPORTS = 10.0
+"""Nodes come to the same import at different times."""
 AWAIT_EXAMINATION = 20.0
 
 _STALL_REMEDY = "See stall.txt beside each node's log, or raise job_stall_timeout if the job was only slow."
@@ -156,7 +158,7 @@ class Gang:
             self._quiet_since = now  # an outage is for the lease to judge
         first = self._first_failure()
         if first and (self._settings.is_gang or first.cause.kind in (Kind.START, Kind.FATAL)):
-            if first.weight > Weight.COLLATERAL or now - first.at >= AWAIT_CULPRIT:
+            if now - first.at >= self._patience(first):
                 self._enter(Step.HALT, now)
         elif not self.order.settled and self._behind(Phase.RUNNING):
             if now - self._quiet_since > self._settings.start_timeout:
@@ -168,6 +170,19 @@ class Gang:
                 self._enter(Step.HALT, now)
             elif self._settings.stall_timeout:
                 self._watch_progress(now)
+
+    def _patience(self, first: Failure) -> float:
+        """How long the other members get to fail by themselves."""
+        if first.cause.reason == MISSING_PACKAGE and len(self._failures) < len(self._members):
+            return AWAIT_IMPORTS
+        return 0 if first.weight > Weight.COLLATERAL else AWAIT_CULPRIT
+
+    def _whose_package(self, cause: Cause) -> Cause:
+        """A package that all nodes lack is the job's fault, and otherwise the node's."""
+        lacking = [host for host, failure in self._failures.items() if failure.cause.reason == MISSING_PACKAGE]
+        if len(lacking) == len(self._members):
+            return replace(cause, reason="exception")
+        return replace(cause, remedy=f"Install it on {name_some(lacking)}: the other nodes did not miss it.")
 
     def _late_start(self) -> Cause:
         late, current = self._behind(Phase.RUNNING), self.order.roster or self._launch
@@ -190,7 +205,9 @@ class Gang:
         reports = self._reports()
         if all(report.examined for report in reports) or now - self._since > AWAIT_EXAMINATION:
             finding, suspect = self._finding, next((report.suspect for report in reports if report.suspect), None)
-            if finding and suspect:
+            if suspect and suspect.kind is Kind.EXIT:
+                finding = suspect
+            elif finding and suspect:
                 summary = f"{finding.summary}: {suspect.summary}"
                 finding = replace(suspect, summary=summary, remedy=finding.remedy)
             self._enter(Step.HALT, now, finding)
@@ -230,6 +247,8 @@ class Gang:
     def _verdict(self, now: float) -> tuple[Outcome, float]:
         first = self._first_failure()
         cause = first.cause if first and (first.weight is Weight.FATAL or not self._finding) else self._finding
+        if cause and cause.reason == MISSING_PACKAGE:
+            cause = self._whose_package(cause)
         all_zero = cause is None and all(node.state is State.SUCCEEDED for node in self.nodes)
         master = self._members[self._launch.master.host].report
         if all_zero and (not self._settings.done_file or (master and master.done_file)):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 
 from ..._job.folder import make_private, open_private
+from ..._node import times
 
 _BACKLOG = 2 << 20
 _CUT = b"\n[muster] the rest of this log could not be written\n"
@@ -23,6 +25,7 @@ class LogFile:
         self._backlog = bytearray()
         self._dropped = 0
         self._present = b""
+        self._noted = -1
 
     @property
     def position(self) -> int:
@@ -51,7 +54,9 @@ class LogFile:
                 self._backlog += b"\n[muster] %d bytes could not be written to this log\n" % self._dropped
                 self._dropped = 0
             while self._backlog and self._has_room(self._fd):
-                del self._backlog[: os.write(self._fd, self._backlog)]
+                written = os.write(self._fd, self._backlog)
+                del self._backlog[:written]
+                self._note_time(self._fd, written)
 
     def close(self) -> bool:
         """Whether all is written. If not, it may be closed again."""
@@ -68,6 +73,13 @@ class LogFile:
         with contextlib.suppress(OSError), open(self._path, "r+b", buffering=0) as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - len(_CUT)))
             file.write(_CUT)
+
+    def _note_time(self, fd: int, written: int) -> None:
+        second = int(time.time())
+        if second != self._noted:
+            self._noted = second
+            with contextlib.suppress(OSError), open(times.path_of(self._path), "ab", 0, opener=open_private) as file:
+                file.write(times.MARK.pack(os.lseek(fd, 0, os.SEEK_CUR) - written, second))
 
     def _has_room(self, fd: int) -> bool:
         disk = os.fstatvfs(fd) if self.keep_free else None

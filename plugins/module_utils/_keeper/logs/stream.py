@@ -9,7 +9,7 @@ from ..._job.masking import Masker
 from .logfile import LogFile
 
 LONGEST_LINE = 64 << 10
-_TAIL = 16 << 10
+_TAIL = 64 << 10
 
 Carry = Tuple[bytes, bytes]
 """What is read and not yet in both logs: an ending that may begin a secret, and the line that has not ended."""

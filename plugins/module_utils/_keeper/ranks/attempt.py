@@ -24,6 +24,7 @@ from ..logs.recovery import LogRecovery
 from ..loop import Loop, Poll, Task
 from ..protocol import Phase, Weight
 from . import stall_report
+from .diagnosis import diagnose_silent
 from .failures import FailureJudge
 from .rank import Rank
 from .startup import Launcher, Startup
@@ -82,7 +83,8 @@ class Attempt:
         return Invocation(tuple(launchers), self._rank_argv, self.plan.workdir)
 
     def prepare(self) -> None:
-        if self.engine.starts_early:
+        # A launcher would give up on a node that stages for longer than its rendezvous waits.
+        if self.engine.starts_early and not self.plan.stage_source:
             self._launch()
 
     def run(self) -> None:
@@ -246,6 +248,9 @@ class Attempt:
         launchers = [launcher for launcher in self._launchers if not self._is_shim(launcher)]
         examinees += [stall_report.Examinee(launcher.name, None, [launcher.process.pid]) for launcher in launchers]
         text, suspect = stall_report.examine(examinees, self.plan.environ)
+        for rank in self._ranks:
+            hung = diagnose_silent(f"rank {rank.number}", rank.output.tail) if rank.output and not rank.gone else None
+            suspect = suspect or (hung and replace(hung, rank=rank.number))
         self.suspect = replace(suspect, host=self.plan.site.host) if suspect else None
         with contextlib.suppress(OSError):
             text = mask(f"{text}\n", self._secrets.values())

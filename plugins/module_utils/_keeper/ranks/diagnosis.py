@@ -5,20 +5,30 @@ from __future__ import annotations
 import contextlib
 import re
 import signal
+from dataclasses import replace
 
-from ..._job.model import Cause, Kind
+from ..._job.model import MISSING_PACKAGE, USAGE, Cause, Kind
 from ..._job.terminal import printable
 from ..protocol import Weight
+from . import tracebacks
+from .tracebacks import Raised
 
-_TRACEBACK = "Traceback (most recent call last):"
 _TORCH_PREFIX = re.compile(r"^\[rank\d+\]: ?")
 _NATIVE_FRAME = re.compile(r"frame #\d+: |Exception raised from ")
-_UNCAUGHT = "  what():"
-"""How C++ reports an exception that aborts the process, as one in NCCL's watchdog thread does."""
 _DETAIL_LINES = 40
+_LINES_AFTER = 8
 _LONGEST_SUMMARY = 300
 
+_OF_A_PEER = ("peer", "collective_timeout")
+# argparse, click and their like print the usage and then complain.
+_COMPLAINT = re.compile(r"(\S+: )?error: |Error: (No such|Missing|Invalid value|Got unexpected)")
+# transformers, Hydra, absl and Fire.
+_BAD_OPTION = re.compile(
+    r"ValueError: Some (specified arguments|keys) are not used by the HfArgumentParser|Could not override '"
+    r"|FATAL Flags parsing error|ERROR: Could not consume arg"
+)
 _KNOWN = (
+    (MISSING_PACKAGE, r"^ModuleNotFoundError: |^\S*python[\d.]*: No module named "),
     ("cuda_oom", r"CUDA out of memory|CUDA error: out of memory|OutOfMemoryError|CUBLAS_STATUS_ALLOC_FAILED"),
     ("disk_full", r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
     (
@@ -43,6 +53,8 @@ _REMEDIES = {
     "collective_timeout": "Another rank hung or the network failed. Set job_stall_timeout to see where ranks wait.",
     "peer": "It lost a peer. Look at the other ranks' logs and at the network.",
     "oom_killer": "The node ran out of memory. Use fewer loader workers or a smaller batch.",
+    USAGE: "Correct job_command or job_args. Such a job is not restarted.",
+    MISSING_PACKAGE: "Install it in the job's environment, or ship it with job_source.",
     "exception": "Fix the program and launch again.",
 }
 _OF_BEING_STOPPED = re.compile(r"KeyboardInterrupt|SignalException|SystemExit|killed by signal: Terminated")
@@ -63,15 +75,18 @@ def describe_exit(code: int) -> str:
 
 
 def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> tuple[Cause, Weight]:
-    lines = _lines(output)
-    start, error = _last_exception(lines)
+    lines, raised = _last_words(output)
     # A process that was killed from outside had no last words: what it printed earlier is not why it ended.
     spoke = code >= 0 or code == -signal.SIGABRT
-    reason, words = _recognise([error] if error else lines[-15:]) if spoke else (None, "")
-    if spoke and error:
-        reason, words = reason or "exception", error
+    reason, words = _recognise([raised.text] if raised else lines[-15:]) if spoke else (None, "")
+    usage = _usage_error(lines[raised.end :] if raised else lines) if code in (1, 2) else ""
+    if usage:
+        reason, words, raised = USAGE, usage, None
+    elif spoke and raised:
+        reason, words = reason or "exception", raised.text
     elif code > 0 and not reason and lines:
         words = lines[-1]
+    shown = lines[raised.start : raised.end + _LINES_AFTER] if spoke and raised else lines[-10:]
     if oom_killed and code in (-signal.SIGKILL, 128 + signal.SIGKILL):
         reason, words = "oom_killer", "the kernel's OOM killer ended it"
     fallback = "See its log." if spoke else "See its log, and the kernel's (dmesg) on that node."
@@ -81,19 +96,25 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
         reason=reason,
         exit_code=code,
         remedy=_REMEDIES.get(reason or "", fallback),
-        detail="\n".join(lines[start if spoke and error else -10 :][-_DETAIL_LINES:]),
+        detail="\n".join(shown[-_DETAIL_LINES:]),
     )
-    return cause, Weight.COLLATERAL if reason in ("peer", "collective_timeout") else Weight.PRIMARY
+    return cause, Weight.COLLATERAL if reason in _OF_A_PEER else Weight.PRIMARY
 
 
 def diagnose_halted(who: str, output: str) -> Cause | None:
     """The error, if any, that a rank had already met when we ended it."""
-    cause, weight = diagnose(who, 1, output)
-    error = _last_exception(_lines(output))[1]
-    if not error or weight is Weight.COLLATERAL or _OF_BEING_STOPPED.search(error):
+    raised = _last_words(output)[1]
+    if raised is None or _is_consequence(raised.text):
         return None
-    summary = f"{who} raised {error[:_LONGEST_SUMMARY]}"
+    cause, summary = diagnose(who, 1, output)[0], f"{who} raised {raised.text[:_LONGEST_SUMMARY]}"
     return Cause(Kind.EXIT, summary, reason=cause.reason, remedy=cause.remedy, detail=cause.detail)
+
+
+def diagnose_silent(who: str, output: str) -> Cause | None:
+    """The error, if any, after which a rank has printed next to nothing and has not ended."""
+    lines, raised = _last_words(output)
+    cause = diagnose_halted(who, output) if raised and len(lines) - raised.end <= _LINES_AFTER else None
+    return cause and replace(cause, summary=f"{cause.summary}, and then hung")
 
 
 def _lines(output: str) -> list[str]:
@@ -102,24 +123,24 @@ def _lines(output: str) -> list[str]:
     return [line for line in lines if line.strip() and not _NATIVE_FRAME.match(line)]
 
 
-def _last_exception(lines: list[str]) -> tuple[int, str]:
-    """Where the last exception's report starts, and its text. One that much output follows was handled."""
-    starts = [number for number, line in enumerate(lines) if line.rstrip().endswith(_TRACEBACK)]
-    for number in range(starts[-1] + 1, len(lines)) if starts else ():
-        if lines[number][:1].strip():
-            if len(lines) - number <= _DETAIL_LINES:
-                return starts[-1], _with_nccl_detail(lines[number:])
-            break
-    for number in range(max(len(lines) - _DETAIL_LINES, 0), len(lines)):
-        if lines[number].startswith(_UNCAUGHT):
-            return number, _with_nccl_detail(lines[number:])[len(_UNCAUGHT) :].strip()
-    return 0, ""
+def _last_words(output: str) -> tuple[list[str], Raised | None]:
+    """The lines that matter, and the exception among them that ended the process."""
+    whole = _lines(output)
+    lines, is_nested = tracebacks.without_echoes(whole)
+    error = tracebacks.fatal(lines, _is_consequence, of_several=is_nested)
+    if is_nested and not error and not _usage_error(lines):  # only the launcher knows, as after a kill
+        return whole, tracebacks.fatal(whole, _is_consequence, of_several=True)
+    return lines, error
 
 
-def _with_nccl_detail(lines: list[str]) -> str:
-    """The first line of an NCCL error has only its class. What went wrong comes a few lines later."""
-    following = [after for line, after in zip(lines[:4], lines[1:]) if line == "Last error:"]
-    return f"{lines[0]} ({following[0]})" if following else lines[0]
+def _is_consequence(error: str) -> bool:
+    return _recognise([error])[0] in _OF_A_PEER or bool(_OF_BEING_STOPPED.search(error))
+
+
+def _usage_error(lines: list[str]) -> str:
+    has_usage = any(line.lower().startswith("usage:") for line in lines)
+    complaints = (line for line in lines[-15:] if _BAD_OPTION.match(line) or (has_usage and _COMPLAINT.match(line)))
+    return next(complaints, "")
 
 
 def _recognise(lines: list[str]) -> tuple[str | None, str]:

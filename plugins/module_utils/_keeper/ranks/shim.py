@@ -142,7 +142,17 @@ class Shim:
         os.chdir(order["workdir"])
         for which, soft, hard in order["limits"]:
             resource.setrlimit(which, (soft, hard))
+        self._take_after(order["shell"])
         os.execvpe(order["argv"][0], order["argv"], order["environ"])
+
+    @staticmethod
+    def _take_after(shell: Any) -> None:
+        if shell["umask"] is not None:
+            os.umask(shell["umask"])
+        if shell["nice"] is not None:
+            os.setpriority(os.PRIO_PROCESS, 0, shell["nice"])
+        if shell["cpus"]:
+            os.sched_setaffinity(0, shell["cpus"])
 
     def _forward(self, number: int, _frame: object) -> None:
         if number in _ENDING:

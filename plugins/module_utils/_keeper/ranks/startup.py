@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Mapping
 
 from ..._engines.registry import engine_for
+from ..._job.codec import encode
 from ..._job.environment import environment
 from ..._job.folder import JobFolder
 from ..._job.model import Staged
@@ -53,6 +54,7 @@ class Startup:
         """Returns the socket that the shims connect to, unless the attempt has been cancelled."""
         if self._mirror:
             self._stage(self._mirror)
+        self.engine.prepare()
         with self.busy:
             if self.cancelled:
                 return None
@@ -93,6 +95,7 @@ class Startup:
             "slurm": self.plan.settings.engine in ("slurm", "folds"),
             "workdir": self.plan.workdir,
             "limits": self.engine.rank_limits(),
+            "shell": encode(self.plan.site.shell),
             "environ": environment(process=self.engine.rank_environ(inherited), secrets=secrets, keeper=ours),
         }
 

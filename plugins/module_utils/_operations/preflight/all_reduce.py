@@ -16,7 +16,7 @@ from ..._job.masking import mask
 from ..._job.model import Member, Refusal
 from ..._job.record import ProcessId
 from ..._job.settings import Settings
-from ..._node import detached, limits, processes, snapshot, software
+from ..._node import detached, limits, processes, software
 from ..base import Operation, controller_left
 from ..source import Archive
 from .inspect_node import planned
@@ -48,7 +48,6 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Running:
-    needs_source: bool = False
     process: Optional[ProcessId] = None
     output: str = ""
 
@@ -78,11 +77,8 @@ class StartAllReduce(Operation[Running]):
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> Running:
-        try:
-            with planned(self.settings, self.member, self.archive) as plan:
-                environ = {"OMP_NUM_THREADS": "1", **plan.environ, **self.secrets}
-        except snapshot.SourceNeededError:
-            return Running(needs_source=True)
+        with planned(self.settings, self.member, self.archive) as plan:
+            environ = {"OMP_NUM_THREADS": "1", **plan.environ, **self.secrets}
         python = software.find_python(environ)
         if python is None:
             raise Refusal("python3 was not found", "Install it there, or set job_venv.")

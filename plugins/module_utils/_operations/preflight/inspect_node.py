@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Dict, Iterator, Mapping, Optional, Tuple
 
+from ..._engines.registry import engine_for
 from ..._job.addressing import Address
 from ..._job.folder import JobFolder
 from ..._job.model import Cause, Launch, Member, Refusal
 from ..._job.plan import NodePlan, plan_node
 from ..._job.settings import Settings
-from ..._node import echo, gpus, network, processes, rdma, snapshot, software, storage
+from ..._node import echo, gpus, network, processes, rdma, software, storage
 from ..._node.shell import prepare_site
+from ..._runtimes.registry import runtime_for
 from ..base import Operation
 from ..source import Archive
 
@@ -55,11 +57,11 @@ class Inspection:
     info: NodeInfo = NodeInfo()
     problems: Dict[str, Cause] = field(default_factory=dict)
     """What kept a part from being looked at, by the name of its check."""
-    needs_source: bool = False
     network_id: str = ""
     echo_server: Optional[echo.EchoServer] = None
     spare_ports: Tuple[int, ...] = ()
     seconds: float = 0
+    checked_command: bool = False
 
 
 @contextlib.contextmanager
@@ -77,19 +79,21 @@ class InspectNode(Operation[Inspection]):
     host: str
     listen: float
     """For how many seconds at most the node then answers its peers."""
+    checks_command: bool = False
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> Inspection:
         settings, began = self.settings, processes.uptime()
         problems: dict[str, Cause] = {}
         info = _of_the_machine()
-        try:
-            with _noting(problems, "setup"), planned(settings, Member(self.host, "", "", 1), self.archive) as plan:
-                info = _of_the_job(info, plan, problems)
-        except snapshot.SourceNeededError:
-            return Inspection(settings, needs_source=True)
+        with _noting(problems, "setup"), planned(settings, Member(self.host, "", "", 1), self.archive) as plan:
+            info = _of_the_job(info, plan, problems)
+            if self.checks_command:
+                with _noting(problems, "command"):
+                    _require_command(plan)
         network_id = network.identity()
         inspection = Inspection(settings, info, problems, network_id=network_id, seconds=processes.uptime() - began)
+        inspection = replace(inspection, checked_command=self.checks_command)
         if not self.listen:
             return inspection
         ports = [port for port in (settings.port, settings.link_port) if port]
@@ -103,6 +107,14 @@ def _noting(problems: dict[str, Cause], check: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         problems[check] = refusal.cause
+
+
+def _require_command(plan: NodePlan) -> None:
+    """Whatever engine will run it."""
+    settings = replace(plan.settings, launcher="direct", ulimits={})
+    image = runtime_for(settings).find_image(plan, plan.folder, check_mode=True)
+    plan = plan_node(settings, plan.launch, replace(plan.site, image=image), plan.attempt)
+    engine_for(plan, plan.folder).check(check_mode=True)
 
 
 def _of_the_machine() -> NodeInfo:

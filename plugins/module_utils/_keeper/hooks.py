@@ -1,4 +1,4 @@
-"""`job_on_event`: the user's command, with the result on its input."""
+"""The user's commands beside the ranks: `job_on_event` with the result on its input, and `job_teardown`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ import json
 import os
 import signal
 import subprocess
-from typing import Mapping, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.masking import mask
+from .._job.model import State
 from .._job.plan import NodePlan
 from .._job.record import NodeView, PastAttempt, Record
 from .._job.result import merge
+from .._node.bash import ANY_LINE_ENDS
 from .._node.storage import memory_file
 from .logs.logfile import LogFile
 from .ranks.diagnosis import describe_exit
@@ -22,7 +24,15 @@ from .ranks.diagnosis import describe_exit
 _OUTPUT_KEPT = 16 << 10
 
 
-class Alerts:
+class _Hook(NamedTuple):
+    variable: str
+    argv: Sequence[str]
+    timeout: float
+    env: Mapping[str, str]
+    input: bytes = b""
+
+
+class Hooks:
     def __init__(self, folder: JobFolder, secrets: Mapping[str, str]) -> None:
         self._folder, self._secrets = folder, secrets
         self._running: list[int] = []
@@ -30,39 +40,52 @@ class Alerts:
     def pids(self) -> list[int]:
         return list(self._running)
 
-    def send(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
+    def alert(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
         """Blocks for `job_on_event_timeout` at most. What goes wrong is only logged."""
         job = merge([NodeView(record.node.host, record=record, history=tuple(history))])
         result = job.as_result() if job else {}
+        given = json.dumps({**result, "event": event}).encode() + b"\n"
+        hook = _Hook("job_on_event", plan.on_event, plan.settings.on_event_timeout, {"MUSTER_EVENT": event}, given)
+        self._run_and_log(plan, hook)
+
+    def tear_down(self, plan: NodePlan, state: State) -> None:
+        """Blocks for `job_teardown_timeout` at most. What goes wrong is only logged."""
+        lines = plan.settings.value("job_teardown")
+        if lines:
+            argv = ("bash", "-c", ANY_LINE_ENDS + "\n".join(lines))
+            hook = _Hook("job_teardown", argv, plan.settings.teardown_seconds, {"MUSTER_STATE": state.value})
+            self._run_and_log(plan, hook)
+
+    def _run_and_log(self, plan: NodePlan, hook: _Hook) -> None:
         try:
-            said = self._run(plan, event, json.dumps({**result, "event": event}).encode() + b"\n")
+            said = self._run(plan, hook)
         except OSError as error:
             said = f"could not be started: {error}"
         log = LogFile(self._folder.node_log(plan.attempt))
         lines = mask(said, self._secrets.values()).splitlines()
-        log.write(os.fsencode("".join(f"[job_on_event] {line}\n" for line in lines)))
+        log.write(os.fsencode("".join(f"[{hook.variable}] {line}\n" for line in lines)))
         log.close()
 
-    def _run(self, plan: NodePlan, event: str, result: bytes) -> str:
-        timeout = plan.settings.on_event_timeout
+    def _run(self, plan: NodePlan, hook: _Hook) -> str:
+        timeout = hook.timeout
         # In memory, since a full disk is just the time for an alert.
         with open(memory_file("result"), "w+b") as source, open(memory_file("output"), "w+b") as output:
-            source.write(result)
+            source.write(hook.input)
             source.seek(0)
             process = subprocess.Popen(
-                plan.on_event,
+                hook.argv,
                 stdin=source,
                 stdout=output,
                 stderr=output,
                 cwd=next(filter(os.path.isdir, (plan.workdir, plan.site.source_dir, plan.site.home, "/"))),
-                env=environment(plan=plan.environ, secrets=self._secrets, keeper={"MUSTER_EVENT": event}),
+                env=environment(plan=plan.environ, secrets=self._secrets, keeper=hook.env),
                 start_new_session=True,
             )
             self._running.append(process.pid)
             try:
                 ending = describe_exit(process.wait(timeout)) if process.wait(timeout) else ""
             except subprocess.TimeoutExpired:
-                ending = f"was ended after {timeout:g} s (job_on_event_timeout)"
+                ending = f"was ended after {timeout:g} s ({hook.variable}_timeout)"
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             self._running.remove(process.pid)

@@ -1,0 +1,50 @@
+"""What controller and nodes both know about `job_source`. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Dict, Mapping
+
+from .model import name_some
+
+Listing = Dict[str, str]
+"""The `fingerprint` of each file, by its path in the source."""
+
+
+class SourceNeededError(Exception):
+    """The node does not have this source yet. It has `held`, which need not be sent."""
+
+    def __init__(self, held: Listing) -> None:
+        super().__init__()
+        self.held = held
+
+
+def fingerprint(mode: int, content: str) -> str:
+    """`content` is a file's hash, or what `link_to` gives."""
+    return f"{mode:o} {content}"
+
+
+def link_to(target: str) -> str:
+    return f"-> {target}"
+
+
+def content_of(fingerprinted: str) -> str:
+    return fingerprinted.partition(" ")[2]
+
+
+def describe_changes(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """Empty where there are none."""
+    names = [name if name in before else f"{name} (new)" for name in after if before.get(name) != after[name]]
+    return name_some([*names, *(f"{name} (removed)" for name in before if name not in after)], 10)
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """What a launch says about its source."""
+
+    summary: str = ""
+    changed: str = ""
+    """Since the source that the node has."""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.summary, self.changed and f"Changed: {self.changed}")))
