@@ -169,14 +169,16 @@ def test_ranks_find_each_other_with_no_transport_chosen_though_one_node_alone_ha
 def test_a_sites_and_a_sessions_settings_and_a_noexec_state_folder_do_not_break_the_launch(make_job, venv):
     job = make_job(2, job_venv=venv, job_wait=True)
     own = f"/tmp/{job.name}"
-    lines = [f"{name}_if_exclude = lo,docker0" for name in ("oob_tcp", "btl_tcp", "prte")]
-    lines += [f"{name}_default_hostfile = {own}/hosts" for name in ("orte", "prte")]
-    lines += ["plm_rsh_args = -q -x", "plm_ssh_args = -q -x"]
+    files = {
+        ".openmpi": "oob_tcp_if_exclude = lo,docker0\nbtl_tcp_if_exclude = lo,docker0\n"
+        f"orte_default_hostfile = {own}/hosts\nplm_rsh_args = -q -x\n",
+        ".prte": f"prte_if_exclude = lo\nprte_default_hostfile = {own}/hosts\nplm_ssh_args = -q -x\n",
+    }
     session = "export OMPI_MCA_plm=slurm SLURM_JOBID=1 SLURM_NODELIST=node4 SLURM_TASKS_PER_NODE=1"
     for node in job.nodes:
         node.write(f"{own}/hosts", "node4 slots=1\n")
-        for folder in (".openmpi", ".prte"):
-            node.write(f"{folder}/mca-params.conf", "\n".join([*lines, ""]))
+        for folder, text in files.items():
+            node.write(f"{folder}/mca-params.conf", text)
     try:
         play = launch(job, job_setup=session, job_state_dir=f"/dev/shm/{job.name}").succeeds()
     finally:

@@ -32,12 +32,14 @@ _OF_APPTAINER = ("APPTAINER_", "SINGULARITY_")
 # Each rank has a container of its own, whose /proc/PID/fd the others may not open.
 _IN_AN_IMAGE = {"UCX_POSIX_USE_PROC_LINK": "n"}
 
-# The arguments are an address and shell text: the master's paths, which are dropped, the daemon's name, its options.
+# The arguments are a site's options for ssh, an address, and shell text: the master's paths, the daemon's name and its
+# options. The site's options and the paths are dropped.
 _AGENT_SCRIPT = """\
 #!/bin/sh
-address=$1
-case $address in
-{cases}esac
+for address; do
+    case $address in
+{cases}    esac
+done
 while [ $# -gt 1 ]; do
     case $1 in *orted | *prted) break ;; esac
     shift
@@ -45,7 +47,7 @@ done
 shift
 while [ $# -gt 0 ]; do
     case "$1 ${{2-}}" in
-        *'mca oob_tcp_if_include' | *'mca prte_if_include') shift 2 ;;
+        *'mca oob_tcp_if_'??'clude' | *'mca prte_if_'??'clude') shift 2 ;;
         '--daemonize '* | ') '*) ;;
         *) command="$command $1" ;;
     esac
@@ -109,7 +111,10 @@ class Mpirun(Engine):
         named = {word.partition("=")[0].lstrip("-") for word in given}
         # One core for each rank, Open MPI's default, would starve its threads and leave the binder no choice.
         defaults = {"map-by": "slot", "bind-to": "none"}
-        slots = (f"{first.address}:{sum(each.procs for each in self._at(first))}" for first in self._daemon_hosts)
+        # Open MPI knows its own machine only by each interface's first address.
+        hosts = [plan.member.first_address or plan.member.address, *(each.address for each in self._daemon_hosts[1:])]
+        counts = (sum(each.procs for each in self._at(first)) for first in self._daemon_hosts)
+        slots = (f"{host}:{count}" for host, count in zip(hosts, counts))
         argv = (
             *(self._mpi.mpirun, "--host", ",".join(slots), "-np", str(plan.world_size), "--wdir", "/"),
             *(word for name, value in defaults.items() if name not in named for word in (f"--{name}", value)),
@@ -137,13 +142,14 @@ class Mpirun(Engine):
         environ = environment(launcher=self._base_environ(inherited), plan=self.runtime.environ(plan))
         environ.pop(_RANK_SCRIPT, None)
         # Open MPI hands on the master's interface.
-        for name in ("OMPI_MCA_oob_tcp_if", "PRTE_MCA_prte_if"):
-            if f"{name}_include" in environ:
-                environ.update({f"{name}_include": plan.member.interface, f"{name}_exclude": ""})
-        has_rdma = bool(open_mpi.rdma_devices())
-        return environment(
-            plan=environ, process=open_mpi.data_network(plan.member.interface, environ, has_rdma=has_rdma)
-        )
+        interface, host = plan.member.interface, self._host_environ
+        handed_on = [name for name in environ if name.startswith(open_mpi.CONTROL_LISTS)]
+        for name in handed_on:
+            del environ[name]
+        control = self._mpi.control_network(interface, host) if handed_on else {}
+        has_rdma, excludes = bool(open_mpi.rdma_devices()), self._mpi.site_sets("btl_tcp_if_exclude", host)
+        data = open_mpi.data_network(interface, environ, has_rdma=has_rdma, site_excludes=excludes)
+        return environment(plan=environ, process={**control, **data})
 
     def warnings(self, procs: int) -> list[str]:
         return []
@@ -213,7 +219,9 @@ class Mpirun(Engine):
 
     def _daemon_settings(self) -> dict[str, str]:
         # One machine has no control traffic, and its job's interface is loopback, which Open MPI 5 refuses for that.
-        network = self._mpi.control_network(self.plan.member.interface) if self._daemon_hosts[1:] else {}
+        network = (
+            self._mpi.control_network(self.plan.member.interface, self._host_environ) if self._daemon_hosts[1:] else {}
+        )
         return {**network, **open_mpi.as_root(), _RANK_SCRIPT: f"{self._access.folder}/rank"}
 
     def _agent_script(self, workers: list[Member]) -> str:
@@ -221,7 +229,7 @@ class Mpirun(Engine):
         for worker in workers:
             command = shlex.join(["exec", "/bin/sh", f"{worker.login.folder}/daemon"])
             where = f"{worker.host} ({worker.login.user}@{worker.address} port {worker.login.port})"
-            cases += f"    {worker.address}) host={shlex.quote(where)} command={shlex.quote(command)} ;;\n"
+            cases += f"        {worker.address}) host={shlex.quote(where)} command={shlex.quote(command)}; break ;;\n"
         return _AGENT_SCRIPT.format(cases=cases, client=shlex.quote(self._access.client), no_login=_NO_LOGIN)
 
     def _daemon_script(self) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
 import re
 import shutil
+import socket
 import subprocess
 from dataclasses import dataclass
 from typing import Mapping
@@ -13,6 +16,8 @@ from .._job.model import Refusal
 
 _REMEDY = "Install Open MPI 4 or 5 there, or bring it onto the PATH with job_venv or job_setup."
 _VERSION_SECONDS = 30
+CONTROL_LISTS = ("OMPI_MCA_oob_tcp_if", "PRTE_MCA_prte_if")
+"""How releases 4 and 5 name the interfaces for their daemons' traffic."""
 _RDMA_DEVICES = "/sys/class/infiniband"
 _WITHOUT_RDMA = {"tcp", "sm", "shm", "mm", "posix", "sysv", "cma", "knem", "xpmem", "self"}
 _OF_A_GPU = ("cuda", "gdr", "rocm")
@@ -47,8 +52,7 @@ class OpenMpi:
         settings = {
             "plm": plm,
             f"plm_{plm}_agent": agent,
-            # A site's or a session's own values would name other hosts, or put words before the agent's host.
-            f"plm_{plm}_args": "",
+            # A site's or a session's own values would name other hosts.
             "ras": "^slurm,tm,pbs,lsf,gridengine",
             f"{'orte' if self._is_4 else 'prte'}_default_hostfile": "none",
             f"plm_{plm}_no_tree_spawn": "1",  # workers hold no key
@@ -59,14 +63,38 @@ class OpenMpi:
         }
         return {prefix + name: value for name, value in settings.items()}
 
-    def control_network(self, interface: str) -> dict[str, str]:
-        """Open MPI refuses to have both lists, and an empty variable beats a site's file."""
-        name = "OMPI_MCA_oob_tcp_if" if self._is_4 else "PRTE_MCA_prte_if"
-        return {f"{name}_include": interface, f"{name}_exclude": ""}
+    def control_network(self, interface: str, environ: Mapping[str, str]) -> dict[str, str]:
+        name = CONTROL_LISTS[not self._is_4]
+        is_excluding = f"{name}_exclude" in environ or self.site_sets("(oob_tcp|prte)_if_exclude", environ)
+        if is_excluding and not self._is_4:  # the site's list stands, since a longer one can crash release 5's mpirun
+            return {}
+        return _only(interface, name, by_excluding=is_excluding)
+
+    def site_sets(self, pattern: str, environ: Mapping[str, str]) -> bool:
+        """Whether one of Open MPI's parameter files has such a setting."""
+        home, prefix = environ.get("HOME", ""), os.path.dirname(os.path.dirname(os.path.realpath(self.mpirun)))
+        folders = [f"{prefix}/etc", f"{os.path.dirname(self.daemon)}/../etc", environ.get("OPAL_SYSCONFDIR", "")]
+        folders += ["/etc/openmpi", "/etc/prte", *glob.glob("/etc/openmpi-*")] if prefix.startswith("/usr") else []
+        paths = [
+            *(path for folder in folders if folder for path in glob.glob(f"{glob.escape(folder)}/*mca-params*.conf")),
+            *(f"{home}/{folder}/mca-params.conf" for folder in (".openmpi", ".prte")),
+            *re.split("[:,]", environ.get("OMPI_MCA_mca_base_param_files", "")),
+        ]
+        for path in paths:
+            with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+                if re.search(rf"(?m)^\s*{pattern}\s*=", file.read()):
+                    return True
+        return False
 
     @property
     def _is_4(self) -> bool:
         return self.version.startswith("4")
+
+
+def _only(interface: str, name: str, *, by_excluding: bool) -> dict[str, str]:
+    """Open MPI refuses to have both lists, even if one is empty. So where a site excludes, we exclude all others."""
+    others = [each for _index, each in socket.if_nameindex() if each != interface.partition(":")[0]]
+    return {f"{name}_exclude": ",".join(others)} if by_excluding else {f"{name}_include": interface}
 
 
 def _places_of_prrte(mpirun: str, environ: Mapping[str, str]) -> list[str]:
@@ -97,10 +125,12 @@ def as_root() -> dict[str, str]:
     return {} if os.getuid() else {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
-def data_network(interface: str, environ: Mapping[str, str], *, has_rdma: bool) -> dict[str, str]:
+def data_network(
+    interface: str, environ: Mapping[str, str], *, has_rdma: bool, site_excludes: bool = False
+) -> dict[str, str]:
     """Keeps TCP to the job's interface, unless the user has chosen. Naming it to UCX would turn RDMA devices off."""
     chosen = {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"} & environ.keys()
-    variables = {} if chosen else {"OMPI_MCA_btl_tcp_if_include": interface, "OMPI_MCA_btl_tcp_if_exclude": ""}
+    variables = {} if chosen else _only(interface, "OMPI_MCA_btl_tcp_if", by_excluding=site_excludes)
     if not chosen and "OMPI_MCA_btl_tcp_disable_family" not in environ:
         # Open MPI 5 pairs no addresses at all when only some nodes have IPv6 on that interface.
         variables["OMPI_MCA_btl_tcp_disable_family"] = "6"
