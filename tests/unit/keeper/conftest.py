@@ -39,7 +39,7 @@ class FakeLoop(Loop):
 
     def __init__(self):
         super().__init__()
-        self.clock, self.handlers = 1000.0, {}
+        self.clock, self.handlers = 1e9, {}  # beyond any uptime, so that a use of the real clock shows everywhere
         self.frozen = False
         self._yielded = threading.local()
         self._logs, self._writers = [], []

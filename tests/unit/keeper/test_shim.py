@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
+from ansible_collections.muster.train.plugins.module_utils._job.shell_state import ShellState
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.rank import Rank
 from ansible_collections.muster.train.plugins.module_utils._node import processes
@@ -68,7 +70,7 @@ class Bench:
 
     def start(self, argv, **fields):
         environ = {"PATH": os.defpath, "PYTHON": sys.executable}
-        fields = {"group": argv[0] != sys.executable, "slurm": False, **fields}
+        fields = {"group": argv[0] != sys.executable, "slurm": False, "shell": encode(ShellState()), **fields}
         self.rank.send(argv=argv, workdir=str(self.path), limits=[], environ=environ, **fields)
         self.until((self.path / "up").exists)
         self.saver = processes.identify(int((self.path / "up").read_text()))

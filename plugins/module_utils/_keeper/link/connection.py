@@ -7,7 +7,6 @@ from typing import Any, Callable
 
 from ..._job.codec import FormatError
 from ..._node.network import family_of
-from ..._node.processes import uptime
 from ..loop import Loop
 from .channel import MAX_LINE, Channel
 
@@ -19,12 +18,11 @@ class Connection:
         sock: socket.socket,
         channel: Channel,
         on_message: Callable[[Connection, dict[str, Any]], None],
-        now: float,
     ) -> None:
         self._loop, self.sock, self._channel, self._on_message = loop, sock, channel, on_message
         self._unsent = channel.opening
         self._held: list[dict[str, Any]] = []
-        self.opened_at = now
+        self.opened_at = loop.now()
         self.closed = False
         self.error = ""
         self.hung_up = False
@@ -87,6 +85,6 @@ def dial(
     sock = socket.socket(family_of(address[0]))
     sock.setblocking(False)
     sock.connect_ex(address)
-    connection = Connection(loop, sock, Channel(key, is_master=False), on_message, uptime())
+    connection = Connection(loop, sock, Channel(key, is_master=False), on_message)
     connection.send({"host": host})
     return connection

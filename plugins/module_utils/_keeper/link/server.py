@@ -7,7 +7,6 @@ import socket
 from typing import Any, Callable, Collection
 
 from ..._job.codec import FormatError
-from ..._node.processes import uptime
 from ..loop import Loop
 from .channel import Channel
 from .connection import Connection
@@ -79,7 +78,7 @@ class Server:
                 sock = listener.accept()[0]
             except OSError:
                 return
-            self._strangers[Connection(self._loop, sock, Channel(self._key, is_master=True), self._hear, uptime())] = ""
+            self._strangers[Connection(self._loop, sock, Channel(self._key, is_master=True), self._hear)] = ""
             if len(self._strangers) > len(self._workers) + _SPARE_CONNECTIONS:
                 self._turn_away(next(iter(self._strangers)))
 
