@@ -21,9 +21,10 @@ def test_a_copied_venv_that_only_inherits_torch_runs_torchrun_with_its_own_pytho
 
 def test_a_project_that_builds_its_venv_in_the_source_runs_in_it(make_job, tmp_path):
     """As uv, Poetry and pixi do: the build is skipped where there is one, and its scripts name their place."""
-    (tmp_path / "uv.lock").touch()
+    (tmp_path / "pyproject.toml").touch()
     (tmp_path / "sync.sh").write_text(
-        "[ ! -d .venv ] || exit 0\n/usr/bin/python3 -m venv --without-pip .venv\n"
+        '[ ! -d .venv ] && [ "$POETRY_VIRTUALENVS_IN_PROJECT" ] && touch poetry.lock || exit 0\n'
+        "/usr/bin/python3 -m venv --without-pip .venv\n"
         """printf '#!%s\\nimport sys; print("in", sys.prefix)' "$PWD/.venv/bin/python" >.venv/bin/train\n"""
         "chmod +x .venv/bin/train\n"
     )

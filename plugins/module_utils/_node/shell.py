@@ -30,7 +30,7 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     before, state, moved_to, venv = dict(environ), ShellState(), "", ""
     if settings.setup:
         start = _setup_dir(settings, environ, home, source_dir)
-        if source_dir and os.path.exists(f"{start}/poetry.lock"):
+        if source_dir and os.path.exists(f"{start}/pyproject.toml"):
             # Poetry names its usual place after the project's path, so each checked source would leave a venv there.
             environ.setdefault("POETRY_VIRTUALENVS_IN_PROJECT", "true")
         lines = [f"cd {shlex.quote(start)} || exit", bash.STOP_AT_FAILURE, *settings.setup]
