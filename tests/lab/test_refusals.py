@@ -23,7 +23,7 @@ def assert_refused(job, play, host, *words):
     [
         pytest.param({"job_workdir": "/var"}, ["puppet.py", "/var", "job_command"], id="script"),
         pytest.param({"job_venv": "/opt/absent"}, ["/opt/absent", "job_venv"], id="venv"),
-        pytest.param({"job_venv": "/usr"}, ["/usr/bin/torchrun", "job_venv"], id="torchrun"),
+        pytest.param({"job_venv": "/usr"}, ["torch was not found in /usr/bin/python3", "job_venv"], id="torchrun"),
         pytest.param({"job_setup": ["ls /absent", "true"]}, ["job_setup", "ls /absent"], id="setup"),
         pytest.param({"job_args": ["@{ABSENT}"]}, ["job_args", "ABSENT"], id="placeholder"),
         pytest.param({"job_network": "ens1"}, ["ens1", "job_network"], id="network"),
