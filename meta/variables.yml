@@ -596,7 +596,7 @@ roles:
       sbatch_cpus_per_task:
         type: line
         doc: C(--cpus-per-task). There is one task on each node, and all its ranks share these CPUs.
-        when_unset: the site's default, but at least one for each rank
+        when_unset: the site's default for each GPU, else one for each rank
       sbatch_mem:
         type: line
         doc: C(--mem).

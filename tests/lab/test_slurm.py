@@ -150,6 +150,16 @@ def test_an_image_job_trusts_its_allocation_whatever_nvidia_smi_there_is(make_jo
     assert "2 CPUs for 2" in job.log()
 
 
+def test_a_partitions_own_number_of_cpus_for_a_gpu_stands(make_job, cluster):
+    job = make_job(job_launcher="direct", sbatch_gpus_per_node="a100:2", sbatch_partition="roomy")
+    cluster.admin("scontrol", "create", "PartitionName=roomy", "Nodes=ALL", "JobDefaults=DefCpuPerGPU=3")
+    try:
+        job.submit(["sh", "-c", 'echo "$SLURM_JOB_CPUS_PER_NODE CPUs"'], job_wait=True).succeeds("] 6 CPUs")
+    finally:
+        cluster.cancel_all(job.name)
+        cluster.admin("scontrol", "delete", "PartitionName=roomy")
+
+
 def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
     job = make_job(job_launcher="direct", sbatch_args="--begin=now+1hour", job_secret_env={"TOKEN": "hunter2"})
     result = job.submit("report.py").succeeds("PENDING: BeginTime").result

@@ -44,13 +44,13 @@ def _without_redraws(matches: list[re.Match[str]], *, of_training: bool) -> list
     kept: list[re.Match[str]] = []
     last = None
     for match in matches:
-        bar = _EPOCH_BAR.search(_around(match)[0])
-        if bar and (bar[2] == "0" or (not of_training and kept and kept[-1][1] == match[1])):
+        drawing = _EPOCH_BAR.search(_around(match)[0])
+        if drawing and (drawing[2] == "0" or (not of_training and kept and kept[-1][1] == match[1])):
             continue
-        if bar and bar.groups() == last:
+        if drawing and drawing.groups() == last:
             kept.pop()
         kept.append(match)
-        last = bar and bar.groups()
+        last = drawing and drawing.groups()
     return kept
 
 

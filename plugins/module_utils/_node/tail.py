@@ -60,9 +60,9 @@ def _newest_first(lines: Sequence[bytes], end: int) -> Iterator[tuple[int, bytes
     drawers: set[bytes] = set()
     for line in reversed(lines):
         end -= len(line)
-        bar = _BAR.match(line)
-        if bar:
-            writer, title, done, total = bar.groups(b"")
+        drawing = _BAR.match(line)
+        if drawing:
+            writer, title, done, total = drawing.groups(b"")
             # A bar that is reset for the next epoch is first drawn under its old title.
             if (writer, title, total) in drawn or (done == b"0" and writer in drawers):
                 continue

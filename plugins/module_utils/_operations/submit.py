@@ -195,6 +195,8 @@ class Submit(Operation[Submitted]):
             code=f"{home.code}-{release}",
             python=settings.options.get("sbatch_python", sys.executable),
             source_dir=home.source if settings.source else "",
+            has_cpus_per_gpu=ranks_per_node(settings) > 1
+            and LOGIN.slurm.has_cpus_per_gpu(settings.options.get("sbatch_partition", "")),
             group=self.settings.name if settings.fold else "",
         )
 

@@ -93,6 +93,7 @@ def parse_fate(shown: str, restarts: int) -> tuple[Fate, str]:
 class Slurm:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = {name: value for name, value in environ.items() if not _ALWAYS_DROPPED.match(name)}
+        self._cpus_per_gpu: dict[str, bool] = {}
         self._clusters = environ.get("SBATCH_CLUSTERS", "")
 
     def queue(self) -> Queue:
@@ -150,6 +151,15 @@ class Slurm:
     def longest_time(self, partition: str) -> str:
         found = re.search(r"\bMaxTime=(\S+)", self._run("scontrol", "show", "partition", partition))
         return found.group(1) if found else "UNLIMITED"
+
+    def has_cpus_per_gpu(self, partitions: str) -> bool:
+        """Whether the profile, the cluster or one of these partitions has a default. None means the default one."""
+        if partitions not in self._cpus_per_gpu:
+            wanted = [f"PartitionName={name} " for name in partitions.split(",")] if partitions else [" Default=YES "]
+            lines = self._run("scontrol", "--oneliner", "show", "partition").splitlines()
+            said = [self._run("scontrol", "show", "config"), *(e for e in lines if any(word in e for word in wanted))]
+            self._cpus_per_gpu[partitions] = any("DefCpuPerGPU" in text for text in said)
+        return self._cpus_per_gpu[partitions] or "SBATCH_CPUS_PER_GPU" in self._environ
 
     def require_own_cluster(self) -> None:
         if self._clusters:

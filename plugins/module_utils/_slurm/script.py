@@ -7,7 +7,6 @@ import shlex
 from typing import Sequence
 
 from .._job.model import Refusal
-from .._job.settings import Settings
 from .request import PLAIN_OPTIONS, Request, ranks_per_node
 from .submission import Submission
 
@@ -51,7 +50,7 @@ def options(submission: Submission, lane: str = "") -> list[list[str]]:
         *([] if not exclusive else ["--exclusive"] if exclusive is True else [f"--exclusive={exclusive}"]),
         *dependency(given.get("sbatch_dependency", ""), in_lane=bool(lane)),
         "--ntasks-per-node=1",
-        *_least_cpus(settings),
+        *([] if "sbatch_cpus_per_task" in given else _cpus_per_task(submission)),
         f"--signal=B:USR1@{request.notice}",
         "--requeue" if request.requeue else "--no-requeue",
         f"--output={_file_pattern(submission.slurm_log)}",
@@ -70,11 +69,15 @@ def words(submission: Submission, lane: str = "") -> list[str]:
     return [word for line in options(submission, lane) for word in line]
 
 
-def _least_cpus(settings: Settings) -> list[str]:
-    """Slurm would give all ranks of a node one CPU. Unlike --cpus-per-task, this lowers no site's default."""
-    ranks, given = ranks_per_node(settings), settings.options
-    is_chosen = "sbatch_cpus_per_task" in given or given.get("sbatch_exclusive") is True
-    return [f"--mincpus={ranks}"] if ranks > 1 and not is_chosen else []
+def _cpus_per_task(submission: Submission) -> list[str]:
+    """Left to itself, Slurm gives all ranks of a node one CPU. It ignores --mincpus in a job with GPUs."""
+    ranks, given = ranks_per_node(submission.settings), submission.settings.options
+    if "sbatch_cpus_per_task" in given:
+        return [f"--cpus-per-task={given['sbatch_cpus_per_task']}"]
+    by_gpu = submission.has_cpus_per_gpu or any("cpus-per-gpu" in word for word in given.get("sbatch_args", ()))
+    return (
+        [f"--cpus-per-task={ranks}"] if ranks > 1 and not by_gpu and given.get("sbatch_exclusive") is not True else []
+    )
 
 
 def dependency(condition: str, *, in_lane: bool) -> list[str]:
@@ -87,8 +90,7 @@ def render(submission: Submission, lane: str = "") -> str:
     request = Request.of(settings)
     # The tasks must outlive one another, to end their ranks gracefully and say what happened.
     srun = ["srun", "--ntasks-per-node=1", "--cpu-bind=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0"]
-    if "sbatch_cpus_per_task" in settings.options:  # Slurm 22.05's srun does not inherit it
-        srun.append(f"--cpus-per-task={settings.options['sbatch_cpus_per_task']}")
+    srun += _cpus_per_task(submission)  # Slurm 22.05's srun does not inherit it
     return _SCRIPT.format(
         directives="\n".join(f"#SBATCH {' '.join(map(_quoted, line))}" for line in options(submission, lane)),
         name=settings.name,

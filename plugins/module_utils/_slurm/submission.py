@@ -32,6 +32,8 @@ class Submission:
     source_dir: str = ""
     group: str = ""
     """The job of the folds playbook that this one is a fold of."""
+    has_cpus_per_gpu: bool = False
+    """The site has a default for that, which --cpus-per-task would replace."""
 
     @classmethod
     def load(cls, root: str) -> Submission:

@@ -42,7 +42,7 @@ argument_specs:
         type: raw
         description: >-
           C(--cpus-per-task). There is one task on each node, and all its ranks share these CPUs. Default: the site's
-          default, but at least one for each rank.
+          default for each GPU, else one for each rank.
       sbatch_mem:
         type: raw
         description: >-

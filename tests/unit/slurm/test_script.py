@@ -82,11 +82,12 @@ def test_a_lane_joins_the_user_s_dependency(submission):
 @pytest.mark.parametrize(
     ("given", "cpus"),
     [
-        ({"sbatch_gpus_per_node": "a100:8"}, ["#SBATCH --mincpus=8"]),
-        ({"sbatch_gres": "gpu:a100:2,gpu:h100:1,scratch:9"}, ["#SBATCH --mincpus=3"]),
-        ({"sbatch_gpus_per_node": "8", "sbatch_cpus_per_task": "4"}, []),
+        ({"sbatch_gpus_per_node": "a100:8"}, ["#SBATCH --cpus-per-task=8"]),
+        ({"sbatch_gres": "gpu:a100:2,gpu:h100:1,scratch:9"}, ["#SBATCH --cpus-per-task=3"]),
+        ({"sbatch_gpus_per_node": "8", "sbatch_cpus_per_task": "4"}, ["#SBATCH --cpus-per-task=4"]),
+        ({"sbatch_gpus_per_node": "8", "sbatch_args": ["--cpus-per-gpu=4"]}, []),
         ({}, []),
     ],
 )
 def test_each_rank_gets_at_least_one_cpu_unless_the_user_has_chosen(submission, given, cpus):
-    assert [line for line in directives(render(submission(**given))) if "mincpus" in line] == cpus
+    assert [line for line in directives(render(submission(**given))) if "cpus-per-task" in line] == cpus
