@@ -24,7 +24,7 @@ def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_wit
     job.await_log("checkpoint at step", first, attempt=1)
     second.signal("KILL", *job.ranks(second, "train.py"))
     job.await_log("checkpoint at step", first, attempt=2)
-    first.signal("KILL", *(process.pid for process in job.processes(first) if "bin/torchrun" in process.command))
+    first.signal("KILL", *(process.pid for process in job.processes(first) if "torchrun_main" in process.command))
     job.await_log("checkpoint at step", first, attempt=3)
     second.signal("STOP", *job.ranks(second, "train.py"))
     job.await_end(seconds=300)
