@@ -51,6 +51,15 @@ _awx_templates:
   logs:
     description: Show the end of a job's logs
     roles: [job.logs]
+  nodes:
+    description: Show each node's jobs and GPUs, and who holds them
+    roles: [torchrun]
+    ask: [job_hosts]
+    required: []
+  fetch:
+    description: Copy a job's output to a folder that AWX has mounted
+    roles: [job.fetch]
+    required: [job_name, fetch_dest]
   wait:
     description: Follow a job to its end, and fail unless it succeeded
     roles: [job.wait]

@@ -379,6 +379,30 @@ roles:
         doc: A regular expression with a group around the number to draw, and optionally one named C(step).
         when_unset: the training loss
 
+  job.nodes:
+    summary: Show each node's jobs and GPUs, and who holds them
+    description:
+      - Sets the fact C(job_result), which has the key C(nodes) alone.
+    variables:
+      job_state_dir: *state_dir
+      job_result_file: {}
+
+  job.fetch:
+    summary: Copy files from a job's output folder to the controller
+    description: *manages
+    variables:
+      job_name: *named
+      job_state_dir: *state_dir
+      job_result_file: {}
+      fetch_path:
+        type: text
+        doc: A file or folder in the job's output folder.
+        when_unset: all of it
+      fetch_dest:
+        type: text
+        doc: The folder on the controller that stands for the output folder.
+        when_unset: C(NAME-output) in the current folder
+
   job.wait:
     summary: Follow a job to its end, and fail unless it succeeded
     description: *manages

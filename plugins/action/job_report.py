@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import decode
-from ..module_utils._job.folder import write_durably
-from ..module_utils._job.model import Refusal
 from ..module_utils._job.result import merge
 from ..module_utils._operations.digest import Digested
 from ..plugin_utils._ansible import scratch
 from ..plugin_utils._launch.settings import read_secrets
 from ..plugin_utils._output.verdict import views_of
+from ..plugin_utils._report.file import write_page
 from ..plugin_utils._report.page import render
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 
@@ -35,7 +33,9 @@ def _report(task: Task) -> dict[str, Any]:
     page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(task.variables).values())
     name, given = f"{job.record.settings.name}-report.html", task.variables.read("report_file")
     to_node = task.variables.read("report_to_node")
-    path = _write(page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=task.check_mode)
+    path = write_page(
+        page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=task.check_mode
+    )
     places, copy = [str(path)] if given or not to_node else [], {}
     if to_node:
         # The master, or else another node that has the folder.
@@ -45,18 +45,3 @@ def _report(task: Task) -> dict[str, Any]:
         places.append(f"{copy['host']}:{copy['host_path']}")
     task.tell(text=f"{'The report would go to' if task.check_mode else 'Report:'} {' and '.join(places)}")
     return {"changed": True, "path": str(path), **copy}
-
-
-def _write(page: bytes, where: str, name: str, *, check_mode: bool) -> Path:
-    path = Path(where).expanduser().resolve()
-    try:
-        if where.endswith("/") or path.is_dir():
-            path /= name
-        if path.exists() and not path.is_file():
-            raise Refusal(f"{path} on the controller is not a plain file", "Correct report_file.")
-        if not check_mode:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_durably(str(path), page)
-    except OSError as error:
-        raise Refusal(f"cannot write {path} on the controller: {error.strerror}", "Correct report_file.") from None
-    return path

@@ -8,8 +8,9 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
 from ..module_utils._operations.preflight.inspect_node import InspectNode
+from ..plugin_utils._launch.settings import read_settings
 from ..plugin_utils._preflight.model import Notes
-from ..plugin_utils._preflight.options import PreflightOptions, read_node_settings
+from ..plugin_utils._preflight.options import PreflightOptions
 from ..plugin_utils._tasks.task import Task, run_task
 
 
@@ -22,7 +23,7 @@ class ActionModule(ActionBase):
 def _inspect(task: Task) -> dict[str, Any]:
     name = task.job_name("preflight")
     task.variables.require_well_spelt()
-    settings, source = read_node_settings(task.variables, name)
+    settings, source = read_settings(task.variables, name, "torchrun", runs_command=False)
     seconds = PreflightOptions.read(task.variables).listening_seconds(
         len(task.task_vars["ansible_play_hosts_all"]), settings
     )

@@ -11,10 +11,10 @@ from ..module_utils._job.codec import encode
 from ..module_utils._operations.preflight.all_reduce import AwaitAllReduce, StartAllReduce
 from ..module_utils._operations.preflight.reach import Dismiss, Reach
 from ..plugin_utils._launch.answers import unseal
-from ..plugin_utils._launch.settings import read_secrets
+from ..plugin_utils._launch.settings import read_secrets, read_settings
 from ..plugin_utils._preflight.layout import schedule_of
 from ..plugin_utils._preflight.model import AllReducePlan, Notes, notes_by_host
-from ..plugin_utils._preflight.options import PreflightOptions, read_node_settings
+from ..plugin_utils._preflight.options import PreflightOptions
 from ..plugin_utils._tasks.task import Task, run_task
 from ..plugin_utils._variables.definitions import COLLECTION
 
@@ -55,7 +55,7 @@ def _start_all_reduce(task: Task, notes: Notes) -> Notes:
     if not (notes.layout and notes.layout.all_reduce and notes.inspection) or task.check_mode:
         return Notes()
     members, all_reduce = notes.layout.members, notes.layout.all_reduce
-    settings, source = read_node_settings(task.variables, notes.inspection.settings.name)
+    settings, source = read_settings(task.variables, notes.inspection.settings.name, "torchrun", runs_command=False)
     start = StartAllReduce(
         settings,
         members[task.host],

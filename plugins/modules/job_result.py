@@ -20,7 +20,7 @@ options:
     description: What the play was for. V(ended) needs every member confirmed; V(removable) also needs all of them
       reachable.
     type: str
-    choices: [any, logs, started, succeeded, ended, removable]
+    choices: [any, logs, nodes, started, succeeded, ended, removable]
     default: any
 """
 

@@ -50,6 +50,7 @@ def test_mpirun_and_the_shuffle_benchmark(awx, make_job, lab):
 def test_trials_are_scored(awx, make_job, docker):
     job = make_job(1, **docker.settings)
     answers = {"job_command": "benchmark.py 10 20 40", "job_launcher": "node", "job_gpus": "none", "job_wait": "true"}
+    answers["job_image"] = docker.settings["job_image"]
     with site_of(awx, job) as site:
         run = site.launch("trials", job_name=job.name, trials_count="3", trials_clear_caches="false", **answers)
         assert run.succeeds().job["score"] == pytest.approx(20)

@@ -29,6 +29,14 @@ class Job:
     """The time of day on the node whose record speaks for the job."""
     progress: Progress | None = None
 
+    login: str = ""
+    """The host that submitted a job to Slurm."""
+
+    @property
+    def holders(self) -> tuple[str, ...]:
+        """The inventory's hosts that have the job's records, logs and output."""
+        return (self.login,) if self.login else self.record.launch.hosts
+
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
         nodes = [
@@ -126,7 +134,17 @@ def _scheduled(login: NodeView, record: Record) -> Job:
     unconfirmed = (login.host,) if login.alive else ()
     progress = _progress([login], is_active=record.state.active)
     return Job(
-        record, record.state, cause, record.nodes, history, unconfirmed, login.stopped, {}, login.clock, progress
+        record,
+        record.state,
+        cause,
+        record.nodes,
+        history,
+        unconfirmed,
+        login.stopped,
+        {},
+        login.clock,
+        progress,
+        login.host,
     )
 
 

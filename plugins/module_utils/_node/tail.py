@@ -29,7 +29,18 @@ def last_lines(path: str, count: int, start: int | None = None, *, timed: bool =
 
     A first line marks a gap: between the offset `start` and these lines, or where a limit gave fewer than `count`.
     """
-    first, most, window = start or 0, min(count, _MOST_LINES), _FIRST_BYTES
+    shown, gap, size = _last(path, count, start or 0)
+    marks = [f"[{gap} bytes left out here; see {path}]"] if gap and (start is not None or len(shown) < count) else []
+    texts = [_shortened(line) for _offset, line in shown]
+    if timed:
+        ends = [offset + len(line) - 1 for offset, line in shown]
+        texts = [f"{moment} {text}" for moment, text in zip(times.at(path, ends), texts)]
+    return (*marks, *texts), size
+
+
+def _last(path: str, count: int, first: int) -> tuple[list[tuple[int, bytes]], int, int]:
+    """The lines with their offsets, the bytes between `first` and them, and the file's size."""
+    most, window = min(count, _MOST_LINES), _FIRST_BYTES
     try:
         with open(path, "rb") as file:
             size = max(file.seek(0, os.SEEK_END), first)
@@ -42,16 +53,24 @@ def last_lines(path: str, count: int, start: int | None = None, *, timed: bool =
                     break
                 window *= 2
     except FileNotFoundError:
-        return (), first
+        return [], 0, first
     shown = found[:most][::-1]
-    gap = shown[0][0] - first if shown and (begin > first or len(found) > most) else 0
-    is_marked = gap and (start is not None or len(shown) < count)
-    marks = [f"[{gap} bytes left out here; see {path}]"] if is_marked else []
-    texts = [_shortened(line) for _offset, line in shown]
-    if timed:
-        ends = [offset + len(line) - 1 for offset, line in shown]
-        texts = [f"{moment} {text}" for moment, text in zip(times.at(path, ends), texts)]
-    return (*marks, *texts), size
+    return shown, shown[0][0] - first if shown and (begin > first or len(found) > most) else 0, size
+
+
+def start_of_last(path: str, count: int) -> int:
+    """The offset of the first line that `last_lines` would give."""
+    shown, _gap, size = _last(path, count, 0)
+    return shown[0][0] if shown else size
+
+
+def bar_in(line: bytes) -> tuple[bytes, bool] | None:
+    """For a redraw of a progress bar: what tells it from the writer's other bars, and whether it is full."""
+    drawing = _BAR.match(line)
+    if drawing is None:
+        return None
+    _writer, title, done, total = drawing.groups(b"")
+    return title + b"/" + total, bool(total) and done == total
 
 
 def _newest_first(lines: Sequence[bytes], end: int) -> Iterator[tuple[int, bytes]]:

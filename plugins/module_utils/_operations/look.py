@@ -23,13 +23,16 @@ def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     return view
 
 
+def _with_progress(view: NodeView) -> NodeView:
+    return replace(view, progress=progress.of(view.record) if view.record else None)
+
+
 @dataclass(frozen=True)
 class Look(Operation[NodeView]):
     target: Target
 
     def perform(self) -> NodeView:
-        view = view_of(self.target.folder, self.target.host)
-        return replace(view, progress=progress.of(view.record) if view.record else None)
+        return _with_progress(view_of(self.target.folder, self.target.host))
 
 
 @dataclass(frozen=True)
@@ -64,4 +67,4 @@ class ListJobs(Operation[Listing]):
             ended = {key: each.record.created_at for key, each in jobs.items() if each.record and not each.alive}
             if len(ended) > self.limit:
                 del jobs[min(ended, key=ended.__getitem__)]
-        return Listing(jobs)
+        return Listing({name: _with_progress(view) for name, view in jobs.items()})

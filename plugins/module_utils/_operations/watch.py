@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from dataclasses import dataclass, replace
 from typing import Tuple
 
-from .._job.codec import FormatError
 from .._job.model import State, name_some
 from .._job.record import NodeView, Record
 from .._keeper.remains import clear_remains
@@ -16,6 +14,7 @@ from .._node.processes import uptime
 from .._node.records import is_kept, latest
 from .._node.tail import last_lines
 from .base import Operation, Target, controller_left
+from .follow import heading_of
 from .look import view_of
 
 _LINES_A_ROUND = 1000
@@ -89,18 +88,10 @@ class Watch(Operation[Round]):
             if unseen:
                 lines += (f"[attempts left out here: {name_some(list(map(str, unseen)))}; see logs_attempt]",)
             if unseen or cursor.log:
-                lines += (f"--- attempt {record.attempt}{self._why(record)} ---",)
+                lines += (heading_of(self.target.folder, record.attempt),)
             later, offset = last_lines(log, _LINES_A_ROUND, 0)
             lines += later
         return lines, Cursor(log, offset, attempt=record.attempt)
-
-    def _why(self, record: Record) -> str:
-        """The lines before a restart are the master's, and often only an echo of the cause."""
-        with contextlib.suppress(FormatError, OSError):
-            outcome = self.target.folder.load(record.attempt - 1).outcome
-            if outcome and outcome.cause:
-                return f", after {outcome.cause.host or 'the job'}: {outcome.cause.summary}"
-        return ""
 
 
 def _watch_slurm(watching: Watch) -> Round:

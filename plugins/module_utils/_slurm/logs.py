@@ -27,7 +27,7 @@ def read(wanted: LogQuery, job: JobFolder, view: NodeView, record: Record) -> Ta
     name = "node.log" if wanted.rank is None else f"rank-{wanted.rank}.log"
     for folder in parts_of(job, record):
         submission = submission_in(folder)
-        found = [file for file in _files(submission) if _is_wanted(wanted, file, name)]
+        found = [file for file in files_of(submission) if _is_wanted(wanted, file, name)]
         attempt = wanted.attempt or max((file.attempt for file in found), default=folder.attempts()[-1])
         shown = [file for file in found if file.attempt == attempt and os.path.basename(file.path) == name]
         if submission.group == record.settings.name and not wanted.nodes:
@@ -53,7 +53,7 @@ def remove(folder: JobFolder) -> str:
     return submission.folder.log_root
 
 
-def _files(submission: Submission) -> Iterator[LogFile]:
+def files_of(submission: Submission) -> Iterator[LogFile]:
     for path in sorted(glob.glob(f"{glob.escape(submission.node_folder('').log_root)}*/attempt-*/*")):
         place = _PLACE.search(path)
         if place:

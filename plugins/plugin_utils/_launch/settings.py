@@ -38,12 +38,15 @@ def read_secrets(variables: Variables) -> dict[str, str]:
     return variables.read("job_secret_env") or {}
 
 
-def read_settings(variables: Variables, name: str, engine: str) -> tuple[Settings, Source | None]:
+def read_settings(
+    variables: Variables, name: str, engine: str, *, runs_command: bool = True
+) -> tuple[Settings, Source | None]:
+    """Settings that run no command, as in a preflight, need none, and do not ship the bundled example."""
     kind = ENGINES[engine]
     options = variables.given(stored_by(engine))
     with_field = options.keys() & Settings(name, engine).variables().keys()
     fields = {key.removeprefix("job_"): options.pop(key) for key in with_field}
-    source = _read_source(variables, has_command=bool(fields.get("command")), example=kind.example)
+    source = _read_source(variables, has_command=bool(fields.get("command")) or not runs_command, example=kind.example)
     fields["command"] = fields.get("command") or kind.example_command
     fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)

@@ -14,7 +14,9 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job, merge, refused_result
 from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer
+from . import usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
+from .text import table
 
 # A word of its own or an option's value. One with spaces may be a script for a shell.
 _AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
@@ -23,6 +25,7 @@ _AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
 class Expect(StrEnum):
     ANY = "any"
     LOGS = "logs"
+    NODES = "nodes"
     STARTED = "started"
     SUCCEEDED = "succeeded"
     ENDED = "ended"
@@ -49,8 +52,8 @@ def views_of(answers: Sequence[Answer]) -> list[NodeView]:
 
 def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode: bool = False) -> Verdict:
     views = views_of(answers)
-    if any(answer.jobs is not None for answer in answers):
-        return _listing(answers, views)
+    if expect is Expect.NODES or any(answer.jobs is not None for answer in answers):
+        return _nodes(answers) if expect is Expect.NODES else _listing(answers)
     job = merge(views)
     plan = next((answer.plan for answer in answers if answer.plan), None)
     # Unless a launch needs it, a node that cannot be reached is part of the job's state and no reason to say nothing.
@@ -199,13 +202,28 @@ def _previewed(answers: Sequence[Answer], plan: Plan) -> Verdict:
     return Verdict({**result, "attempt": launch.first_attempt, "nodes": nodes}, text, warnings=plan.notes)
 
 
-def _listing(answers: Sequence[Answer], unreachable: Sequence[NodeView]) -> Verdict:
+def _nodes(answers: Sequence[Answer]) -> Verdict:
+    nodes = usage.nodes_of(answers)
+    return Verdict({"nodes": nodes}, table(usage.HEADER, usage.rows(nodes)))
+
+
+def listed_jobs(answers: Sequence[Answer]) -> dict[str, Job]:
+    unreachable = views_of(answers)
     listings = {answer.host: answer.jobs for answer in answers if answer.jobs is not None}
     jobs = {}
     for name in sorted({name for listing in listings.values() for name in listing}):
         job = merge([*unreachable, *(listing.get(name, NodeView(host)) for host, listing in listings.items())])
         if job:
             jobs[name] = job
-    notes = [str(answer.problem) for answer in answers if answer.problem]
-    notes += [f"{host}: {view.damage}" for host, views in listings.items() for view in views.values() if view.damage]
+    return jobs
+
+
+def gaps_in_listing(answers: Sequence[Answer]) -> list[str]:
+    views = (view for answer in answers for view in (answer.jobs or {}).values())
+    problems = [str(answer.problem) for answer in answers if answer.problem]
+    return [*problems, *(f"{view.host}: {view.damage}" for view in views if view.damage)]
+
+
+def _listing(answers: Sequence[Answer]) -> Verdict:
+    jobs, notes = listed_jobs(answers), gaps_in_listing(answers)
     return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "\n".join([describe_jobs(jobs), *notes]))

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from ...module_utils._job.model import name_some
-from ...module_utils._operations.preflight.inspect_node import GpuUser, Inspection, NodeInfo
+from ...module_utils._node.gpu_usage import GpuUser
+from ...module_utils._operations.preflight.inspect_node import Inspection, NodeInfo
 from .model import Check, Finding, Severity
 
 VERSIONS = (Check.PYTHON, Check.TORCH, Check.CUDA, Check.DRIVER, Check.NCCL, Check.MPI)

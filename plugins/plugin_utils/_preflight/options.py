@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 from ...module_utils._job.settings import Settings
 from ...module_utils._operations.preflight.reach import CALLS_AT_ONCE
-from .._launch.settings import read_settings
-from .._source.source import Source
 from .._variables.definitions import DEFINITIONS
 from .._variables.reader import Variables
 from .model import Check
@@ -40,11 +38,3 @@ class PreflightOptions:
         """Long enough for the slowest inspection, and then for calls that all time out."""
         calling = math.ceil(3 * hosts / CALLS_AT_ONCE) * self.connect_timeout
         return settings.start_timeout + self.turns(hosts) * (calling + 15)
-
-
-def read_node_settings(variables: Variables, name: str) -> tuple[Settings, Source | None]:
-    """Those of the job. The bundled example's source does not matter."""
-    settings, source = read_settings(variables, name, "torchrun")
-    if variables.read("job_source"):
-        return settings, source
-    return replace(settings, source=""), None

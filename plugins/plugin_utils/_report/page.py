@@ -33,7 +33,6 @@ def render(
     records = [known[host] for host in members if host in known] or [job.record]
     traced = [(each.traced, each) for each in summaries if each.traced]
     has_runs = any(each.run_number > 1 for each in summaries)
-    compiled = re.compile(pattern)
     result = job.as_result()
     facts = {
         "job": job,
@@ -45,7 +44,7 @@ def render(
         "share": attempts.running_share(summaries),
         "silent": [view.host for view in views if view.unreachable and view.host in members],
         "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
-        "quantity": next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value"),
+        "quantity": quantity_of(pattern),
         "ranks": sorted({run.rank for run, _summary in traced if run.rank is not None}),
         "scores": scores.of(result),
         "versions": setup.versions(records),
@@ -61,11 +60,16 @@ def render(
     # Escaping makes hostile text several times longer, so the only sure measure is the page itself.
     for squeeze in (1, 2, 4, 16, 64):
         lanes = timeline.draw(summaries, [node.host for node in job.nodes], _MOST_LANES // squeeze + 1)
-        template = _environment(censor, _LONGEST_TEXT // squeeze).get_template("report.html.j2")
+        template = environment_for(censor, _LONGEST_TEXT // squeeze).get_template("report.html.j2")
         page = template.render(**facts, timeline=lanes, rows=_MOST_ROWS // squeeze).encode()
         if len(page) <= LARGEST:
             break
     return page
+
+
+def quantity_of(pattern: str) -> str:
+    compiled = re.compile(pattern)
+    return next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value")
 
 
 def _series(run: NodeRun, summary: attempts.AttemptSummary, *, has_runs: bool) -> chart.Series:
@@ -73,7 +77,7 @@ def _series(run: NodeRun, summary: attempts.AttemptSummary, *, has_runs: bool) -
     return chart.Series(f"run {summary.run_number}, {name}" if has_runs else name, run.curves, summary.run_number)
 
 
-def _environment(censor: Redactor, longest: int) -> jinja2.Environment:
+def environment_for(censor: Redactor, longest: int) -> jinja2.Environment:
     def finalize(value: Any) -> Any:
         """Every value that the template prints passes here, and is escaped afterwards."""
         if isinstance(value, Markup) or not isinstance(value, str):

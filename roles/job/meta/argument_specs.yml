@@ -127,6 +127,48 @@ argument_specs:
         description: >-
           A regular expression with a group around the number to draw, and optionally one named C(step). Default: the
           training loss.
+  nodes:
+    short_description: Show each node's jobs and GPUs, and who holds them
+    description:
+      - >-
+        Sets the fact C(job_result), which has the key C(nodes) alone.
+    options:
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+  fetch:
+    short_description: Copy files from a job's output folder to the controller
+    description:
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      fetch_path:
+        type: raw
+        description: >-
+          A file or folder in the job's output folder. Default: all of it.
+      fetch_dest:
+        type: raw
+        description: >-
+          The folder on the controller that stands for the output folder. Default: C(NAME-output) in the current folder.
   wait:
     short_description: Follow a job to its end, and fail unless it succeeded
     description:

@@ -9,9 +9,9 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import Cau
 from ansible_collections.muster.train.plugins.module_utils._job.record import ProcessId
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._node.echo import EchoServer
+from ansible_collections.muster.train.plugins.module_utils._node.gpu_usage import GpuUser
 from ansible_collections.muster.train.plugins.module_utils._node.rdma import Port
 from ansible_collections.muster.train.plugins.module_utils._operations.preflight.inspect_node import (
-    GpuUser,
     Inspection,
     NodeInfo,
 )

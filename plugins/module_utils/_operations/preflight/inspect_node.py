@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
 import resource
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -17,22 +16,13 @@ from ..._job.model import Cause, Launch, Member, Refusal
 from ..._job.plan import NodePlan, plan_node
 from ..._job.settings import Settings
 from ..._node import echo, gpus, network, processes, rdma, software, storage
+from ..._node.gpu_usage import GpuUser, user_of
 from ..._node.shell import prepare_site
 from ..._runtimes.registry import runtime_for
 from ..base import Operation
 from ..source import Archive
 
 _SPARE_PORTS = 5
-
-
-@dataclass(frozen=True)
-class GpuUser:
-    gpu: str
-    pid: int
-    user: str = ""
-    program: str = ""
-    """Its name alone, since another user's arguments may hold secrets."""
-    job: str = ""
 
 
 @dataclass(frozen=True)
@@ -158,23 +148,8 @@ def _with_gpus(info: NodeInfo, environ: Mapping[str, str]) -> NodeInfo:
         info,
         versions={**info.versions, "driver": rows[0][1]} if rows else info.versions,
         gpus=tuple(models.get(gpu.uuid, "MIG") for gpu in devices),
-        gpu_users=tuple(_user(gpu.index, pid) for gpu in devices for pid in gpu.pids),
+        gpu_users=tuple(user_of(gpu.index, pid) for gpu in devices for pid in gpu.pids),
     )
-
-
-def _user(gpu: str, pid: int) -> GpuUser:
-    """As much as this user may see of the process."""
-    known = GpuUser(gpu, pid)
-    with contextlib.suppress(OSError):
-        uid = os.stat(f"/proc/{pid}").st_uid
-        with open(f"/proc/{pid}/comm", encoding="utf-8", errors="replace") as name:
-            known = replace(known, user=str(uid), program=name.read().strip())
-        with contextlib.suppress(KeyError):
-            known = replace(known, user=pwd.getpwuid(uid).pw_name)
-        with open(f"/proc/{pid}/environ", encoding="utf-8", errors="replace") as file:
-            environ = dict(entry.partition("=")[::2] for entry in file.read().split("\0"))
-        known = replace(known, job=environ.get("MUSTER_JOB", ""))
-    return known
 
 
 def _free(path: str) -> int | None:
