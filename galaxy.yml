@@ -19,6 +19,8 @@ build_ignore:
   - playbooks/collections
   - .*
   - build
+  - command
+  - dist
   - extensions
   - tests
   - tools

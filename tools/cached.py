@@ -29,9 +29,13 @@ def ansible_tools() -> Path:
     return venv(*(ROOT / "requirements-tools.txt").read_text().split())
 
 
-def ansible_core(release: str) -> Path:
+def ansible_core(release: str, *more: str) -> Path:
     """The bin folder of the `oldest` or `newest` ansible-core. The newest needs a later Python than Debian 12 has."""
-    return venv("ansible-core==2.18.0") if release == "oldest" else venv("ansible-core", python=conda_python("3.13"))
+    return (
+        venv("ansible-core==2.18.0", *more)
+        if release == "oldest"
+        else venv("ansible-core", *more, python=conda_python("3.13"))
+    )
 
 
 def conda_python(version: str) -> Path:

@@ -33,6 +33,21 @@ def archive(dest: Path) -> Path:
     return next(dest.glob("muster-train-*.tar.gz"))
 
 
+def wheel(dest: Path) -> Path:
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dest], cwd=ROOT, check=True)
+    return next(dest.glob("muster_train-*.whl"))
+
+
+def install_command(dest: Path, python: str | Path = sys.executable) -> Path:
+    """The bin folder of a new venv that has the wheel. It borrows the wheel's dependencies from that Python."""
+    subprocess.run([python, "-m", "venv", "--without-pip", dest / "venv"], check=True)
+    (site,) = dest.glob("venv/lib/python*/site-packages")
+    (site / "borrowed.pth").write_text(str(next(Path(python).parents[1].glob("lib/python*/site-packages"))))
+    pip = [sys.executable, "-m", "pip", "--python", str(dest / "venv/bin/python"), "--quiet"]
+    subprocess.run([*pip, "install", "--no-index", "--no-deps", wheel(dest)], check=True)
+    return dest / "venv/bin"
+
+
 def install(source: str | Path, home: Path) -> Path:
     """Install where Ansible looks by default for the user with this home, and return the collection's folder."""
     _galaxy(home, "install", "--offline", str(source))

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tools import checkout
 from tools.lab.apptainer import ensure_apptainer
+from tools.lab.command import Command
 from tools.lab.dockerd import remove_containers, start_engines
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
@@ -97,3 +99,14 @@ def add_ipv6(lab):
     yield add
     for node in nodes:
         node.run('sysctl -q net.ipv6.conf.{lo,"$1"}.disable_ipv6=1', node.interface, user="root")
+
+
+@pytest.fixture(scope="session")
+def installed_command(tmp_path_factory):
+    return checkout.install_command(tmp_path_factory.mktemp("command"))
+
+
+@pytest.fixture
+def command_for(installed_command):
+    """The command, from a wheel outside the work tree, in a project that has the job's settings and inventory."""
+    return lambda job: Command(installed_command, job.controller, {"job_name": job.name, **job.settings})

@@ -160,6 +160,20 @@ def test_a_partitions_own_number_of_cpus_for_a_gpu_stands(make_job, cluster):
         cluster.admin("scontrol", "delete", "PartitionName=roomy")
 
 
+def test_the_command_submits_follows_and_fetches_a_job_and_its_folds(make_job, command_for):
+    job = make_job(**PUPPETS)
+    muster = command_for(job)
+    orders = ["*/* say the same", "1/* meet", "1/1 exit 3", "2/* write result", "2/* exit 0"]
+    muster("run", "--max-restarts=1", "puppet.py", *orders).succeeds(
+        "--- attempt 2, after node5", "rank 1 is up", "succeeded"
+    )
+    muster("logs").succeeds("[rank 0-1] the same", "[slurm] ")
+    muster("fetch", job.name, "result").succeeds("1 file")
+
+    folds = make_job(job_launcher="direct")
+    command_for(folds)("run", "--folds-list=0-1", "report.py").succeeds("[fold-1 rank 0] report", "2 of 2 folds done")
+
+
 def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
     job = make_job(job_launcher="direct", sbatch_args="--begin=now+1hour", job_secret_env={"TOKEN": "hunter2"})
     result = job.submit("report.py").succeeds("PENDING: BeginTime").result

@@ -25,7 +25,7 @@ class Usage:
 
 
 class Play:
-    """One run of ansible-playbook."""
+    """One run of ansible-playbook, or of the command."""
 
     def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str], workdir: Path) -> None:
         self._folder, self._began = folder, time.monotonic()
@@ -120,8 +120,12 @@ class Controller:
         extra.write_text(json.dumps({"job_result_file": str(folder / "result.json"), **variables}, ensure_ascii=False))
         path = playbook if "." in str(playbook) else f"playbooks/{playbook}.yml"
         argv = ["ansible-playbook", str(path), "-i", str(self.inventory), "-e", f"@{extra}", *options]
-        self._plays.append(Play(argv, folder, self.environment, self.workdir))
-        return self._plays[-1]
+        return self.watch(Play(argv, folder, self.environment, self.workdir))
+
+    def watch(self, play: Play) -> Play:
+        """It ends when the controller hangs up."""
+        self._plays.append(play)
+        return play
 
     def hang_up(self) -> None:
         """Close the lid: end every play and every kept SSH connection."""

@@ -1,0 +1,1 @@
+"""The `muster` command. It has no Python interface."""

@@ -1,0 +1,138 @@
+"""Showing a job's output: what there is, or all of it until the job has ended."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import sys
+import threading
+import time
+from typing import Any
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.module_utils._node.tail import LogQuery
+from ansible_collections.muster.train.plugins.module_utils._operations.follow import Follow, Output, Position
+from ansible_collections.muster.train.plugins.plugin_utils._launch.remote import UnreachableError
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict, views_of
+from ansible_collections.muster.train.plugins.plugin_utils._tasks.task import Task
+
+from . import _console
+from ._play import Play, in_thread, received
+from ._screen import Screen
+
+_LONGEST_ROUND = 20
+_BEAT = 0.25
+"""Rounds start on the beat, so that the nodes answer together, and no node starts a Python more often."""
+_RETRY_SECONDS = 2
+
+
+class Follower:
+    def __init__(self, play: Play, job: Job, *, whole_launch: bool = False) -> None:
+        read = play.variables.read
+        named = read("logs_host") or ()
+        for unknown in (host for host in named if host not in job.holders and not job.record.scheduled):
+            raise Refusal(f"it is not a node of {job.record.settings.name}", "Correct --host.", host=unknown)
+        self._play, self._whole_launch = play.on([host for host in job.holders if host in play.hosts]), whole_launch
+        self._hosts = [host for host in self._play.hosts if job.record.scheduled or host in (named or [host])]
+        nodes = tuple(host for host in named if host not in job.holders)
+        self._query = LogQuery(read("logs_attempt"), read("logs_rank"), read("logs_lines"), nodes, read("logs_times"))
+        self._screen = Screen(sys.stdout, job, self._query.rank)
+        self._positions: dict[str, Position] = {}
+        self._is_over = threading.Event()
+        self.has_shown = False
+
+    def show_rest(self) -> list[str]:
+        """Returns the problems of the hosts whose lines are missing."""
+        hosts, problems = self._hosts, []
+        outputs: dict[str, Output] = {}
+
+        def read(task: Task) -> dict[str, Any]:
+            outputs[task.host] = self._read(task, self._positions.get(task.host), 0)
+            return {}
+
+        while hosts:
+            outputs.clear()
+            problems += [result["msg"] for result in self._play.on(hosts).call(read).values() if "msg" in result]
+            for host in (host for host in hosts if host in outputs):
+                self._show(host, outputs[host])
+            hosts = [host for host in hosts if host in outputs and outputs[host].has_more]
+        self._screen.close()
+        return problems
+
+    def show_until_the_end(self) -> Verdict:
+        # A full outbox holds the readers up, so a slow screen costs no memory.
+        outbox: queue.Queue[Any] = queue.Queue(len(self._hosts) + 1)
+        for host in self._hosts:
+            in_thread(lambda host=host: self._keep_reading(host, outbox), outbox)  # type: ignore[misc]
+        in_thread(self._await_end, outbox)
+        try:
+            verdict = self._show_until_verdict(outbox)
+        finally:
+            self._is_over.set()
+            if sys.exception():
+                self._screen.close()
+        for problem in self.show_rest():
+            _console.note(f"The last lines of a node are missing. {problem}", "yellow")
+        return verdict
+
+    def _show_until_verdict(self, outbox: queue.Queue[Any]) -> Verdict:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                item = received(outbox, self._screen.patience)
+                if isinstance(item, Verdict):
+                    return item
+                if isinstance(item, str):
+                    self._screen.close()
+                    _console.note(item, "yellow")
+                elif item:
+                    self._show(*item)
+            self._screen.refresh()
+
+    def _show(self, host: str, output: Output) -> None:
+        """Only this moves a position on, so a round that is cut off is read again."""
+        self._positions[host] = output.position
+        for piece in output.pieces:
+            self._screen.add(host, piece)
+            self.has_shown = True
+
+    def _read(self, task: Task, position: Position | None, seconds: float) -> Output:
+        return task.remote.perform(Follow(task.target, self._query, self._whole_launch, position, seconds))
+
+    def _keep_reading(self, host: str, outbox: queue.Queue[Any]) -> None:
+        position, is_away, turn = None, False, self._play.session.turn
+        with turn:
+            task = self._play.task(host)
+        while not self._is_over.is_set():
+            try:
+                with turn:
+                    # It returns at once, unless we have a position and know that the node answers.
+                    output = self._read(task, position, _LONGEST_ROUND if position and not is_away else 1e-6)
+            except Refusal as refusal:
+                if not is_away:
+                    why = "the connection is lost" if isinstance(refusal, UnreachableError) else refusal.cause.summary
+                    outbox.put(f"{host}: {why}. Trying again; no line will be left out.")
+                is_away = True
+                self._is_over.wait(_RETRY_SECONDS)
+                continue
+            if is_away:
+                outbox.put(f"{host}: connected again.")
+            position, is_away = output.position, False
+            outbox.put((host, output))
+            if not output.has_more:
+                self._is_over.wait(-time.monotonic() % _BEAT)
+
+    def _await_end(self) -> Verdict:
+        deadline = 0.0
+        with self._play.session.turn:
+            if timeout := self._play.variables.read("wait_timeout"):
+                deadline = time.time() + timeout
+        while True:
+            self._play.on().step("job_wait", deadline=deadline)
+            asked = self._play.on()
+            asked.step("job_info")
+            verdict, views = asked.verdict(Expect.SUCCEEDED), views_of(asked.answers)
+            goes_on = verdict.job.state.active if verdict.job else any(view.unreachable for view in views)
+            if not goes_on or 0 < deadline <= time.time():
+                return verdict
+            time.sleep(_RETRY_SECONDS)

@@ -1,0 +1,141 @@
+"""`run` and `heal`. The steps are those of the roles."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
+from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.module_utils._launch.model import Plan
+from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_unchanged
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict
+from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
+from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
+
+from . import _console
+from ._follow import Follower
+from ._play import Play
+
+ENGINES = ("torchrun", "mpirun", "trials", "slurm", "folds")
+
+
+def engine_of(play: Play) -> str:
+    """By the variables of the job, and not those of the inventory, which may serve several engines."""
+    raw, given = play.session.variables(), play.session.extra_variables
+    named = Variables(raw, play.session.templar(raw)).get("muster_engine", lambda v: convert.choice(v, *ENGINES))
+    prefixes, groups = {name.partition("_")[0] for name in given}, raw["groups"]
+    if named or "folds" in prefixes:
+        return str(named or "folds")
+    if groups.get("slurm_login") and ("sbatch" in prefixes or not (groups.get("master") or groups.get("workers"))):
+        return "slurm"
+    return next((engine for engine in ("trials", "mpirun") if engine in prefixes), "torchrun")
+
+
+def hosts_of(play: Play, engine: str) -> list[str]:
+    if engine in ("slurm", "folds"):
+        return play.hosts_in(["slurm_login"], always=False)[:1]
+    return (
+        play.hosts_in(["master", "workers"], always=False)
+        if engine == "trials"
+        else play.hosts_in(["master", "workers", "spares"])
+    )
+
+
+def with_source(play: Play) -> Play:
+    """Where nothing says where the code is, and the command names a file here, this folder is shipped."""
+    read = play.variables.read
+    words = list(read("job_command") or ())[:3]
+    here = [word for word in words if not os.path.isabs(word) and os.path.isfile(word)]
+    module = words[1].partition(".")[0] if words[:1] == ["-m"] and words[1:] else ""
+    is_here = here or (module and (os.path.isdir(module) or os.path.isfile(f"{module}.py")))
+    return play.on(job_source=".") if is_here and not (read("job_source") or read("job_workdir")) else play
+
+
+class Launch:
+    def __init__(self, play: Play, options: Sequence[str]) -> None:
+        """`options` are those that a later verb needs to find the job."""
+        self._play, self._options = play.on(job_wait=False), options
+        self._name = self._play.variables.read("job_name")
+        self._doing = "Reading the job"
+        play.session.on_upload = self._note_upload
+
+    def hint(self) -> str:
+        words = shlex.join([self._name, *self._options])
+        return f"Follow: muster logs -f {words}\nStop:   muster stop {words}"
+
+    def run(self, engine: str, *, detach: bool) -> Verdict:
+        play = self._play
+        image = play.variables.read("job_image")
+        checking = "Checking the nodes" + (f", and pulling {image} where it is missing" if image else "")
+        with _console.busy(lambda: self._doing):
+            if engine in ("slurm", "folds"):
+                self._doing = f"{checking}, and submitting"
+                play.once("sbatch", folds=engine == "folds")
+            else:
+                self._play = play = play.on(_job_with_others=engine != "trials")
+                self._doing = "Packing the source, and reaching the master"
+                master = play.once("job_start", engine=engine)
+                self._start_workers(master, checking, engine=engine)
+        verdict = self._see_through(play.verdict(Expect.STARTED), detach=detach)
+        if engine == "trials" and verdict.job and not detach and play.variables.read("logs_dest"):
+            play.on().step("job_logs")
+        return verdict
+
+    def heal(self) -> Verdict:
+        play = self._play
+        with _console.busy(lambda: self._doing):
+            self._doing = "Asking the nodes"
+            play.step("job_info")
+            heal = play.once("job_heal", registered=play.registered)
+            if not heal.get("hosts"):
+                return play.verdict(Expect.ANY)
+            self._doing = "Reaching the master"
+            play.step("job_source", [heal["donor"]] if heal["donor"] else [])
+            (master,) = play.step("job_start", heal["hosts"][:1], heal=heal).values()
+            self._start_workers(master, "Checking the nodes", heal["hosts"][0], heal=heal)
+        return self._see_through(play.verdict(Expect.STARTED), detach=True)
+
+    def _start_workers(self, master: dict[str, Any], checking: str, first: str = "", **options: Any) -> None:
+        play, first, self._doing = self._play, first or self._play.hosts[0], "Reaching the workers"
+        if "workers" not in master:
+            return
+        launch = play.registered[-1:]
+        workers = play.step("job_start", master["workers"], master=master, **options)
+        self._doing = checking
+        followed = play.step("job_wait", [first], until="started", launch=[*launch, play.registered[-1]])[first]
+        if followed.get("has_job") and not followed["running"]:
+            play.step("job_wait", [host for host in workers if "workers" in workers[host]], until="started")
+
+    def _note_upload(self, host: str, size: int) -> None:
+        if size >= 1e6:
+            self._doing = f"Sending {size / 1e6:.0f} MB of the source to {host}"
+
+    def _see_through(self, started: Verdict, *, detach: bool) -> Verdict:
+        play, job = self._play, started.job
+        plan = next((answer.plan for answer in play.answers if answer.plan), None)
+        if play.check_mode or not (job and plan) or not (job.state.active or (plan.starts and not detach)):
+            return started
+        brief = _brief(job, plan, started.text) if job.state.active else str(plan.shipment)
+        if detach:
+            return replace(started, text=f"{brief}\n{self.hint()}")
+        _console.conclude(replace(started, text=brief, error=""))
+        return Follower(play, job, whole_launch=plan.starts).show_until_the_end()
+
+
+def _brief(job: Job, plan: Plan, whole: str) -> str:
+    """As many lines for 64 nodes as for two."""
+    record = job.record
+    if record.scheduled or record.launch.heals:
+        return whole
+    ranks = sum(member.procs for member in record.launch.members)
+    where = f"{ranks} rank{'s' * (ranks > 1)} on {name_some(record.launch.hosts)}"
+    lines = [
+        str(plan.shipment) if plan.starts else describe_unchanged(job),
+        f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, {where}",
+        f"Output: {record.output_dir}",
+    ]
+    return "\n".join(filter(None, lines))

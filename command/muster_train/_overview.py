@@ -1,0 +1,109 @@
+"""`ps`, `nodes` and `top`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
+from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.plugin_utils._output import usage
+from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import (
+    Expect,
+    Verdict,
+    gaps_in_listing,
+    listed_jobs,
+)
+
+from . import _console
+from ._play import Play
+
+_HEADER = ("JOB", "STATE", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
+
+
+def _listed(play: Play, patience: float) -> Play:
+    play = play.on(job_name="")
+    play.step("job_info", patience=patience, list_all=True)
+    return play
+
+
+def names(play: Play, patience: float) -> list[str]:
+    return list(listed_jobs(_listed(play, patience).answers))
+
+
+def ps(play: Play, patience: float, *, everything: bool) -> Verdict:
+    play = _listed(play, patience)
+    answers = play.answers
+    if all(answer.jobs is None for answer in answers):
+        return play.verdict(Expect.ANY)
+    jobs = {name: job for name, job in listed_jobs(answers).items() if everything or job.state.active}
+    if jobs:
+        _console.show_table(_HEADER, _rows(jobs))
+    else:
+        _console.say("No jobs." if everything else "No job runs or waits. --all shows those that have ended.")
+    for gap in gaps_in_listing(answers):
+        _console.note(gap, "yellow")
+    return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "")
+
+
+def nodes(play: Play, patience: float) -> Verdict:
+    play.step("_node_usage", patience=patience)
+    result = play.verdict(Expect.NODES).result
+    _console.show_table(usage.HEADER, usage.rows(result["nodes"]))
+    return Verdict(result, "")
+
+
+def top(play: Play, patience: float, interval: float | None) -> Verdict:
+    """Until Ctrl-C. Without an interval, and in a pipe, there is one view."""
+    if interval is None or not _console.is_terminal(sys.stdout):
+        jobs, found = _look(play, patience)
+        _console.show_table(_HEADER, _rows(jobs))
+        _console.show_table(usage.HEADER, usage.rows(found))
+        return Verdict({"jobs": [job.as_result() for job in jobs.values()], "nodes": found}, "")
+    from rich.console import Group  # noqa: PLC0415 - a script does not pay for it
+    from rich.live import Live  # noqa: PLC0415
+
+    try:
+        with Live("Asking the nodes", screen=True, auto_refresh=False) as live:
+            while True:
+                live.refresh()
+                began = time.monotonic()
+                jobs, found = _look(play, patience)
+                tables = _console.fitted(_HEADER, _rows(jobs)), "", _console.fitted(usage.HEADER, usage.rows(found))
+                live.update(Group(f"{time.strftime('%X')}  Ctrl-C leaves", "", *tables), refresh=True)
+                time.sleep(max(began + interval - time.monotonic(), 0))
+    except KeyboardInterrupt:
+        return Verdict({}, "")
+
+
+def _look(play: Play, patience: float) -> tuple[dict[str, Job], list[dict[str, Any]]]:
+    asked = play.on()
+    asked.step("_node_usage", patience=patience)
+    answers = asked.answers
+    return {name: job for name, job in listed_jobs(answers).items() if job.state.active}, usage.nodes_of(answers)
+
+
+def _rows(jobs: Mapping[str, Job]) -> list[Sequence[object]]:
+    newest_last = sorted(jobs.values(), key=lambda job: (job.state.active, job.record.created_at))
+    return list(map(_row, newest_last))
+
+
+def _row(job: Job) -> Sequence[object]:
+    record, progress, last = job.record, job.progress, job.history[-1]
+    end = last.ended_at or (job.clock if job.state.active else None)
+    loss = None if progress is None or progress.loss is None else f"{progress.loss:.4g}"
+    hosts = [node.host + " (unreachable)" * (node.state.value == "unreachable") for node in job.nodes]
+    return (
+        record.settings.name,
+        job.state.value,
+        duration(end - last.started_at) if last.started_at and end else None,
+        progress and progress.step,
+        "NaN" if progress and "loss" in progress.non_finite else loss,
+        record.launch.owner,
+        record.attempt,
+        sum(len(node.ranks) for node in job.nodes) or None,
+        name_some(hosts, 4),
+    )
