@@ -76,7 +76,7 @@ class Master(Pending):
         self._wait(self._has_gathered)
         self._server.stop_listening()
         probes = [self._check.probe, *(self._probes[host] for host in self._workers)]
-        others = [probe.view for host, probe in self._probes.items() if host not in self._workers]
+        others = [self._probes[host].view for host in self._terms.request.others if host in self._probes]
         plan = admission.admit(probes, self._terms.request, others)
         if not plan.starts:
             return Decision(plan, views=tuple(probe.view for probe in probes))
