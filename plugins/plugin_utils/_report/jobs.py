@@ -26,7 +26,7 @@ class _Column:
     attempts: int
     wall: float
     series: list[chart.Series]
-    chart: chart.Chart | None
+    drawn: chart.Chart | None
     silent: str
 
 
