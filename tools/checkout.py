@@ -43,7 +43,7 @@ def install_command(dest: Path, python: str | Path = sys.executable) -> Path:
     subprocess.run([python, "-m", "venv", "--without-pip", dest / "venv"], check=True)
     (site,) = dest.glob("venv/lib/python*/site-packages")
     (site / "borrowed.pth").write_text(str(next(Path(python).parents[1].glob("lib/python*/site-packages"))))
-    pip = [sys.executable, "-m", "pip", "--python", str(dest / "venv/bin/python"), "--quiet"]
+    pip = [python, "-m", "pip", "--python", str(dest / "venv/bin/python"), "--quiet"]
     subprocess.run([*pip, "install", "--no-index", "--no-deps", wheel(dest)], check=True)
     return dest / "venv/bin"
 
