@@ -57,9 +57,8 @@ _awx_templates:
     ask: [job_hosts]
     required: []
   fetch:
-    description: Copy a job's output to a folder that AWX has mounted
+    description: Copy a job's output to the inventory's fetch_dest, a folder that AWX has mounted
     roles: [job.fetch]
-    required: [job_name, fetch_dest]
   wait:
     description: Follow a job to its end, and fail unless it succeeded
     roles: [job.wait]
@@ -122,6 +121,7 @@ _awx_never_asked:
   - pycache_dir
   - job_result_file  # These are on the controller, whose files end with the AWX job.
   - logs_dest
+  - fetch_dest
   - report_file
   - report_to_node
 
