@@ -71,6 +71,14 @@ def test_the_rank_that_fails_is_named_and_the_gang_restarts(make_job, venv, how)
     assert leftovers(job) == []
 
 
+def test_a_rank_that_open_mpi_ends_for_a_closed_socket_is_not_blamed_even_if_it_ends_first(make_job):
+    job = make_job(2, job_procs_per_node=1)
+    first, second = 'touch "$0"; exit 14', 'until [ -e "$0" ]; do sleep 0.05; done; sleep 0.2; exit 7'
+    script = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then {first}; else {second}; fi'
+    play = launch(job, job_command=["sh", "-c", script, f"{job.output_dir}/ended"], job_wait=True)
+    assert (play.fails().result["cause"]["rank"], play.result["cause"]["exit_code"]) == (1, 7)
+
+
 def test_a_stop_gives_every_rank_its_grace_and_takes_the_key_out_of_a_shared_home(make_job, venv):
     job = make_job(4, user="roamer", job_venv=venv)
     launch(job, "idle").succeeds()

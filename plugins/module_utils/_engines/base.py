@@ -35,6 +35,8 @@ class Engine(ABC):
     """Whether the starters may run before all nodes have joined, to do their slow imports meanwhile. The shims wait."""
     ends_by_itself = False
     """Whether the starters get the rest of the stop grace to tidy up after the ranks, rather than SIGKILL."""
+    peer_loss_codes: tuple[int, ...] = ()
+    """Exit codes with which a rank ends, and says nothing, when another has gone."""
 
     def __init__(self, plan: NodePlan, folder: JobFolder, runtime: Runtime) -> None:
         self.plan = plan

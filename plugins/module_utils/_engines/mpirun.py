@@ -63,6 +63,7 @@ exit $code
 class Mpirun(Engine):
     starts_early = False
     ends_by_itself = True
+    peer_loss_codes = (14, 75)  # MPI_ERR_UNKNOWN and MPI_ERR_PROC_FAILED
 
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         if ":" in self._access.folder:

@@ -51,7 +51,7 @@ class Attempt:
         self._startup = Startup(plan, folder)
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
         self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
-        self.failures = FailureJudge(plan.site.host, self.logs, self.engine.explain, has_done_file=bool(plan.done_file))
+        self.failures = FailureJudge(self.engine, self.logs)
         self.suspect: Cause | None = None
         self.results: dict[str, Any] = {}
         self._listener: socket.socket | None = None

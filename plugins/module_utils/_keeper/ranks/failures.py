@@ -6,6 +6,7 @@ import signal
 from dataclasses import replace
 from typing import Callable
 
+from ..._engines.base import Engine
 from ..._job.model import Cause, Kind
 from ..logs.collector import Logs
 from ..logs.stream import Stream
@@ -18,8 +19,8 @@ _AWAIT_OUTPUT = 5.0
 
 
 class FailureJudge:
-    def __init__(self, host: str, logs: Logs, explain: Callable[[Cause, str], Cause], *, has_done_file: bool) -> None:
-        self._host, self._logs, self._explain, self._has_done_file = host, logs, explain, has_done_file
+    def __init__(self, engine: Engine, logs: Logs) -> None:
+        self._engine, self._logs, self._host = engine, logs, engine.plan.site.host
         self._pending: list[tuple[int, float, Callable[[], None]]] = []
         self._oom_counts = [oom_kills()] * 2
         self._next_count = 0.0
@@ -42,7 +43,7 @@ class FailureJudge:
             cause, weight = diagnose(name, code, output.tail, oom_killed=self._oom_killed())
             if not started and code >= 0:
                 cause = replace(cause, kind=Kind.START, remedy=f"It started no rank. See the node's log for {name}.")
-            self.note(self._explain(cause, output.tail), weight, now)
+            self.note(self._engine.explain(cause, output.tail), weight, now)
 
         self._pending.append((self._logs.catch_up(), now, judge))
 
@@ -70,7 +71,7 @@ class FailureJudge:
         elif rank.told:
             cause, weight = diagnose_halted(who, output), Weight.LATE
         elif rank.exit_code == 0 and not rank.outside_signal:
-            if self._has_done_file or not mentions_term(output):
+            if self._engine.plan.done_file or not mentions_term(output):
                 return
             remedy = "Find out who sent it. Set job_done_file, and the job goes on after such an exit."
             summary = f"{who} got SIGTERM from outside, and exited with 0"
@@ -81,5 +82,7 @@ class FailureJudge:
             cause, weight = diagnose(who, code, output, oom_killed=self._oom_killed())
             if rank.outside_signal and has_launcher:
                 weight = Weight.LATE  # its launcher may only have reacted to a failure elsewhere
+            elif code in self._engine.peer_loss_codes:
+                weight = Weight.COLLATERAL
         if cause:
             self.note(replace(cause, rank=rank.number), weight, at)
