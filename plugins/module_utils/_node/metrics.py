@@ -22,7 +22,8 @@ BROKEN_GRADIENT = rf"grad[_ ]norm{_IS}(?P<norm>-?(?i:nan|inf))\b"
 
 _STEP = re.compile(r"""(?i)(?<![a-z/])(?:step|iter|iteration)['"]?[ \t:=\[]{1,12}([0-9]{1,15})""")
 _EPOCH_BAR = re.compile(r"Epoch ([0-9]{1,9})\b[^\n]{0,300}?[| ]([0-9]{1,12})/([0-9]{1,12}) (?:\[[0-9]|[0-9]+:)")
-_BAR = re.compile(r"%\|[^|\n]{0,300}\| *([0-9]{1,15})/[0-9]{1,15} \[")
+# Trainer's own bar has no title, unlike that of a model being saved.
+_BAR = re.compile(r"(?m)^ *[0-9]{1,3}%\|[^|\n]{0,300}\| *([0-9]{1,15})/[0-9]{1,15} \[")
 _TRAINERS_LINE = re.compile(r"\{'(?:loss|eval_\w+)': ")
 # Trainer's closing mean and its table of final metrics, and torchtitan's validation.
 _NOT_TRAINING = re.compile(r"'train_runtime'|^  train_loss +=|validate step:")

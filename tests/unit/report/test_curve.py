@@ -119,6 +119,11 @@ def test_a_real_trainer_log_gives_steps_evaluations_and_no_closing_mean(chunk):
     assert steps(diverged.broken_gradients) == [4, 8, 12, 16, 20]
 
 
+def test_the_bar_of_a_model_being_saved_is_not_the_step():
+    log = b"{'loss': '0.07', 'epoch': '1.2'}\n\rWriting model shards:   0%|          | 0/1 [00:00<?, ?it/s]\n"
+    assert steps(curves(log).values) == [None]
+
+
 def test_a_real_lightning_log_gives_one_loss_for_each_step_and_one_evaluation_for_each_epoch():
     found = curves((LOGS / "lightning.log").read_bytes())
     assert steps(found.values) == list(range(1, 13))
