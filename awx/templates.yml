@@ -51,6 +51,9 @@ _awx_templates:
   logs:
     description: Show the end of a job's logs
     roles: [job.logs]
+  diagnose:
+    description: Name the rank that is hung or slow
+    roles: [job.diagnose]
   nodes:
     description: Show each node's jobs and GPUs, and who holds them
     roles: [torchrun]

@@ -256,6 +256,14 @@ roles:
       job_on_event:
         type: words
         doc: A command that is run on the master at each restart and at the end, with the result as JSON on its input.
+      job_on_event_health:
+        type: flag
+        doc: Run C(job_on_event) also when the job is found hung or slow, and when it has recovered.
+        default: false
+      job_watch_ranks:
+        type: flag
+        doc: Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named.
+        default: true
       job_on_event_timeout:
         type: seconds
         range: [1]
@@ -378,6 +386,14 @@ roles:
         type: number_pattern
         doc: A regular expression with a group around the number to draw, and optionally one named C(step).
         when_unset: the training loss
+
+  job.diagnose:
+    summary: Say whether a running job is hung or slow, which rank is the cause, and where each rank is
+    description: *manages
+    variables:
+      job_name: *named
+      job_state_dir: *state_dir
+      job_result_file: {}
 
   job.nodes:
     summary: Show each node's jobs and GPUs, and who holds them

@@ -28,6 +28,9 @@ _STYLES = {
     "running": "green",
     "succeeded": "green",
     "free": "green",
+    "healthy": "green",
+    "slow": "yellow",
+    "hung": "red",
     "pending": "yellow",
     "failed": "red",
     "lost": "red",
@@ -118,7 +121,7 @@ def fitted(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for at in shown:
         drawn.add_column(header[at], no_wrap=at != shown[-1], overflow="ellipsis" if at != shown[-1] else "fold")
     for row in cells:
-        drawn.add_row(*(Text(row[at], _STYLES.get(row[at], "")) for at in shown))
+        drawn.add_row(*(Text(row[at], _STYLES.get(row[at].partition(" (")[0], "")) for at in shown))
     return drawn
 
 

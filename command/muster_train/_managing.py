@@ -22,6 +22,11 @@ def status(play: Play) -> Verdict:
     return play.verdict(Expect.ANY)
 
 
+def diagnose(play: Play) -> Verdict:
+    play.step("_job_stacks")
+    return play.verdict(Expect.DIAGNOSIS)
+
+
 def logs(play: Play, *, follow: bool) -> Verdict:
     if play.variables.read("logs_dest"):
         play.step("job_logs")

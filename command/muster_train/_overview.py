@@ -7,10 +7,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ansible_collections.muster.train.plugins.module_utils._job.health import Condition, Health
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
 from ansible_collections.muster.train.plugins.plugin_utils._output import usage
-from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration
+from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, spans
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import (
     Expect,
     Verdict,
@@ -21,7 +22,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.verdict impor
 from . import _console
 from ._play import Play
 
-_HEADER = ("JOB", "STATE", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
+_HEADER = ("JOB", "STATE", "HEALTH", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
 
 
 def _listed(play: Play, patience: float) -> Play:
@@ -91,6 +92,11 @@ def _rows(jobs: Mapping[str, Job]) -> list[Sequence[object]]:
     return list(map(_row, newest_last))
 
 
+def _health(health: Health) -> str | None:
+    ranks = spans(each.rank for each in health.suspects)
+    return None if health.verdict is Condition.UNKNOWN else health.verdict.value + (ranks and f" (rank {ranks})")
+
+
 def _row(job: Job) -> Sequence[object]:
     record, progress, last = job.record, job.progress, job.history[-1]
     end = last.ended_at or (job.clock if job.state.active else None)
@@ -99,6 +105,7 @@ def _row(job: Job) -> Sequence[object]:
     return (
         record.settings.name,
         job.state.value,
+        _health(job.health),
         duration(end - last.started_at) if last.started_at and end else None,
         progress and progress.step,
         "NaN" if progress and "loss" in progress.non_finite else loss,

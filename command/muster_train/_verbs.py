@@ -253,6 +253,17 @@ def status(call: Call, name: str | None) -> Verdict:
     return _managing.status(call.about(name))
 
 
+@verb()
+@_NAME
+def diagnose(call: Call, name: str | None) -> Verdict:
+    """Name the rank that is hung or slow, and show where each rank is.
+
+    \b
+        muster diagnose run1
+    """
+    return _managing.diagnose(call.about(name))
+
+
 @verb("logs_lines", "logs_rank", "logs_host", "logs_attempt", "logs_times", "logs_dest", reports=False)
 @_NAME
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job has ended.")

@@ -18,9 +18,9 @@ extends_documentation_fragment:
 options:
   expect:
     description: What the play was for. V(ended) needs every member confirmed; V(removable) also needs all of them
-      reachable.
+      reachable. V(nodes) and V(diagnosis) are for the playbooks of those names.
     type: str
-    choices: [any, logs, nodes, started, succeeded, ended, removable]
+    choices: [any, logs, nodes, diagnosis, started, succeeded, ended, removable]
     default: any
 """
 

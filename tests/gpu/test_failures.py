@@ -1,7 +1,10 @@
 """Real failures under CUDA and NCCL, and whom the cause blames."""
 
 import os
+import re
 import signal
+
+from tools.lab.waiting import until
 
 
 def blamed(play):
@@ -18,8 +21,13 @@ def test_running_out_of_gpu_memory_is_the_cause(make_job):
 def test_a_failed_assertion_in_a_kernel_is_the_cause(make_job):
     play = make_job(2).launch("rank.py bad_index", job_wait=True).fails()
 
-    assert blamed(play)[:2] == ("local2", 1)
-    assert "device-side assert" in play.result["cause"]["summary"]
+    assert blamed(play) == ("local2", 1, "device_assert")
+
+
+def test_an_illegal_access_is_the_programs_fault(make_job):
+    play = make_job(2).launch("rank.py bad_address", job_wait=True).fails("Xid 31")
+
+    assert (*blamed(play), play.result["cause"]["origin"]) == ("local2", 1, "illegal_access", "program")
 
 
 def test_two_ranks_on_one_gpu_are_the_cause(make_job):
@@ -55,7 +63,17 @@ def test_a_rank_whose_peer_has_left_is_said_to_have_lost_it(make_job):
     assert blamed(play) == ("local1", 0, "peer")
 
 
-def test_a_collective_that_times_out_is_said_to_have_waited_for_another_rank(make_job):
-    play = make_job(2).launch("rank.py hang --timeout 5", job_wait=True).fails("Another rank hung")
+def test_a_collective_that_times_out_is_blamed_on_the_rank_that_was_missing(make_job):
+    play = make_job(2).launch("rank.py hang --timeout 8", job_wait=True).fails("has not reached the collective")
 
-    assert blamed(play) == ("local1", 0, "collective_timeout")
+    assert blamed(play) == ("local2", 1, "collective_timeout")
+
+
+def test_a_hang_is_diagnosed_and_the_report_has_the_gpus_samples(make_job, tmp_path):
+    job = make_job(2)
+    job.launch("rank.py hang").succeeds()
+    until(lambda: job.play("diagnose").succeeds().result["health"]["verdict"] == "hung", 120)
+
+    health = job.play("report", report_file=str(tmp_path / "report.html")).succeeds().result["health"]
+    assert [each["rank"] for each in health["suspects"]] == [1]
+    assert re.search(r"[0-9] MiB.*[0-9] °C.*[0-9] W", (tmp_path / "report.html").read_text(), re.DOTALL)

@@ -7,6 +7,7 @@ import pytest
 from tools.lab.job import STATE
 from tools.lab.open_mpi import ensure_open_mpi_5
 from tools.lab.report import sections
+from tools.lab.waiting import until
 
 # The lab has fewer cores than ranks, and a rank that waits would otherwise spin.
 POLITE = {"OMPI_MCA_mpi_yield_when_idle": "1"}
@@ -194,3 +195,11 @@ def test_a_sites_and_a_sessions_settings_and_a_noexec_state_folder_do_not_break_
             node.run("rm -r .openmpi .prte")
     assert [node["ranks"] for node in play.result["nodes"]] == [[0], [1]]
     assert "[mpirun] ---" not in play.output, "Open MPI complained"
+
+
+def test_diagnose_shows_the_stacks_of_mpi_ranks(make_job):
+    job = make_job(2, job_procs_per_node=1)
+    launch(job, job_command=["python3", "-c", "import signal; signal.pause()"]).succeeds()
+    until(lambda: all("<module>" in node.read(f"{job.folder(node)}/stacks.json") for node in job.nodes))
+
+    assert [stack["ranks"] for stack in job.play("diagnose").succeeds().result["stacks"]] == [[0, 1]]

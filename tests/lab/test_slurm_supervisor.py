@@ -10,6 +10,10 @@ HOLDS_GPU_MEMORY = """
 echo 4242 >"$GPU_USER"
 exit 1
 """
+LOSES_A_GPU = """
+[ "$MUSTER_ATTEMPT" != 1 ] || until ls ~/"$0"/nodes/*/*/gpus.json && touch "$GPU_USER.lost"; do sleep 0.5; done
+[ "$MUSTER_ATTEMPT" = 3 ]
+"""
 COUNTS_TERM = """
 import signal, time
 received = []
@@ -66,3 +70,26 @@ def test_the_warning_reaches_the_ranks_under_a_wrappers_own_torchrun(job):
     until(lambda: "attempt 1 stopped" in job.login.read(f"{job.folder}/slurm.log"), 90)
     assert [job.login.read(f"{job.output_dir}/saved-1-{rank}") for rank in (0, 1)] == ["SIGUSR1"] * 2
     assert "the wrapper went on" not in job.log()
+
+
+@pytest.mark.slow
+def test_diagnose_names_a_hung_rank_from_the_login_node(job):
+    job.submit("training.py ddp --step 0.2", job_procs_per_node=2).succeeds()
+    until(lambda: int(job.login.read(f"{job.output_dir}/step") or 0) > 15, 180)
+    job.login.write(f"{job.output_dir}/fault", "absent 1")
+    until(lambda: '"hung"' in job.login.read(f"{job.folder}/attempt-1/record.json"), 120)
+
+    result = job.play("diagnose").succeeds("node4: rank 1 has not reached the collective, at poll_for_ever").result
+    assert [stack["ranks"] for stack in result["stacks"]] == [[1], [0]]
+    assert 0 < result["goodput"] < 1
+
+
+@pytest.mark.slow
+def test_a_job_leaves_a_node_whose_gpu_is_gone_and_uses_no_restart_for_it(job):
+    setup = [f'export PATH="$MUSTER_SOURCE/stand_in:$PATH" GPU_USER={job.output_dir}/gpu-$SLURMD_NODENAME']
+    settings = {"job_setup": setup, "job_max_restarts": 1, "job_procs_per_node": 1, "job_gpus": [0, 1]}
+    job.submit(["sh", "-c", LOSES_A_GPU, job.folder], sbatch_nodelist=None, **settings).succeeds()
+
+    result = job.play("wait").succeeds().result
+    first = result["history"][0]["cause"]
+    assert (result["attempt"], first["reason"], result["slurm"]["excluded"]) == (3, "gpu_lost", [first["host"]])

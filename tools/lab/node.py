@@ -1,5 +1,6 @@
 """One node, as seen from outside: through the engine, so also while its network is cut."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -81,10 +82,11 @@ class Node:
         self._drop(f'iifname "{self.interface}"', f'oifname "{self.interface}"')
         self.kill(self.processes())
 
-    def cut_off(self, *peers: "Node") -> None:
+    def cut_off(self, *peers: "Node", but_for_ports: Sequence[int] = ()) -> None:
         """Drop all traffic with these nodes. The controller still reaches both sides."""
         addresses = "{ " + ", ".join(peer.address for peer in peers) + " }"
-        self._drop(f"ip saddr {addresses}", f"ip daddr {addresses}")
+        spared = "".join(f"tcp {end} {port} accept; " for port in but_for_ports for end in ("sport", "dport"))
+        self._drop(f"{spared}ip saddr {addresses}", f"{spared}ip daddr {addresses}")
 
     def restore(self) -> None:
         """Undo stop, cut_power and cut_off."""

@@ -12,6 +12,8 @@ DEFAULTS: dict[str, Any] = {
     "job_lease": 60.0,
     "job_max_restarts": 0,
     "job_max_continuations": 100,
+    "job_on_event_health": False,
+    "job_watch_ranks": True,
     "job_on_event_timeout": 30.0,
     "pycache_enabled": False,
     "binder_enabled": False,

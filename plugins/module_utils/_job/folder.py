@@ -9,12 +9,17 @@ import glob
 import os
 import re
 from dataclasses import dataclass
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator
 
 from .placeholders import expand_path
 from .record import Record
 
+if TYPE_CHECKING:
+    from socket import socket as Socket  # noqa: N812 - the property has that name
+
 _ATTEMPT = re.compile(r"attempt-([0-9]+)")
+STACKS, GPU_SAMPLES = "stacks.json", "gpus.json"
+"""Beside a node's log."""
 _RESERVE_PARTS, _RESERVE_PART_SIZE = 4, 48 << 10
 
 
@@ -127,6 +132,29 @@ class JobFolder:
     @property
     def socket(self) -> str:
         return f"{self.root}/ranks.sock"
+
+    @property
+    def probe(self) -> str:
+        """The folder that goes on a rank's PYTHONPATH."""
+        return f"{self.code}/muster_node/_keeper/health/in_rank"
+
+    @property
+    def xid_reader(self) -> str:
+        return f"{self.code}/muster_node/_keeper/health/xids.py"
+
+    @property
+    def probe_socket(self) -> str:
+        return f"{self.root}/probes.sock"
+
+    def bind(self, sock: Socket, path: str) -> None:
+        """By way of the open folder, since a socket's path has about a hundred bytes at most."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        folder = os.open(self.root, os.O_PATH)
+        try:
+            sock.bind(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+        finally:
+            os.close(folder)
 
     @property
     def mpi(self) -> str:

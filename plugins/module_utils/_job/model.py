@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, Optional, Sequence, Tuple
 
+from .reasons import COLLECTIVE_TIMEOUT, REASONS, USAGE, Origin
 from .terminal import printable
-
-USAGE = "usage"
-"""The reason where the program has refused its arguments, which no restart changes."""
-MISSING_PACKAGE = "missing_package"
 
 
 class State(str, Enum):
@@ -52,11 +49,27 @@ class Cause:
     exit_code: Optional[int] = None
     remedy: str = ""
     detail: str = ""
+    origin: Origin = Origin.UNKNOWN
+    """It follows from kind and reason, so a cause that an older release wrote has one too."""
 
     def __post_init__(self) -> None:
+        known = REASONS.get(self.reason or "")
+        origin = known.origin if known else Origin.PROGRAM if self.kind is Kind.FATAL else Origin.UNKNOWN
+        object.__setattr__(self, "origin", origin)
         # A cause quotes programs, and Ansible prints it as it is in a play's error line.
         for name in ("summary", "remedy", "detail"):
             object.__setattr__(self, name, printable(getattr(self, name)))
+
+    @property
+    def blames_host(self) -> bool:
+        """Not where another host would fail too, or where this one only waited."""
+        is_victim = self.reason == COLLECTIVE_TIMEOUT and self.kind is not Kind.STALL
+        return (
+            bool(self.host)
+            and self.kind not in (Kind.FATAL, Kind.UNFINISHED)
+            and self.reason != USAGE
+            and not is_victim
+        )
 
     def __str__(self) -> str:
         where = f"{self.host}: " if self.host else ""

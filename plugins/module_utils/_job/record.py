@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Dict, Optional, Tuple
 
 from .codec import FormatError, decode, encode
+from .health import Watched
 from .model import Cause, Launch, NodeStatus, Outcome, Refusal, State
 from .settings import Settings
 
@@ -63,6 +64,8 @@ class Record:
     """The engine's own result keys."""
     versions: Dict[str, str] = field(default_factory=dict)
     invocation: Invocation = Invocation()
+    watched: Optional[Watched] = None
+    """In the master's records alone."""
 
     @property
     def scheduled(self) -> bool:
@@ -111,6 +114,8 @@ class PastAttempt:
     ended_at: Optional[float] = None
     origin: str = ""
     by_master: bool = True
+    created_at: Optional[float] = None
+    spent: Dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, record: Record) -> PastAttempt:
@@ -123,6 +128,8 @@ class PastAttempt:
             record.ended_at,
             record.launch.origin,
             outcome.by_master,
+            record.created_at,
+            record.watched.spent if record.watched else {},
         )
 
 

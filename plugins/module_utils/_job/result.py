@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Sequence
 
 from .codec import encode
+from .goodput import goodput, time_spent
+from .health import Health
 from .model import Cause, Kind, NodeStatus, State
 from .record import NodeView, PastAttempt, Progress, Record
 
@@ -31,6 +33,12 @@ class Job:
 
     login: str = ""
     """The host that submitted a job to Slurm."""
+    time_spent: dict[str, float] | None = None
+
+    @property
+    def health(self) -> Health:
+        watched = self.record.watched
+        return watched.health if watched and self.state is State.RUNNING else Health()
 
     @property
     def holders(self) -> tuple[str, ...]:
@@ -67,6 +75,9 @@ class Job:
             "output_shared": record.output_shared,
             "source": encode(launch.revision),
             "progress": encode(self.progress),
+            "health": encode(self.health),
+            "goodput": goodput(self.time_spent),
+            "time_spent": self.time_spent,
             "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
         }
 
@@ -107,7 +118,8 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
     current_views = [by_host[host] for host in launch.hosts if host in own and own[host].attempt == record.attempt]
     clock, progress = by_host[record.node.host].clock, _progress(current_views, is_active=state.active)
-    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress)
+    spent = time_spent(record, history, by_host[record.node.host])
+    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress, "", spent)
 
 
 def _progress(views: Sequence[NodeView], *, is_active: bool) -> Progress | None:
@@ -145,6 +157,7 @@ def _scheduled(login: NodeView, record: Record) -> Job:
         login.clock,
         progress,
         login.host,
+        time_spent(record, history, login),
     )
 
 
@@ -196,7 +209,7 @@ def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
 
 def _authority(past: PastAttempt) -> tuple[bool, ...]:
     """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
-    return past.by_master, past.state is not State.LOST, past.cause is not None
+    return past.by_master, bool(past.spent), past.state is not State.LOST, past.cause is not None
 
 
 def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:

@@ -11,6 +11,7 @@ from typing import Mapping, NamedTuple, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
+from .._job.health import Condition
 from .._job.masking import mask
 from .._job.model import State
 from .._job.plan import NodePlan
@@ -32,6 +33,20 @@ class _Hook(NamedTuple):
     input: bytes = b""
 
 
+class HealthNews:
+    """Which changes of an attempt's health `job_on_event` is told of: a hang, a straggler, and the recovery."""
+
+    def __init__(self) -> None:
+        self._told = Condition.HEALTHY
+
+    def is_in(self, record: Record) -> bool:
+        verdict = record.watched.health.verdict if record.watched else Condition.UNKNOWN
+        if verdict in (self._told, Condition.UNKNOWN) or not record.settings.value("job_on_event_health"):
+            return False
+        self._told = verdict
+        return True
+
+
 class Hooks:
     def __init__(self, folder: JobFolder, secrets: Mapping[str, str]) -> None:
         self._folder, self._secrets = folder, secrets
@@ -42,7 +57,7 @@ class Hooks:
 
     def alert(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
         """Blocks for `job_on_event_timeout` at most. What goes wrong is only logged."""
-        job = merge([NodeView(record.node.host, record=record, history=tuple(history))])
+        job = merge([NodeView(record.node.host, record=record, alive=event == "health", history=tuple(history))])
         result = job.as_result() if job else {}
         given = json.dumps({**result, "event": event}).encode() + b"\n"
         hook = _Hook("job_on_event", plan.on_event, plan.settings.on_event_timeout, {"MUSTER_EVENT": event}, given)

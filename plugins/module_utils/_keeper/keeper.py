@@ -15,7 +15,7 @@ from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
 from .._node import processes
 from .boot import Boot
-from .hooks import Hooks
+from .hooks import HealthNews, Hooks
 from .link.follower import Follower
 from .link.leader import Leader
 from .logs.logfile import LogFile
@@ -77,6 +77,7 @@ class Keeper:
 
     def _begin(self, attempt: Attempt) -> None:
         self._attempt, plan = attempt, attempt.plan
+        self._health_news = HealthNews()
         self._record = Record(
             format=FORMAT,
             attempt=plan.attempt,
@@ -130,7 +131,10 @@ class Keeper:
             state=State.RUNNING if order.settled else record.state,
             started_at=record.started_at or (time.time() if running else None),
             output_shared=self._link.output_shared,
+            watched=self._link.watched(record.attempt),
         )
+        if self._health_news.is_in(self._record):
+            self._alert("health", self._record)
         if self._link.output_shared is not None:
             self._supervisor.outputs.remove_marker()
         if self._record != record:
@@ -148,6 +152,7 @@ class Keeper:
             ended_at=time.time(),
             ended_uptime=self._loop.now(),
             extra=self._attempt.results,
+            watched=self._link.watched(self._record.attempt),
         )
 
     def _restart(self, order: Order) -> None:

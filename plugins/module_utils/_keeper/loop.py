@@ -99,8 +99,8 @@ class Loop:
 class Poll(Generic[T]):
     """Repeats a call that may block, in one thread at a time. While a call hangs, the last answer stands."""
 
-    def __init__(self, loop: Loop, call: Callable[[], T], first: T) -> None:
-        self._loop, self._call, self._answer = loop, call, first
+    def __init__(self, loop: Loop, call: Callable[[], T], first: T, every: float = BEAT / 2) -> None:
+        self._loop, self._call, self._answer, self._every = loop, call, first, every
         self._task: Task[T] | None = None
         self._due = 0.0
 
@@ -109,5 +109,5 @@ class Poll(Generic[T]):
             task, self._task = self._task, None
             self._answer = task.result()
         elif not self._task and self._loop.now() >= self._due:
-            self._task, self._due = self._loop.aside(self._call), self._loop.now() + BEAT / 2
+            self._task, self._due = self._loop.aside(self._call), self._loop.now() + self._every
         return self._answer

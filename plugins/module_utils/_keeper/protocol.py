@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Optional, Tuple
+from typing import Dict, Optional, Tuple
 
+from .._job.health import GpuEvent
 from .._job.model import Cause, NodeStatus, Outcome
 from .._job.roster import Hello, Roster
 
@@ -65,6 +66,50 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Wait:
+    operation: str
+    group: str = ""
+    number: Optional[int] = None
+    """Of the collective within its group. Only torch's flight recorder knows the last two."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a rank's probe has shown. Times are ages, in seconds."""
+
+    rank: int
+    where: str = ""
+    counts: Dict[str, int] = field(default_factory=dict)
+    """The collectives that it has begun, by process group."""
+    sizes: Dict[str, int] = field(default_factory=dict)
+    quiet_for: float = 0
+    """Since a count has changed."""
+    idle_for: float = 0
+    """Since it has moved on or used the processor."""
+    wait: Optional[Wait] = None
+    has_recorder: bool = False
+    in_backward: bool = False
+    occupation: str = ""
+    """Work that others may well wait for, such as `checkpointing`."""
+    trouble: str = ""
+    """A key of `TROUBLES`."""
+    work: Tuple[Optional[float], ...] = ()
+    """For each of the last periods, the share that it worked and did not wait. None where no collective began."""
+    places: Dict[str, float] = field(default_factory=dict)
+    """Where it has worked most in those periods, with the share of their time."""
+
+
+TROUBLES = {
+    "ended": "has ended",
+    "frozen": "is frozen",
+    "unheard": "is on a node that the master does not hear from",
+    "silent": "does not answer, so it is in native code that holds Python's lock",
+    "loader": "is stuck in its data loader",
+    "io": "is stuck in I/O",
+}
+
+
+@dataclass(frozen=True)
 class Report:
     attempt: int
     phase: Phase
@@ -82,6 +127,9 @@ class Report:
     """Why the controller gave the launch up."""
     hello: Optional[Hello] = None
     """For the next attempt's roster. It comes with the phase CLEAR."""
+    gpu_event: Optional[GpuEvent] = None
+    """One that may explain a failure. It comes with the phase CLEAR."""
+    sightings: Tuple[Sighting, ...] = ()
 
 
 @dataclass(frozen=True)

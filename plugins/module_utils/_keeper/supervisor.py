@@ -7,11 +7,12 @@ import signal
 from dataclasses import replace
 from typing import Any, Callable, Protocol
 
-from .._job.model import Cause, Kind, Refusal
+from .._job.model import Cause, Kind, Refusal, State
 from .._job.plan import plan_node
 from .._job.roster import Hello, Roster
 from .._node import gpus, network
 from .boot import Boot
+from .health.gpu_watch import GpuWatch
 from .logs.recovery import LogRecovery
 from .loop import Loop, Poll, Task
 from .outputs import Outputs, ProgressFile
@@ -70,7 +71,16 @@ class Supervisor:
         launch = replace(boot.launch, members=roster.members, port=roster.port) if roster else boot.launch
         self._moved |= launch.members != boot.launch.members
         plan = plan_node(boot.settings, launch, boot.site, number)
-        self.attempt = Attempt(loop, plan, boot.folder, boot.secrets, self._spared, self._recovery, equip=self._moved)
+        self._gpu_watch = watch = GpuWatch(loop, plan, boot.folder, boot.gpus)
+        self.attempt = Attempt(
+            loop,
+            plan,
+            boot.folder,
+            boot.secrets,
+            lambda: self._spared() + watch.pids(),
+            self._recovery,
+            equip=self._moved,
+        )
         self._progress_file = ProgressFile(loop, plan.progress_file)
         self._gpus_held = bool(boot.gpus) and number > launch.first_attempt
         self._gpus = Poll(loop, lambda: gpus.still_held(boot.gpus, gpus.of_job(plan.environ)), gpus.Held.BY_PROCESS)
@@ -100,11 +110,14 @@ class Supervisor:
             sees_output=self.outputs.sees_marker,
             stop=self.stop,
             abort=self.abort,
+            sightings=attempt.probes.sightings(),
             **last_fields,
         )
 
     def _close(self, attempt: Attempt) -> dict[str, Any]:
         """In a thread, once no process is left: collect the results, and what the coordinator needs to go on."""
+        has_failed = attempt.node.state is not State.SUCCEEDED and not self.order.last
+        gpu_event = self._gpu_watch.finish(has_failed=has_failed)
         attempt.results = attempt.engine.results()
         plan, settings = attempt.plan, self._boot.settings
         port = plan.launch.port
@@ -116,7 +129,7 @@ class Supervisor:
         except (Refusal, OSError):
             hello = None
         is_new, is_old = self.outputs.done_file(plan)
-        return {"hello": hello, "done_file": is_new, "old_done_file": is_old}
+        return {"hello": hello, "done_file": is_new, "old_done_file": is_old, "gpu_event": gpu_event}
 
     def _follow(self, order: Order, now: float) -> None:
         attempt, grace = self.attempt, self._boot.settings.stop_grace

@@ -54,6 +54,13 @@ def read(pid: int) -> Process | None:
     return None if state in "ZX" and threads <= 1 else Process(ProcessId(pid, started), parent, state)
 
 
+def waits_in(pid: int) -> str:
+    """The kernel function in which the process sleeps, where the kernel tells."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/wchan", encoding="ascii") as file:
+        return file.read().lstrip("0")
+    return ""
+
+
 def identify(pid: int) -> ProcessId | None:
     process = read(pid)
     return process.id if process else None

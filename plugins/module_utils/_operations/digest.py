@@ -11,8 +11,9 @@ import zlib
 from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence, Tuple
 
-from .._job.codec import FormatError, encode
-from .._job.folder import JobFolder
+from .._job.codec import FormatError, decode, encode
+from .._job.folder import GPU_SAMPLES, JobFolder
+from .._job.health import GpuSamples, Spell
 from .._job.model import NodeStatus, State
 from .._job.record import NodeView, PastAttempt, Record
 from .._node import curve
@@ -54,6 +55,9 @@ class NodeRun:
     """Whose log the curves come from."""
     curves: curve.Curves = field(default_factory=curve.Curves)
     ending: Optional[Ending] = None
+    spells: Tuple[Spell, ...] = ()
+    gpus: Optional[GpuSamples] = None
+    """Only the latest attempt has the series, and the others their events."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Digest(Operation[Reply]):
             cause = runs[0].past.cause
             index = next((at for at, each in enumerate(runs) if cause and each.node.host == cause.host), 0)
             runs[index] = _with_ending(runs[index])
-        return tuple(run for runs in attempts for run in runs)
+        return tuple(_with_gpus(run, series=runs is attempts[-1]) for runs in attempts for run in runs)
 
     def _with_points(self, run: NodeRun, most: int) -> NodeRun:
         """From the lowest rank that prints any: the lines of several ranks would make one zigzag."""
@@ -155,7 +159,16 @@ def _run_of(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Node
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
     settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
-    return NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen, settings)
+    run = NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen, settings)
+    return replace(run, spells=record.watched.spells) if record.watched and node.node_rank == 0 else run
+
+
+def _with_gpus(run: NodeRun, *, series: bool) -> NodeRun:
+    path = f"{os.path.dirname(run.node.log or '')}/{GPU_SAMPLES}"
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        samples = decode(GpuSamples, json.load(file))
+        return replace(run, gpus=samples if series else replace(samples, series=()))
+    return run
 
 
 def _with_ending(run: NodeRun) -> NodeRun:

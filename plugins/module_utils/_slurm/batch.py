@@ -15,8 +15,9 @@ from .._job.codec import FormatError
 from .._job.folder import JobFolder, write_durably
 from .._job.model import Cause, Kind, Member, Outcome, Refusal, State
 from .._job.plan import NodePlan, plan_node
+from .._job.reasons import GPU_LOST
 from .._job.record import PastAttempt, Record
-from .._keeper.hooks import Hooks
+from .._keeper.hooks import HealthNews, Hooks
 from .._keeper.loop import Loop
 from .._keeper.outputs import signature
 from .._keeper.protocol import BEAT, Halt
@@ -84,9 +85,12 @@ class Batch:
     def _attempt(self) -> Decision:
         self._begin()
         step = Srun(self._loop, self._submission, self._record.attempt, self._srun, self._allocation.hosts, self._gpus)
+        news = HealthNews()
         while step.outcome is None and signal.SIGTERM not in self._signals:
             self._turn(step)
             self._note(step)
+            if news.is_in(self._record):
+                self._loop.aside(lambda: self._alert("health"))
         if step.outcome:
             # After a signal the allocation is about to end, and what is left of it is needed for the requeue.
             self._loop.wait_until(lambda: bool(self._signals) or step.has_ended(), self._settings.teardown_seconds)
@@ -156,6 +160,7 @@ class Batch:
                 nodes=step.nodes,
                 versions=step.versions,
                 settled=step.settled,
+                watched=step.watched,
                 state=State.RUNNING if step.settled else record.state,
                 started_at=record.started_at or (time.time() if step.settled else None),
             )
@@ -178,6 +183,8 @@ class Batch:
             cause = policy.interruption(why or ("it was warned with USR1" if warned else "it was told to terminate"))
             if fate is not Fate.RUNNING:
                 cause = policy.with_failed_nodes(cause, self._allocation.failed_nodes(self._allocation.node_list))
+        if cause and cause.reason == GPU_LOST and self._settings.max_restarts and self._can_exclude(cause.host):
+            cause = replace(cause, kind=Kind.LOST)  # so it is queued again, which uses no restart
         lasted = time.time() - (self._record.started_at or time.time())
         is_old = cause is None and self._has_done_file()
         decision = policy.decide(self._settings, self._history(), cause, lasted, old_done_file=is_old)
@@ -187,11 +194,15 @@ class Batch:
         must_leave = excludes or self._signals or step.signal or fate is not Fate.RUNNING
         return replace(decision, way=Way.QUEUE) if must_leave else decision
 
+    def _can_exclude(self, host: str | None) -> bool:
+        excluded = {*self._record.launch.passed_over, host or ""}
+        return bool(self._request.exclude_after) and self._allocation.fits_without(excluded)
+
     def _exclude_offenders(self, cause: Cause | None) -> bool:
         launch, causes = self._record.launch, [*(past.cause for past in self._history()), cause]
         offenders = policy.repeat_offenders(causes, self._request.exclude_after)
         host = cause.host if cause else None
-        if host not in offenders or not self._allocation.fits_without({*launch.passed_over, host}):
+        if host not in offenders or not self._can_exclude(host):
             return False
         say(f"{host} {offenders[host]}, and is excluded from later attempts")
         passed_over = {**launch.passed_over, host: offenders[host]}

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Sequence
 
-from .._job.model import USAGE, Cause, Kind, Outcome, State, name_some
+from .._job.model import Cause, Kind, Outcome, State, name_some
+from .._job.reasons import BREAKS_A_NODE
 from .._job.record import PastAttempt
 from .._job.settings import Settings
 from .._keeper.coordinator.budget import Budget
@@ -19,7 +20,6 @@ INTERRUPTED = "interrupted"
 
 # timeout(1)'s code, and TERM as a shell and as the kernel report it.
 _REQUEUE_CODES = (124, 128 + signal.SIGTERM, -signal.SIGTERM)
-_OF_A_NODE = (Kind.LOST, Kind.EXIT, Kind.SIGNAL, Kind.STALL, Kind.START)
 
 
 class Way(Enum):
@@ -92,10 +92,13 @@ def requeues(attempts: Sequence[PastAttempt]) -> int:
 
 def repeat_offenders(causes: Sequence[Cause | None], after: int) -> dict[str, str]:
     """The nodes to exclude, and why."""
-    blame = Counter(
-        cause.host for cause in causes if cause and cause.host and cause.kind in _OF_A_NODE and cause.reason != USAGE
-    )
-    return {host: f"caused {count} failure{'s' * (count > 1)}" for host, count in blame.items() if 0 < after <= count}
+    blame = Counter(cause.host for cause in causes if cause and cause.host and cause.blames_host)
+    broken = {cause.host for cause in causes if cause and cause.reason in BREAKS_A_NODE}
+    return {
+        host: f"caused {count} failure{'s' * (count > 1)}"
+        for host, count in blame.items()
+        if after and (after <= count or host in broken)
+    }
 
 
 def _is_requeue(cause: Cause) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Callable, Sequence
 
 from .._job import roster
+from .._job.health import Watched
 from .._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
 from .._keeper.coordinator.gang import Gang
 from .._keeper.loop import Loop, Poll
@@ -66,6 +67,10 @@ class Srun:
     @property
     def settled(self) -> bool:
         return self._gang is not None and self._gang.order.settled
+
+    @property
+    def watched(self) -> Watched | None:
+        return self._gang.watched(self._attempt) if self._gang else None
 
     @property
     def nodes(self) -> tuple[NodeStatus, ...]:

@@ -136,6 +136,7 @@ def _awaiting(record: Record) -> Record:
         outcome=None,
         nodes=(),
         settled=False,
+        watched=None,
         started_at=None,
         ended_at=None,
         extra={"slurm": slurm},

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ...module_utils._job.model import MISSING_PACKAGE, USAGE, Kind, Refusal, State
+from ...module_utils._job.model import Kind, Refusal, State
+from ...module_utils._job.reasons import BREAKS_A_NODE, MISSING_PACKAGE, USAGE
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
@@ -14,8 +15,6 @@ from ...module_utils._launch.model import Heal
 
 REPEATED = 2
 """A host that is blamed this often is passed over."""
-
-_OF_A_NODE = (Kind.LOST, Kind.EXIT, Kind.SIGNAL, Kind.STALL, Kind.START, Kind.REFUSED)
 
 
 def decide(
@@ -78,14 +77,18 @@ def _why_not(job: Job) -> str:
     if cause is None or cause.kind is Kind.FATAL or cause.reason == USAGE or cause.exit_code in settings.no_retry_codes:
         return "failed in a way that is never retried"
     never_ran = cause.kind in (Kind.START, Kind.REFUSED) and not job.record.launch.heals and len(job.history) < 2
-    return "failed, but no node is to blame" if not cause.host or cause.kind not in _OF_A_NODE or never_ran else ""
+    return "failed, but no node is to blame" if not cause.host or cause.kind is Kind.UNFINISHED or never_ran else ""
 
 
 def _replacements(job: Job, reached: dict[str, NodeView], spares: Sequence[str]) -> dict[str, tuple[str, str]]:
     launch = job.record.launch
     causes = [past.cause for past in job.history if past.origin == launch.origin and past.cause]
-    lacking = {cause.host for cause in causes if cause.reason == MISSING_PACKAGE}
-    blame = Counter(cause.host for cause in causes if cause.kind in _OF_A_NODE and cause.reason != USAGE)
+    broken = {
+        cause.host: "lacks a package" if cause.reason == MISSING_PACKAGE else f"has a GPU fault ({cause.reason})"
+        for cause in causes
+        if cause.reason in BREAKS_A_NODE
+    }
+    blame = Counter(cause.host for cause in causes if cause.blames_host)
     free = [host for host in spares if host in reached and host not in launch.hosts and not reached[host].alive]
     free.sort(key=lambda host: blame[host])
     replaced = {}
@@ -98,7 +101,7 @@ def _replacements(job: Job, reached: dict[str, NodeView], spares: Sequence[str])
     for host in launch.hosts:
         survivors = set(launch.hosts) - {*replaced, host}
         # One old member must stay: it carries the job's record to the new launch.
-        is_bad = blame[host] >= REPEATED or host in lacking
+        is_bad = blame[host] >= REPEATED or host in broken
         if host not in replaced and is_bad and free and blame[free[0]] < REPEATED and survivors:
-            replaced[host] = (free.pop(0), "lacks a package" if host in lacking else f"caused {blame[host]} failures")
+            replaced[host] = (free.pop(0), broken.get(host, f"caused {blame[host]} failures"))
     return replaced

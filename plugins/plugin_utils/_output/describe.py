@@ -18,6 +18,7 @@ from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
 from .comparison import describe_comparison
 from .describe_slurm import describe_slurm
+from .health import in_brief
 from .text import duration, indent, span, table
 
 _ATTEMPTS_SHOWN = 10
@@ -55,6 +56,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
         *(describe_slurm(job) if record.scheduled else [_headline(job)]),
         *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
         *_progress(job.progress),
+        *in_brief(job),
         f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}",
         *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),

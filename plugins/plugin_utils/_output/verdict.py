@@ -14,7 +14,7 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job, merge, refused_result
 from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer
-from . import usage
+from . import health, usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
 from .text import table
 
@@ -26,6 +26,7 @@ class Expect(StrEnum):
     ANY = "any"
     LOGS = "logs"
     NODES = "nodes"
+    DIAGNOSIS = "diagnosis"
     STARTED = "started"
     SUCCEEDED = "succeeded"
     ENDED = "ended"
@@ -83,6 +84,10 @@ def _judge_job(
     views, texts = views_of(answers), [answer.text for answer in answers if answer.text]
     if expect is Expect.LOGS:
         return _logs(job, texts, views)
+    if expect is Expect.DIAGNOSIS:
+        stacks = health.grouped_stacks(job, answers)
+        silent = [view.host for view in views if view.unreachable and view.host in job.holders]
+        return Verdict({**job.as_result(), "stacks": stacks}, health.describe_diagnosis(job, stacks, silent), "", job)
     texts.append(describe_job(job, views, history=plan is None or not job.state.active))
     if plan and plan.starts and str(plan.shipment):
         texts.insert(len(texts) - 1, str(plan.shipment))

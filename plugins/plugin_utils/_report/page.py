@@ -14,15 +14,17 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
 from ...module_utils._operations.digest import MOST_ENDINGS, Digested, NodeRun
+from .._output.health import describe_losses
 from .._output.text import duration, span
 from .._variables.definitions import COLLECTION
-from . import attempts, chart, scores, setup, timeline
+from . import attempts, chart, gpus, scores, setup, timeline
 from .privacy import Redactor
 
 LARGEST = 1_900_000
 _LONGEST_TEXT = 8000
 _MOST_ROWS = 256
 _MOST_LANES = 32
+_MOST_GPUS = 64
 
 
 def render(
@@ -42,6 +44,7 @@ def render(
         "failures": [summary for summary in summaries if summary.failed],
         "wall": attempts.wall_seconds(summaries),
         "share": attempts.running_share(summaries),
+        "losses": describe_losses(job.time_spent) if job.time_spent else "",
         "silent": [view.host for view in views if view.unreachable and view.host in members],
         "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
         "quantity": quantity_of(pattern),
@@ -61,7 +64,8 @@ def render(
     for squeeze in (1, 2, 4, 16, 64):
         lanes = timeline.draw(summaries, [node.host for node in job.nodes], _MOST_LANES // squeeze + 1)
         template = environment_for(censor, _LONGEST_TEXT // squeeze).get_template("report.html.j2")
-        page = template.render(**facts, timeline=lanes, rows=_MOST_ROWS // squeeze).encode()
+        drawn = gpus.draw(summaries, _MOST_GPUS // squeeze)
+        page = template.render(**facts, timeline=lanes, gpus=drawn, rows=_MOST_ROWS // squeeze).encode()
         if len(page) <= LARGEST:
             break
     return page

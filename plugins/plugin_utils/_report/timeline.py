@@ -70,6 +70,11 @@ def _of_nodes(summary: AttemptSummary, culprit: str | None) -> Iterator[tuple[st
         words = state.value + ("" if code is None else f" with exit code {code}")
         for part in _split(run.created_at, run.past.started_at, run.last_seen, look, words):
             yield host, part
+    for run in summary.runs.values():
+        for spell in run.spells:
+            start, look = run.past.started_at or run.created_at, spell.verdict.value
+            for host in spell.hosts or summary.runs:
+                yield host, (start + spell.began, start + spell.ended, look, f"{look}: {spell.summary}")
 
 
 def _split(created: float, started: float | None, ended: float, look: str, words: str) -> list[_Part]:

@@ -127,6 +127,26 @@ argument_specs:
         description: >-
           A regular expression with a group around the number to draw, and optionally one named C(step). Default: the
           training loss.
+  diagnose:
+    short_description: Say whether a running job is hung or slow, which rank is the cause, and where each rank is
+    description:
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
   nodes:
     short_description: Show each node's jobs and GPUs, and who holds them
     description:

@@ -210,6 +210,15 @@ argument_specs:
         type: raw
         description: >-
           A command that is run on the master at each restart and at the end, with the result as JSON on its input.
+      job_on_event_health:
+        type: raw
+        description: >-
+          Run C(job_on_event) also when the job is found hung or slow, and when it has recovered. Default: V(false).
+      job_watch_ranks:
+        type: raw
+        description: >-
+          Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Default:
+          V(true).
       job_on_event_timeout:
         type: raw
         description: >-

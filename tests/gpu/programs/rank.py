@@ -10,10 +10,20 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+
+class Nowhere:
+    """An array that reaches far beyond the memory at its start."""
+
+    def __init__(self):
+        self.start = torch.zeros(1, device="cuda")
+        self.__cuda_array_interface__ = {**self.start.__cuda_array_interface__, "shape": (1 << 38,), "strides": None}
+
+
 FAULTS = {
     "none": lambda: None,
     "allocate": lambda: torch.empty(1 << 40, dtype=torch.uint8, device="cuda"),
     "bad_index": lambda: float(torch.zeros(4, device="cuda")[torch.tensor([9], device="cuda")]),
+    "bad_address": lambda: float(torch.as_tensor(Nowhere(), device="cuda").sum()),
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "leave": lambda: os._exit(0),
     "hang": signal.pause,

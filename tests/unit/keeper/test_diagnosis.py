@@ -70,7 +70,7 @@ def abort(error):
     [
         ("[Rank 3] Watchdog caught collective operation timeout", "collective_timeout"),
         ("NCCL error: remote process exited or there was a network error", "peer"),
-        ("CUDA error: device-side assert triggered", "exception"),
+        ("CUDA error: device-side assert triggered", "device_assert"),
     ],
 )
 def test_an_abort_is_explained_by_its_exception_however_long_its_stack(error, reason):
@@ -141,3 +141,78 @@ def test_a_parsers_complaint_is_a_usage_error_and_another_exit_with_2_is_not():
     unused = traceback("ValueError: Some specified arguments are not used by the HfArgumentParser: ['--lrr']")
     assert diagnose("rank 0", 1, unused)[0].reason == "usage"
     assert diagnose("rank 0", 2, "cp: error: cannot read the shard\n")[0].reason is None
+
+
+def nccl(last_error):
+    head = "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:77, unhandled system error"
+    return f"{head}\nncclSystemError: System call or external library call failed.\nLast error:\n{last_error}"
+
+
+DEVICE_COUNT = "RuntimeError: Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions? Error"
+XLA = "jaxlib.xla_extension.XlaRuntimeError:"
+WORKER = "RuntimeError: DataLoader worker (pid 7) is killed by signal:"
+FAULTS = [
+    ("RuntimeError: CUDA error: uncorrectable ECC error encountered", "gpu_ecc", "node"),
+    (f"{XLA} INTERNAL: failed: CUDA_ERROR_ECC_UNCORRECTABLE: uncorrectable ECC error encountered", "gpu_ecc", "node"),
+    ("torch.AcceleratorError: CUDA error: uncorrectable NVLink error detected", "gpu_nvlink", "node"),
+    (nccl("nvmlDeviceGetHandleByIndex(3) failed: GPU is lost"), "gpu_lost", "node"),
+    (nccl("nvmlInit_v2() failed: Driver/library version mismatch"), "gpu_driver", "node"),
+    (f"{DEVICE_COUNT} 802: system not yet initialized", "fabric_manager", "node"),
+    (f"{DEVICE_COUNT} 803: system has unsupported display driver / cuda driver combination", "gpu_driver", "node"),
+    ("RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable", "gpu_busy", "node"),
+    (nccl("NET/IB: Got completion from peer 10.0.0.2<4> with status=12 opcode=129"), "infiniband", "network"),
+    (nccl("Call to ibv_modify_qp failed with 110 Connection timed out"), "infiniband", "network"),
+    (nccl("NET/OFI Request 0x7f completed with error. RC: 5. Error: Unresponsive receiver"), "efa", "network"),
+    (nccl("Error while creating shared memory segment /dev/shm/nccl-x (size 9637888)"), "shm_full", "node"),
+    (f"{WORKER} Bus error. It is possible that dataloader's workers are out of shared memory.", "shm_full", "node"),
+    ("RuntimeError: unable to write to file </torch_1_2_0>: No space left on device (28)", "shm_full", "node"),
+    ("OSError: [Errno 24] Too many open files: 'a'", "open_files", "program"),
+    ("RuntimeError: received 0 items of ancdata", "open_files", "program"),
+    ("OSError: [Errno 116] Stale file handle", "stale_file_handle", "node"),
+    (f"{WORKER} Killed. ", "oom_killer", "program"),
+    (nccl("Cuda failure 2 'out of memory'"), "cuda_oom", "program"),
+    (nccl("Failed to CUDA calloc 6291456 bytes"), "cuda_oom", "program"),
+    (f"{XLA} RESOURCE_EXHAUSTED: Out of memory while trying to allocate 7406166528 bytes.", "cuda_oom", "program"),
+    ("RuntimeError: CUDA error: device-side assert triggered", "device_assert", "program"),
+    ("RuntimeError: Triton Error [CUDA]: an illegal memory access was encountered", "illegal_access", "program"),
+    ("RuntimeError: CUDA error: unspecified launch failure", "cuda_error", "unknown"),
+    (nccl("something new"), "nccl_error", "unknown"),
+]
+
+
+@pytest.mark.parametrize(("error", "reason", "origin"), FAULTS)
+def test_a_librarys_message_says_whose_fault_it_is(error, reason, origin):
+    in_watchdog = "[PG ID 0 Rank 3] Process group watchdog thread terminated with exception: " + error.split(": ", 1)[1]
+    for code, output in ((1, traceback(error)), (-6, abort(in_watchdog))):
+        cause = diagnose("rank 3", code, output)[0]
+        assert (cause.reason, cause.origin) == (reason, origin)
+        assert "Fix the program" not in cause.remedy
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "we retry after a CUDA error: uncorrectable ECC error encountered",
+        "the small batch avoids CUDA out of memory",
+        "set NCCL_IB_TIMEOUT if you see NET/IB: Got completion with error",
+        "this test is about Too many open files and No space left on device",
+        "expected no Watchdog caught collective operation timeout",
+    ],
+)
+def test_a_message_that_only_mentions_a_fault_is_not_that_fault(words):
+    assert diagnose("rank 3", 1, traceback(f"ValueError: {words}"))[0].reason == "exception"
+    assert diagnose("rank 3", 1, f"INFO {words}\n")[0].origin == "unknown"
+
+
+def test_an_error_that_only_sums_up_is_explained_by_the_lines_before_it():
+    gone = traceback("RuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly")
+    chained = (
+        traceback(f"{WORKER} Killed. ") + "The above exception was the direct cause of the following:\n" + gone[7:]
+    )
+    assert diagnose("rank 3", 1, chained)[0].reason == "oom_killer"
+    warned = "n1:7:8 [0] net_ib.cc:9 NCCL WARN NET/IB : Got completion with error 12\n"
+    assert (
+        diagnose("rank 3", 1, warned + traceback("RuntimeError: NCCL error: unhandled system error"))[0].origin
+        == "network"
+    )
+    assert diagnose("rank 3", 1, warned + traceback("KeyError: 'lr'"))[0].origin == "program"

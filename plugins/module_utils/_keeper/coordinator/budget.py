@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._job.model import USAGE, Cause, Kind, Outcome, State
+from ..._job.model import Cause, Kind, Outcome, State
+from ..._job.reasons import GPU_LOST, USAGE
 from ..._job.settings import Settings
 
 QUICK_DEATH = 30.0
@@ -23,7 +24,7 @@ class Budget:
         """The attempt's outcome, and the seconds to wait before the next."""
         settings = self._settings
         self._quick_deaths = self._quick_deaths + 1 if lasted < QUICK_DEATH else 0
-        if cause.kind is Kind.FATAL or cause.reason == USAGE or not settings.max_restarts:
+        if cause.kind is Kind.FATAL or cause.reason in (USAGE, GPU_LOST) or not settings.max_restarts:
             return Outcome(State.FAILED, cause), 0
         if self._restarts >= settings.max_restarts:
             return _given_up(cause, f"job_max_restarts ({settings.max_restarts}) is used up."), 0

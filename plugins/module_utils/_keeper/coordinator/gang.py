@@ -6,11 +6,14 @@ import math
 from dataclasses import dataclass, replace
 
 from ..._job import roster
-from ..._job.model import MISSING_PACKAGE, Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
+from ..._job.health import Watched
+from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
+from ..._job.reasons import COLLECTIVE_TIMEOUT, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
 from .budget import Budget
+from .watch import Watch
 
 AWAIT_CULPRIT = 2.0
 """A rank that lost a peer often exits sooner than that peer does."""
@@ -40,6 +43,7 @@ class Gang:
         self._abort: Cause | None = None
         self._loss: Cause | None = None
         self._last_join = now
+        self._watches: dict[int, Watch] = {}
         self._begin(launch.first_attempt, None, now)
 
     def _begin(self, attempt: int, previous: Outcome | None, not_before: float) -> None:
@@ -50,6 +54,8 @@ class Gang:
         self._progressed = False
         self._finding: Cause | None = None
         self._failures: dict[str, Failure] = {}
+        self._watch = self._watches[attempt] = Watch()
+        self._watches.pop(attempt - 2, None)
         for member in self._members.values():
             member.report, member.progress = None, 0
 
@@ -63,17 +69,28 @@ class Gang:
         if attempt == self.order.attempt and progress != member.progress:
             member.progress, self._quiet_since, self._progressed = progress, now, True
 
-    def hear(self, report: Report, clock: float, now: float) -> None:
-        """`clock` is the sender's at sending: a failure's age carries over, though clocks do not agree."""
+    def hear(self, report: Report, clock: float, now: float) -> bool:
+        """Whether it has news that a decision should follow at once.
+
+        `clock` is the sender's at sending: a failure's age carries over, though clocks do not agree.
+        """
         member = self._members[report.node.host]
         self._stop |= report.stop
         self._abort = self._abort or report.abort
         if member.lost or report.attempt != self.order.attempt:
-            return
+            return True
+        if self.order.step < Step.HALT:
+            self._watch.hear(member.host, report.sightings, now)
+        report, earlier = replace(report, sightings=()), member.report
         member.report, member.sees_output = report, report.sees_output
         known, failure = self._failures.get(member.host), report.failure
         if failure and (known is None or failure.weight > known.weight):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
+        return report != earlier
+
+    def watched(self, attempt: int) -> Watched | None:
+        """Of this attempt or the one before."""
+        return self._watches[attempt].watched if attempt in self._watches else None
 
     def interrupt(self, halt: Halt) -> None:
         """Like a stop, with another signal or grace period."""
@@ -139,6 +156,10 @@ class Gang:
         return Cause(Kind.LOST, summary, host=master.host, remedy=HEAL_REMEDY)
 
     def _enter(self, step: Step, now: float, finding: Cause | None = None) -> None:
+        if step is Step.HALT:
+            first = self._first_failure()
+            has_timed_out = first is not None and first.cause.reason == COLLECTIVE_TIMEOUT
+            self._watch.close(now, has_stalled=has_timed_out or self.order.step is Step.EXAMINE)
         self.order, self._since, self._finding = replace(self.order, step=step), now, finding or self._finding
 
     def _gather(self, now: float) -> None:
@@ -168,7 +189,7 @@ class Gang:
                 self.order, self._ever_settled, self._quiet_since = replace(self.order, settled=True), True, now
             if all(self._members[host].lost for host in self._behind(Phase.DONE)):
                 self._enter(Step.HALT, now)
-            elif self._settings.stall_timeout:
+            else:
                 self._watch_progress(now)
 
     def _patience(self, first: Failure) -> float:
@@ -176,6 +197,21 @@ class Gang:
         if first.cause.reason == MISSING_PACKAGE and len(self._failures) < len(self._members):
             return AWAIT_IMPORTS
         return 0 if first.weight > Weight.COLLATERAL else AWAIT_CULPRIT
+
+    def _traced_back(self, cause: Cause) -> Cause:
+        """What all nodes know may put the fault elsewhere than the first failure does."""
+        if cause.reason == MISSING_PACKAGE:
+            return self._whose_package(cause)
+        timeouts = [each.cause for each in self._failures.values() if each.cause.reason == COLLECTIVE_TIMEOUT]
+        if timeouts and cause.reason in OF_A_VICTIM:
+            cause = self._watch.explain_timeout(timeouts[0])
+        events = {report.node.host: report.gpu_event for report in self._reports() if report.gpu_event}
+        for host, event in events.items():
+            if event.reason and cause.kind is not Kind.FATAL and cause.reason != USAGE:
+                rank, summary = cause.rank if host == cause.host else None, f"{event}, and {cause.summary}"
+                remedy = REASONS[event.reason].remedy
+                return replace(cause, summary=summary, host=host, rank=rank, reason=event.reason, remedy=remedy)
+        return replace(cause, summary=f"{cause.summary} ({events[cause.host]})") if cause.host in events else cause
 
     def _whose_package(self, cause: Cause) -> Cause:
         """A package that all nodes lack is the job's fault, and otherwise the node's."""
@@ -196,8 +232,10 @@ class Gang:
 
     def _watch_progress(self, now: float) -> None:
         settings = self._settings
+        if self._watch.judge(now) and not (settings.progress_pattern or settings.progress_file):
+            self._quiet_since, self._progressed = now, self._progressed or self._watch.has_trained
         limit = settings.stall_timeout if self._progressed else settings.stall_startup_timeout or settings.stall_timeout
-        if now - self._quiet_since > limit:
+        if settings.stall_timeout and now - self._quiet_since > limit:
             summary = f"no progress for {limit:g} s" + ("" if self._progressed else " after the start")
             self._enter(Step.EXAMINE, now, Cause(Kind.STALL, summary, remedy=_STALL_REMEDY))
 
@@ -205,8 +243,11 @@ class Gang:
         reports = self._reports()
         if all(report.examined for report in reports) or now - self._since > AWAIT_EXAMINATION:
             finding, suspect = self._finding, next((report.suspect for report in reports if report.suspect), None)
+            explained = finding and self._watch.explain_stall(finding)
             if suspect and suspect.kind is Kind.EXIT:
                 finding = suspect
+            elif explained:
+                finding = explained
             elif finding and suspect:
                 summary = f"{finding.summary}: {suspect.summary}"
                 finding = replace(suspect, summary=summary, remedy=finding.remedy)
@@ -247,8 +288,7 @@ class Gang:
     def _verdict(self, now: float) -> tuple[Outcome, float]:
         first = self._first_failure()
         cause = first.cause if first and (first.weight is Weight.FATAL or not self._finding) else self._finding
-        if cause and cause.reason == MISSING_PACKAGE:
-            cause = self._whose_package(cause)
+        cause = cause and self._traced_back(cause)
         all_zero = cause is None and all(node.state is State.SUCCEEDED for node in self.nodes)
         master = self._members[self._launch.master.host].report
         if all_zero and (not self._settings.done_file or (master and master.done_file)):

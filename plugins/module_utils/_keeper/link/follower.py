@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._job.codec import decode, encode
+from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
@@ -45,6 +46,10 @@ class Follower:
             self._speak(report, progress, now)
             self._judge_master(report, now)
         return self._order
+
+    def watched(self, attempt: int) -> Watched | None:
+        """Only the master knows."""
+        return None
 
     def abandon(self, summary: str) -> None:
         """A heal may get here before we have given up a master that hung up. That loss still came first."""

@@ -6,6 +6,7 @@ import socket
 from typing import Any
 
 from ..._job.codec import decode, encode
+from ..._job.health import Watched
 from ..._job.model import Launch, NodeStatus
 from ..._job.settings import Settings
 from ..coordinator.gang import Gang
@@ -44,6 +45,9 @@ class Leader:
                 self._server.broadcast({"order": encode(order)})
         return self._order
 
+    def watched(self, attempt: int) -> Watched | None:
+        return self._gang.watched(attempt)
+
     def abandon(self, summary: str) -> None:
         self._gang.lose(self._host, summary)
 
@@ -61,8 +65,8 @@ class Leader:
         if "clock" in message:
             self._gang.beat(host, message["attempt"], message["progress"], now)
             if "report" in message:
-                self._gang.hear(decode(Report, message["report"]), message["clock"], now)
-                self._next_decision = now
+                is_news = self._gang.hear(decode(Report, message["report"]), message["clock"], now)
+                self._next_decision = now if is_news else self._next_decision
             self._server.connections[host].send({"clock": message["clock"], "lease": self.lease_end - now})
 
     def _notice_departures(self, now: float) -> None:

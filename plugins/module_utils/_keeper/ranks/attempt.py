@@ -19,6 +19,7 @@ from ..._job.model import Cause, Kind, NodeStatus, Refusal, State
 from ..._job.plan import NodePlan
 from ..._job.record import Invocation
 from ..._node import processes
+from ..health.probes import Probes
 from ..logs.collector import Logs
 from ..logs.recovery import LogRecovery
 from ..loop import Loop, Poll, Task
@@ -50,6 +51,7 @@ class Attempt:
         self._loop, self._folder, self._secrets = loop, folder, secrets
         self._startup = Startup(plan, folder)
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
+        self.probes = Probes(loop, plan, folder, list(secrets.values()))
         self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
         self.failures = FailureJudge(self.engine, self.logs)
         self.suspect: Cause | None = None
@@ -247,7 +249,7 @@ class Attempt:
         ]
         launchers = [launcher for launcher in self._launchers if not self._is_shim(launcher)]
         examinees += [stall_report.Examinee(launcher.name, None, [launcher.process.pid]) for launcher in launchers]
-        text, suspect = stall_report.examine(examinees, self.plan.environ)
+        text, suspect = stall_report.examine(examinees, self.probes.stacks(), self.plan.environ)
         for rank in self._ranks:
             hung = diagnose_silent(f"rank {rank.number}", rank.output.tail) if rank.output and not rank.gone else None
             suspect = suspect or (hung and replace(hung, rank=rank.number))
@@ -279,4 +281,5 @@ class Attempt:
         if self._listener:
             self._loop.close(self._listener)
         self._closed.set()
+        self.probes.close()
         self.logs.close()

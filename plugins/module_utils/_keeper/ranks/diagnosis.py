@@ -7,19 +7,20 @@ import re
 import signal
 from dataclasses import replace
 
-from ..._job.model import MISSING_PACKAGE, USAGE, Cause, Kind
+from ..._job.model import Cause, Kind
+from ..._job.reasons import OF_A_VICTIM, REASONS, USAGE
 from ..._job.terminal import printable
 from ..protocol import Weight
 from . import tracebacks
+from .messages import recognise, with_earlier
 from .tracebacks import Raised
 
 _TORCH_PREFIX = re.compile(r"^\[rank\d+\]: ?")
 _NATIVE_FRAME = re.compile(r"frame #\d+: |Exception raised from ")
 _DETAIL_LINES = 40
-_LINES_AFTER = 8
+_LINES_BEFORE, _LINES_AFTER = 60, 8
 _LONGEST_SUMMARY = 300
 
-_OF_A_PEER = ("peer", "collective_timeout")
 # argparse, click and their like print the usage and then complain.
 _COMPLAINT = re.compile(r"(\S+: )?error: |Error: (No such|Missing|Invalid value|Got unexpected)")
 # transformers, Hydra, absl and Fire.
@@ -27,36 +28,6 @@ _BAD_OPTION = re.compile(
     r"ValueError: Some (specified arguments|keys) are not used by the HfArgumentParser|Could not override '"
     r"|FATAL Flags parsing error|ERROR: Could not consume arg"
 )
-_KNOWN = (
-    (MISSING_PACKAGE, r"^ModuleNotFoundError: |^\S*python[\d.]*: No module named "),
-    ("cuda_oom", r"CUDA out of memory|CUDA error: out of memory|OutOfMemoryError|CUBLAS_STATUS_ALLOC_FAILED"),
-    ("disk_full", r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
-    (
-        "collective_timeout",
-        (
-            r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for|wait timeout after \d+ms"
-            r"|Timed out after \d+ seconds waiting for clients|client socket has timed out"
-        ),
-    ),
-    (
-        "peer",
-        (
-            r"(?i)(gloo|nccl|c10d|TCPStore|DistNetworkError|DistStoreError).*"
-            r"(closed by (remote )?peer|reset by peer|broken pipe|connection refused|failed to recv|socket closed"
-            r"|remote process exited)|RendezvousConnectionError|ncclRemoteError"
-        ),
-    ),
-)
-_REMEDIES = {
-    "cuda_oom": "Lower the batch size, shard the model further, or free the GPU.",
-    "disk_full": "Free space on that node, or move job_output_dir.",
-    "collective_timeout": "Another rank hung or the network failed. Set job_stall_timeout to see where ranks wait.",
-    "peer": "It lost a peer. Look at the other ranks' logs and at the network.",
-    "oom_killer": "The node ran out of memory. Use fewer loader workers or a smaller batch.",
-    USAGE: "Correct job_command or job_args. Such a job is not restarted.",
-    MISSING_PACKAGE: "Install it in the job's environment, or ship it with job_source.",
-    "exception": "Fix the program and launch again.",
-}
 _OF_BEING_STOPPED = re.compile(r"KeyboardInterrupt|SignalException|SystemExit|killed by signal: Terminated")
 _LIGHTNING_GOT_TERM = re.compile(r"Received SIGTERM: 15\b")
 
@@ -78,12 +49,15 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
     lines, raised = _last_words(output)
     # A process that was killed from outside had no last words: what it printed earlier is not why it ended.
     spoke = code >= 0 or code == -signal.SIGABRT
-    reason, words = _recognise([raised.text] if raised else lines[-15:]) if spoke else (None, "")
+    said = (
+        with_earlier(raised.text, lines[max(raised.start - _LINES_BEFORE, 0) : raised.start]) if raised else lines[-15:]
+    )
+    reason, words = recognise(said) if spoke else (None, "")
     usage = _usage_error(lines[raised.end :] if raised else lines) if code in (1, 2) else ""
     if usage:
         reason, words, raised = USAGE, usage, None
     elif spoke and raised:
-        reason, words = reason or "exception", raised.text
+        reason, words = reason or "exception", words or raised.text
     elif code > 0 and not reason and lines:
         words = lines[-1]
     shown = lines[raised.start : raised.end + _LINES_AFTER] if spoke and raised else lines[-10:]
@@ -95,10 +69,10 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
         f"{who} {describe_exit(code)}" + (f": {words.strip()[:_LONGEST_SUMMARY]}" if words else ""),
         reason=reason,
         exit_code=code,
-        remedy=_REMEDIES.get(reason or "", fallback),
+        remedy=REASONS[reason].remedy if reason else fallback,
         detail="\n".join(shown[-_DETAIL_LINES:]),
     )
-    return cause, Weight.COLLATERAL if reason in _OF_A_PEER else Weight.PRIMARY
+    return cause, Weight.COLLATERAL if reason in OF_A_VICTIM else Weight.PRIMARY
 
 
 def diagnose_halted(who: str, output: str) -> Cause | None:
@@ -134,21 +108,13 @@ def _last_words(output: str) -> tuple[list[str], Raised | None]:
 
 
 def _is_consequence(error: str) -> bool:
-    return _recognise([error])[0] in _OF_A_PEER or bool(_OF_BEING_STOPPED.search(error))
+    return recognise([error])[0] in OF_A_VICTIM or bool(_OF_BEING_STOPPED.search(error))
 
 
 def _usage_error(lines: list[str]) -> str:
     has_usage = any(line.lower().startswith("usage:") for line in lines)
     complaints = (line for line in lines[-15:] if _BAD_OPTION.match(line) or (has_usage and _COMPLAINT.match(line)))
     return next(complaints, "")
-
-
-def _recognise(lines: list[str]) -> tuple[str | None, str]:
-    for reason, pattern in _KNOWN:
-        for line in lines:
-            if re.search(pattern, line):
-                return reason, line
-    return None, ""
 
 
 def oom_kills() -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shutil
 import subprocess
 from dataclasses import dataclass
 from typing import Mapping, Sequence
 
+from ..._job.health import Stack
 from ..._job.model import Cause, Kind
 from ..._node import processes
 
@@ -24,17 +24,22 @@ class Examinee:
     pids: Sequence[int]
 
 
-def examine(examinees: Sequence[Examinee], environ: Mapping[str, str]) -> tuple[str, Cause | None]:
+def examine(
+    examinees: Sequence[Examinee], stacks: Sequence[Stack], environ: Mapping[str, str]
+) -> tuple[str, Cause | None]:
     """A report for people, and the one that stands out, if any does."""
     spy = shutil.which("py-spy", path=environ.get("PATH"))
     found = [(examinee, process) for examinee in examinees for process in map(processes.read, examinee.pids) if process]
     wanted = {pid for examinee in examinees if examinee.rank is not None for pid in examinee.pids[:_PROCESSES_PER_RANK]}
-    dumps = {process.id.pid: _dump(spy, process) for _patient, process in found if spy and process.id.pid in wanted}
+    dumps = {process.id.pid: _dump(spy, process) for _examinee, process in found if spy and process.id.pid in wanted}
     deadline = processes.uptime() + _STACK_SECONDS
-    lines = [] if spy else ["Install py-spy where the job's PATH finds it to get Python stacks here."]
+    lines = ["\n    ".join((f"rank {stack.rank} was last seen in:", *stack.frames)) for stack in stacks]
+    lines += [] if spy or stacks else ["Install py-spy where the job's PATH finds it to get Python stacks here."]
     for examinee, process in found:
-        pid = process.id.pid
-        lines.append(f"{examinee.name}: pid {pid} is {_STATES.get(process.state, process.state)}{_waits_in(pid)}")
+        pid, where = process.id.pid, processes.waits_in(process.id.pid)
+        lines.append(
+            f"{examinee.name}: pid {pid} is {_STATES.get(process.state, process.state)}{where and f' in {where}'}"
+        )
         if pid in dumps:
             lines.append(_collect(dumps[pid], deadline))
     for states in ("Tt", "D"):
@@ -57,10 +62,3 @@ def _collect(dump: subprocess.Popen[bytes], deadline: float) -> str:
     except subprocess.TimeoutExpired:
         dump.kill()
         return "py-spy gave no answer."
-
-
-def _waits_in(pid: int) -> str:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/wchan", encoding="ascii") as file:
-        where = file.read()
-        return f" in {where}" if where not in ("", "0") else ""
-    return ""

@@ -19,6 +19,7 @@ from ..._job.model import Staged
 from ..._job.plan import NodePlan, plan_node
 from ..._node.processes import TREE_VARIABLE
 from ..._runtimes.base import Starter
+from ..health.probes import with_probe
 from ..logs.collector import Logs
 from ..logs.logfile import LogFile
 from ..logs.stream import Stream
@@ -89,6 +90,7 @@ class Startup:
     def start_message(self, inherited: Mapping[str, str], secrets: Mapping[str, str]) -> dict[str, Any]:
         """What a shim needs in order to start its rank."""
         command, ours = self.engine.rank_command(), {"PWD": self.plan.workdir, TREE_VARIABLE: self._folder.root}
+        environ = environment(process=self.engine.rank_environ(inherited), secrets=secrets, keeper=ours)
         return {
             "argv": command.argv,
             "group": command.signal_group,
@@ -96,7 +98,7 @@ class Startup:
             "workdir": self.plan.workdir,
             "limits": self.engine.rank_limits(),
             "shell": encode(self.plan.site.shell),
-            "environ": environment(process=self.engine.rank_environ(inherited), secrets=secrets, keeper=ours),
+            "environ": with_probe(environ, self.plan.settings, self._folder),
         }
 
     def release(self) -> None:
@@ -115,12 +117,6 @@ class Startup:
 
     def _listen(self) -> socket.socket:
         listener = socket.socket(socket.AF_UNIX)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._folder.socket)
-        folder = os.open(self._folder.root, os.O_PATH)
-        try:
-            listener.bind(f"/proc/self/fd/{folder}/{os.path.basename(self._folder.socket)}")
-        finally:
-            os.close(folder)
+        self._folder.bind(listener, self._folder.socket)
         listener.listen(socket.SOMAXCONN)
         return listener

@@ -1,0 +1,185 @@
+"""An attempt's health and the use of its time, from what the ranks' probes show. Pure, like the gang."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Sequence
+
+from ..._job.health import Condition, Health, Spell, Suspect, Watched
+from ..._job.model import Cause, Kind
+from ..._job.reasons import REASONS
+from ..protocol import TROUBLES, Sighting
+from . import hangs, stragglers
+from .hangs import Finding
+
+HANG_SECONDS = 24.0
+"""With the time that the news takes to arrive, a hang shows within 30 s."""
+LONG_HANG_SECONDS = 120.0
+"""For a start-up, and for a rank that stands still in work that may take long."""
+_PAUSE_SECONDS = 10.0
+_MOST_SUSPECTS, _MOST_SPELLS = 16, 50
+_LONGEST_SILENCE = 60.0
+"""How old the record's account of the time may be."""
+_REMEDY = "See stall.txt or stacks.json beside each node's log."
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[Sighting, ...]] = {}
+        self._heard: dict[str, float] = {}
+        self._health = Health()
+        self._hang: Finding | None = None
+        self._began: float | None = None
+        self._judged = self._advanced = self._published = 0.0
+        self._collectives = 0
+        self._spent = dict.fromkeys(("training", "startup", "hangs", "waiting"), 0.0)
+        self._pause = "startup"
+        """What the time since the last collective counts as."""
+        self._spells: list[Spell] = []
+        self.watched: Watched | None = None
+        """It changes seldom, since each change is a write to the record."""
+
+    @property
+    def has_trained(self) -> bool:
+        return self._spent["training"] > 0
+
+    def hear(self, host: str, sightings: tuple[Sighting, ...], now: float) -> None:
+        if sightings:
+            self._seen[host], self._heard[host] = sightings, now
+
+    def judge(self, now: float) -> bool:
+        """While the ranks run. Whether collectives have advanced."""
+        if self._began is None:
+            self._began = self._advanced = now
+        if now - self._judged < 1 or not self._seen:
+            return False
+        self._age_the_unheard(now)
+        seen = self._sightings()
+        earlier, self._judged, self._health = self._health, now, self._health_of(seen)
+        advanced = self._account(seen, now)
+        self._note_spell(earlier, now - self._began, min(each.quiet_for for each in seen))
+        is_stale = now - self._published > min(max((now - self._began) / 10, 2), _LONGEST_SILENCE)
+        if self.watched is None or _gist(earlier) != _gist(self._health) or (is_stale and self._collectives):
+            self._publish(now)
+        return advanced
+
+    def close(self, now: float, *, has_stalled: bool) -> None:
+        """When the ranks are told to end."""
+        if self.watched:
+            self._account(self._sightings(), now)
+            self._pause = "hangs" if has_stalled and self._pause != "startup" else self._pause
+            self._publish(now)
+
+    def explain_stall(self, stall: Cause) -> Cause | None:
+        finding = hangs.find(self._sightings())
+        return self._blame(stall, finding, f"{stall.summary}: {self._words(finding)}") if finding else None
+
+    def explain_timeout(self, timeout: Cause) -> Cause:
+        """The rank that timed out has only waited."""
+        late = [each for each in hangs.behind(self._sightings()) if not each.wait and each.trouble != "ended"]
+        finding = self._hang or Finding("", tuple((each, hangs.why_absent(each)) for each in late))
+        if not finding.suspects:
+            return timeout
+        summary = f"{self._words(replace(finding, summary=''))}. {timeout.summary}"
+        return replace(self._blame(timeout, finding, summary), reason=timeout.reason)
+
+    def _blame(self, cause: Cause, finding: Finding, summary: str) -> Cause:
+        first = next(iter(self._suspects(finding)), None)
+        host, rank = (first.host, first.rank) if first else (None, None)
+        remedy = REASONS[finding.reason].remedy if finding.reason else _REMEDY
+        return replace(
+            cause, kind=Kind.STALL, summary=summary, host=host, rank=rank, reason=finding.reason, remedy=remedy
+        )
+
+    def _age_the_unheard(self, now: float) -> None:
+        for host, heard in self._heard.items():
+            if now - heard > _PAUSE_SECONDS:
+                self._seen[host] = tuple(
+                    replace(each, trouble="unheard", wait=None, occupation="", quiet_for=now - heard)
+                    for each in self._seen[host]
+                )
+
+    def _sightings(self) -> list[Sighting]:
+        return sorted((each for own in self._seen.values() for each in own), key=lambda each: each.rank)
+
+    def _health_of(self, seen: Sequence[Sighting]) -> Health:
+        self._hang = None
+        quiet_for, is_starting = min(each.quiet_for for each in seen), hangs.is_starting(seen) and not self.has_trained
+        finding = hangs.find(seen) if quiet_for >= HANG_SECONDS else None
+        if quiet_for >= HANG_SECONDS and not (finding or is_starting):
+            finding = _all_idle(seen)
+        if finding:
+            is_hung = _is_hung(finding, quiet_for, is_starting=is_starting)
+            self._hang = finding if is_hung else None
+            return Health(Condition.HUNG if is_hung else Condition.UNKNOWN, finding.summary, self._suspects(finding))
+        if not any(each.counts for each in seen):
+            return Health(summary="no collective of torch.distributed has been seen")
+        if is_starting or quiet_for >= HANG_SECONDS:
+            return Health(
+                summary="the job is starting" if is_starting else "collectives have paused, and no rank waits"
+            )
+        named = [each.rank for each in self._health.suspects if self._health.verdict is Condition.SLOW]
+        slow = tuple((replace(each, where=place), why) for each, place, why in stragglers.find(seen, named))
+        summary = "collectives advance" + (", but not all ranks keep up" if slow else "")
+        return Health(Condition.SLOW if slow else Condition.HEALTHY, summary, self._suspects(Finding("", slow)))
+
+    def _suspects(self, finding: Finding) -> tuple[Suspect, ...]:
+        hosts = {each.rank: host for host, own in self._seen.items() for each in own}
+        chosen = finding.suspects[:_MOST_SUSPECTS]
+        return tuple(
+            Suspect(hosts[each.rank], each.rank, each.where, why) for each, why in chosen if each.rank in hosts
+        )
+
+    def _words(self, finding: Finding) -> str:
+        named = [f"rank {each.rank} {why}, at {each.where}" for each, why in finding.suspects[:1]]
+        more = [f"{len(finding.suspects) - 1} more are suspects"] if finding.suspects[1:] else []
+        return "; ".join(filter(None, (*named, *more, finding.summary)))
+
+    def _account(self, seen: Sequence[Sighting], now: float) -> bool:
+        """A long time between collectives is training too, unless a rank has waited or done other work in it."""
+        total = sum(count for each in seen for count in each.counts.values())
+        advanced, self._collectives = total != self._collectives, total
+        if advanced:
+            self._spent[self._pause] += now - self._advanced
+            self._advanced = now
+            self._pause = "startup" if self._pause == "startup" and hangs.is_starting(seen) else "training"
+        elif self._health.verdict is Condition.HUNG:
+            self._pause = "hangs"
+        elif self._pause == "training" and now - self._advanced > _PAUSE_SECONDS:
+            is_held = any(each.wait or each.occupation not in ("", "computing", "pipeline") for each in seen)
+            self._pause = "waiting" if is_held else "training"
+        return advanced
+
+    def _note_spell(self, earlier: Health, age: float, quiet_for: float) -> None:
+        health = self._health
+        if health.verdict in (Condition.HUNG, Condition.SLOW):
+            began = max(age - quiet_for * (health.verdict is Condition.HUNG), 0)
+            began = self._spells.pop().began if earlier.verdict is health.verdict else round(began, 1)
+            hosts = tuple(dict.fromkeys(each.host for each in health.suspects))
+            words = next((f"rank {each.rank} {each.why}" for each in health.suspects), health.summary)
+            self._spells = [*self._spells, Spell(health.verdict, began, round(age, 1), hosts, words)][-_MOST_SPELLS:]
+
+    def _publish(self, now: float) -> None:
+        spent = {**self._spent, self._pause: self._spent[self._pause] + now - self._advanced}
+        known = {use: round(seconds, 1) for use, seconds in spent.items()} if self._collectives else {}
+        self.watched, self._published = Watched(self._health, known, tuple(self._spells)), now
+
+
+def _gist(health: Health) -> tuple[object, ...]:
+    return (health.verdict, health.summary, *(each.rank for each in health.suspects))
+
+
+def _all_idle(seen: Sequence[Sighting]) -> Finding | None:
+    left = [each for each in seen if each.trouble != "ended"]
+    if not left or any(each.idle_for < HANG_SECONDS - 2 for each in left):
+        return None
+    return Finding("no rank moves", tuple((each, TROUBLES.get(each.trouble, "stands still")) for each in left))
+
+
+def _is_hung(finding: Finding, quiet_for: float, *, is_starting: bool) -> bool:
+    if not finding.suspects or finding.reason:
+        return bool(finding.suspects) or not is_starting or quiet_for >= LONG_HANG_SECONDS
+    return any(
+        each.idle_for >= LONG_HANG_SECONDS or each.trouble == "frozen" or not (is_starting or each.occupation)
+        for each, _why in finding.suspects
+    )
