@@ -10,6 +10,7 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
 
 REDUCE = Wait("all_reduce", "world", 101)
 WAITS = {"wait": REDUCE, "counts": {"world": 101}}
+IN_DDP = {"in_backward": True, "idle_for": 26, "has_recorder": False}
 TIMEOUT = Cause(Kind.EXIT, "rank 0 timed out", host="n0", rank=0, reason="collective_timeout")
 
 
@@ -52,6 +53,7 @@ def in_group(name, operation="all_reduce"):
         ([{"counts": {}}, {"counts": {"world": 1}, "wait": Wait("barrier")}], "unknown", [0], "has not reached"),
         ([{**WAITS, "sizes": {"world": 3}}] * 2, "unknown", [], "paused"),
         ([{"counts": {"world": 101}, "has_recorder": False}, {"has_recorder": False}], "hung", [1], "not reached"),
+        ([IN_DDP, IN_DDP, {"wait": Wait("broadcast"), "has_recorder": False}], "hung", [2], "is in broadcast"),
     ],
 )
 def test_the_kinds_of_hang_are_told_apart_from_each_other_and_from_long_work(seen, verdict, suspects, words):
@@ -99,6 +101,14 @@ def test_a_timeout_is_blamed_on_the_rank_that_was_missing_and_else_on_no_host():
 
     show(watch, ranks(ended, WAITS, {"wait": REDUCE}), 3)
     assert not watch.explain_timeout(TIMEOUT).blames_host
+
+
+def test_a_stall_names_a_rank_only_if_the_collectives_have_stopped_too():
+    watch, stall = Watch(), Cause(Kind.STALL, "no progress for 60 s")
+    show(watch, ranks(WAITS, {}), 1)
+    assert watch.explain_stall(stall) is None
+    show(watch, ranks(WAITS, {}, quiet_for=60), 61)
+    assert watch.explain_stall(stall).rank == 1
 
 
 def test_every_second_is_put_to_one_use():

@@ -44,20 +44,22 @@ def behind(seen: Sequence[Sighting]) -> list[Sighting]:
 
 def find(seen: Sequence[Sighting]) -> Finding | None:
     """None where no rank is known to wait."""
-    least = _extreme_counts(seen, -1)
+    least, late = _extreme_counts(seen, -1), {each.rank for each in behind(seen)}
     waiting: list[Sighting] = []
     absent: list[Sighting] = []
     for each in seen:
         # Without the recorder, a wait inside DDP or NCCL shows only in the counts.
-        is_ahead = not each.has_recorder and any(count > least[group] for group, count in each.counts.items())
-        is_blocked = each.wait or (is_ahead and each.trouble in ("", "silent"))
+        is_ahead = any(count > least[group] for group, count in each.counts.items())
+        is_reducing = each.in_backward and each.rank not in late and each.idle_for > each.quiet_for / 2
+        is_blocked = each.wait or (
+            not each.has_recorder and (is_ahead or is_reducing) and each.trouble in ("", "silent")
+        )
         (waiting if is_blocked else absent).append(each)
     if not waiting:
         return None
     if not absent:
         world = max((size for each in seen for size in each.sizes.values()), default=0)
         return _among_the_waiting(waiting) if len(seen) >= world > 0 else None
-    late = {each.rank for each in behind(seen)}
     # A rank that waits may hold Python's lock too, so one that answers is the likelier cause.
     best = max((each.trouble != "silent", each.rank in late) for each in absent)
     chosen = [each for each in absent if (each.trouble != "silent", each.rank in late) == best]

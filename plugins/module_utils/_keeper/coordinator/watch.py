@@ -16,7 +16,7 @@ HANG_SECONDS = 24.0
 """With the time that the news takes to arrive, a hang shows within 30 s."""
 LONG_HANG_SECONDS = 120.0
 """For a start-up, and for a rank that stands still in work that may take long."""
-_PAUSE_SECONDS = 10.0
+_STANDSTILL_SECONDS, _PAUSE_SECONDS = 3.0, 10.0
 _MOST_SUSPECTS, _MOST_SPELLS = 16, 50
 _LONGEST_SILENCE = 60.0
 """How old the record's account of the time may be."""
@@ -71,7 +71,9 @@ class Watch:
             self._publish(now)
 
     def explain_stall(self, stall: Cause) -> Cause | None:
-        finding = hangs.find(self._sightings())
+        """Not while collectives advance, when some rank waits at any moment."""
+        seen = self._sightings()
+        finding = hangs.find(seen) if all(each.quiet_for >= _STANDSTILL_SECONDS for each in seen) else None
         return self._blame(stall, finding, f"{stall.summary}: {self._words(finding)}") if finding else None
 
     def explain_timeout(self, timeout: Cause) -> Cause:

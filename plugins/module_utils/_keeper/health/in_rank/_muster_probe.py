@@ -111,7 +111,9 @@ class Probe:
             samples = _SAMPLES if self._status else 1
             for _sample in range(samples):
                 phase = (phase + _GOLDEN) % 1
-                is_over = is_over or self._stay.acquire(timeout=(0.5 + phase) / samples)
+                is_over = self._stay.acquire(timeout=(0.5 + phase) / samples)
+                if is_over:
+                    break
                 self._quietly(self._sample)
             self._quietly(self._count_collectives)
             self._quietly(self._find_oldest_collective)
