@@ -48,6 +48,7 @@ def test_a_hang_is_named_while_every_rank_prints_and_the_job_goes_on_after_it(ma
 
 def test_collectives_keep_a_silent_job_alive_and_a_stall_names_the_suspect(make_job):
     job = make_job(2, job_launcher="direct", job_stall_timeout=10, job_stall_startup_timeout=180)
+    job.settings["job_env"] = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # a warning would count as the first progress
     job.launch("training.py ddp --step 0.2").succeeds()
     faults.await_steps(job, 70)
     faults.inject(job, "io", 1)

@@ -13,6 +13,7 @@ from .._launch.answers import Answer
 from .text import duration, indent, spans
 
 _STACKS_SHOWN, _FRAMES_SHOWN = 8, 25
+_NO_NEWS = Health(summary="the master knows of no collective of torch.distributed")
 USES = {"startup": "start-up", "restarts": "restarts", "hangs": "hangs", "waiting": "waiting"}
 
 
@@ -57,7 +58,7 @@ def grouped_stacks(job: Job, answers: Sequence[Answer]) -> list[dict[str, Any]]:
 def describe_diagnosis(job: Job, stacks: Sequence[Mapping[str, Any]], unreachable: Sequence[str]) -> str:
     lines = [f"{job.record.settings.name}: {job.state.value}, attempt {job.record.attempt}"]
     if job.state.active:
-        lines += describe_health(job.health)
+        lines += describe_health(job.health if job.health.summary else _NO_NEWS)
     else:
         lines += [f"Cause: {job.cause}"] if job.cause else []
         lines += ["It has ended, so these are the last stacks that were seen."] if stacks else []

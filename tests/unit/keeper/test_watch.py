@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.health import Health
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind
 from ansible_collections.muster.train.plugins.module_utils._keeper.coordinator.watch import Watch
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Sighting, Wait
@@ -23,7 +24,7 @@ def show(watch, sightings, now):
     for each in sightings:
         watch.hear(f"n{each.rank}", (each,), now)
     watch.judge(now)
-    health = watch.watched.health
+    health = watch.watched.health if watch.watched else Health()
     return health.verdict.value, [each.rank for each in health.suspects]
 
 

@@ -59,7 +59,7 @@ class Watch:
         advanced = self._account(seen, now)
         self._note_spell(earlier, now - self._began, min(each.quiet_for for each in seen))
         is_stale = now - self._published > min(max((now - self._began) / 10, 2), _LONGEST_SILENCE)
-        if self.watched is None or _gist(earlier) != _gist(self._health) or (is_stale and self._collectives):
+        if _gist(earlier) != _gist(self._health) or (is_stale and self._collectives):
             self._publish(now)
         return advanced
 
@@ -115,7 +115,7 @@ class Watch:
             self._hang = finding if is_hung else None
             return Health(Condition.HUNG if is_hung else Condition.UNKNOWN, finding.summary, self._suspects(finding))
         if not any(each.counts for each in seen):
-            return Health(summary="no collective of torch.distributed has been seen")
+            return Health()
         if is_starting or quiet_for >= HANG_SECONDS:
             return Health(
                 summary="the job is starting" if is_starting else "collectives have paused, and no rank waits"
