@@ -8,7 +8,7 @@ import pytest
 
 from tools import cached, checkout
 
-VERBS = "clean fetch heal init logs nodes preflight ps report run status stop top wait".split()  # noqa: SIM905
+VERBS = "clean diagnose fetch heal init logs nodes preflight ps report run status stop top wait".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="module")

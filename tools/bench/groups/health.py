@@ -74,7 +74,7 @@ def _await(job: Job, verdicts: tuple[str, ...], seconds: float) -> Any:
 
 def _judge(job: Job, fault: str, ranks: list[int]) -> Outcome:
     began, is_slow = time.monotonic(), fault.startswith("slow")
-    health = _await(job, ("hung", "slow"), 60 if is_slow else 36)
+    health = _await(job, ("hung", "slow"), 60) if is_slow else _await(job, ("hung",), 36)
     named = [each["rank"] for each in health["suspects"]]
     is_named = (health["verdict"], named) == ("slow" if is_slow else "hung", ranks)
     outcome = Outcome(fault, is_named, is_named and _EXPECTED[fault] in str(health), time.monotonic() - began)
