@@ -39,6 +39,8 @@ class Trace:
 
     def add(self, message: Mapping[str, Any], now: float) -> None:
         advanced = message["groups"] != self.last["groups"]
+        if now - self._advanced > PERIOD:  # a standstill says nothing of a rank's pace
+            self._seconds.clear()
         if advanced:
             self._advanced = now
         if message["moved"] or message["cpu"] - self.last["cpu"] > _BUSY * max(now - self.heard, 1):
