@@ -1,10 +1,12 @@
 """A launch in one task of the user's own playbook."""
 
 import json
+import re
 
 import pytest
 
 from tools.lab import puppets
+from tools.lab.lab import ROOT
 
 DIRECT = {"command": "puppet.py", "launcher": "direct"}
 
@@ -42,6 +44,21 @@ def test_one_task_starts_the_gang_once_with_any_number_of_forks(make_job, forks,
     assert not run(job, plays, "-f", str(forks), job_name=None).succeeds().changed
     assert [(out["started"], out["job"]["state"]) for out in registered(job)] == [(False, "running")] * 3
     assert not [process for process in job.processes() if "muster.train pending" in process.command]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["playbook", "task"])
+def test_four_nodes_train_the_fsdp_example(make_job, way):
+    job = make_job(4, job_source=str(ROOT / "examples/fsdp"), job_wait=True)
+    command = "train.py --steps 20"
+
+    play = job.launch(command) if way == "playbook" else run(job, [launch(command=command)])
+
+    play.succeeds()
+    log = job.log(job.nodes[0])
+    losses = [float(loss) for loss in re.findall(r"step \d+ loss (\S+)", log)]
+    assert "training on 4 ranks" in log
+    assert losses[-1] < losses[0] - 1
 
 
 def test_check_mode_shows_every_node_with_one_fork_and_changes_nothing(make_job):
