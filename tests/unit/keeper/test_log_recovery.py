@@ -129,3 +129,31 @@ def test_logs_leave_the_records_room_alone_and_say_where_they_were_cut(tmp_path,
         assert "early" in text
         assert "late" not in text
         assert text.endswith("\n[muster] the rest of this log could not be written\n")
+
+
+def test_output_reaches_the_logs_while_a_pattern_is_still_searching(tmp_path, monkeypatch):
+    settings = Settings("job", "torchrun", fatal_patterns=("nan",))
+    logs = Logs(Loop(), settings, f"{tmp_path}/node.log", [], LogRecovery())
+    searching, may_end, search = threading.Event(), threading.Event(), logs.patterns.search
+
+    def slow_search(text):
+        searching.set()
+        may_end.wait()
+        return search(text)
+
+    monkeypatch.setattr(logs.patterns, "search", slow_search)
+    reader, writer = os.pipe()
+    logs.add(reader, "rank 0", 0, f"{tmp_path}/rank-0.log")
+    os.write(writer, b"first\n")
+    assert searching.wait(30)
+    os.write(writer, b"loss nan\n")
+    ticket = logs.catch_up()
+
+    until(lambda: (tmp_path / "node.log").read_text() == "[rank 0] first\n[rank 0] loss nan\n")
+    assert not logs.has_read(ticket)
+    may_end.set()
+    until(lambda: logs.has_read(ticket))
+    assert logs.fatal == (0, "loss nan")
+    os.close(writer)
+    logs.close()
+    assert logs.closed.wait(30)

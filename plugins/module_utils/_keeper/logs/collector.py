@@ -8,7 +8,8 @@ import os
 import queue
 import select
 import time
-from typing import NamedTuple, Sequence
+from functools import partial
+from typing import Callable, NamedTuple, Sequence
 
 from ..._job.settings import Settings
 from ..loop import Loop
@@ -21,6 +22,8 @@ from .stream import LONGEST_LINE, Carry, Destination, Stream
 _PIPE_SIZE = 256 << 10
 _F_SETPIPE_SZ = 1031
 _BATCH_SECONDS = 0.02
+_BATCHES_AHEAD = 32
+"""How far the logs may run ahead of a slow pattern. Beyond that the ranks wait."""
 _UNCHECKED = b"[muster] job_fatal_patterns or job_progress_pattern took too long, so some lines were not checked\n"
 
 
@@ -50,6 +53,10 @@ class Logs:
         self.progress = 0
         self.fatal: tuple[int, str] | None = None
         """The rank and the line that first matched a fatal pattern."""
+        self._unchecked = False
+        self._backlog: queue.Queue[Callable[[], None] | None] = queue.Queue(_BATCHES_AHEAD)
+        has_patterns = settings.progress_pattern or settings.fatal_patterns
+        self._matched = loop.aside(self._match) if has_patterns else None
         self.closed = loop.aside(self._pump)
 
     def add(self, fd: int, label: str, rank: int | None = None, path: str = "") -> Stream:
@@ -84,6 +91,7 @@ class Logs:
 
     def _pump(self) -> None:
         self._node_log.write()
+        passed_on = 0
         while True:
             poll = select.poll()
             for fd in (self._alarm, *(pipe.fd for pipe in self._pipes)):
@@ -95,10 +103,16 @@ class Logs:
             while not self._arrivals.empty():
                 self._pipes.append(self._arrivals.get())
             most = max([self._read(pipe, closing) for pipe in list(self._pipes)], default=0)
+            if closing and self._matched:
+                self._backlog.put(None)
+                self._matched.wait()
+            if self._unchecked:
+                self._unchecked = False
+                self._node_log.write(_UNCHECKED)
             self._node_log.write()
-            if asked != self._answered:
-                self._answered = asked
-                self._loop.wake()
+            if asked != passed_on:
+                passed_on = asked
+                self._in_turn(partial(self._answer, asked))
             if closing:
                 break
             if 0 < most < LONGEST_LINE // 2:
@@ -125,7 +139,7 @@ class Logs:
         if any(stream.carry):
             self._carries[pipe.inode] = stream.carry
         if text and pipe.rank is not None:
-            self._watch(pipe.rank, text)
+            self._in_turn(partial(self._watch, pipe.rank, text))
         if ended:
             self._pipes.remove(pipe)
             os.close(pipe.fd)
@@ -133,11 +147,26 @@ class Logs:
                 self._finish(stream.file)
         return len(raw)
 
+    def _in_turn(self, step: Callable[[], None]) -> None:
+        """Patterns have a thread of their own, since lines that wait in a pipe are lost if the node dies."""
+        if self._matched and not self._matched.is_set():
+            self._backlog.put(step)
+        else:
+            step()
+
+    def _match(self) -> None:
+        for step in iter(self._backlog.get, None):
+            step()
+
+    def _answer(self, ticket: int) -> None:
+        self._answered = ticket
+        self._loop.wake()
+
     def _watch(self, rank: int, text: bytes) -> None:
         found = self.patterns.search(text)
         self.progress += self._any_output_counts or found.progress
         if not found.complete:
-            self._node_log.write(_UNCHECKED)
+            self._unchecked = True
         if found.fatal is not None and self.fatal is None:
             self.fatal = (rank, found.fatal)
             self._loop.wake()
