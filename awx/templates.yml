@@ -97,6 +97,10 @@ _awx_launch_questions:
   - job_hosts
   - job_procs_per_node
   - job_gpus
+  - job_nodes
+  - job_gpus_per_node
+  - job_queue
+  - job_after
   - job_wait
   - job_replace
 
@@ -115,7 +119,7 @@ _awx_slurm_questions:
   - stage_source
   - stage_dir
 
-_awx_supervision_questions: [job_max_restarts, job_stall_timeout, job_done_file, job_fatal_patterns]
+_awx_supervision_questions: [job_max_restarts, job_stall_timeout, job_done_file, job_fatal_patterns, job_sweep*]
 
 _awx_never_asked:
   - job_secret_env  # An answer is shown with the job. A credential gives it.

@@ -5,7 +5,7 @@
 #
 # A variable is defined under the one role where it has a `type`:
 #
-#   type             A converter in plugins/plugin_utils/_variables/convert.py or convert_slurm.py.
+#   type             A converter in one of plugins/plugin_utils/_variables/convert*.py.
 #   range, choices   The converter's arguments: the least value and optionally the greatest, or the allowed words.
 #   list             The value is a list of that type.
 #   doc              Its meaning, in Ansible's markup.
@@ -24,7 +24,7 @@ engines:
   torchrun: {reads: [torchrun_]}
   mpirun: {reads: [mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys], refuses: [job_launcher]}
   shuffle_bench: {reads: [shuffle_, mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]}
-  trials: {reads: [trials_, torchrun_args], refuses: [job_max_restarts, job_done_file]}
+  trials: {reads: [trials_, torchrun_args], refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel]}
   slurm: {reads: [sbatch_, torchrun_]}
   folds: {reads: [sbatch_, torchrun_, folds_]}
 
@@ -135,6 +135,40 @@ roles:
         type: gpus
         doc: V(all), V(none), or a list of GPU indexes or UUIDs.
         default: all
+      job_nodes:
+        type: whole
+        range: [1, 256]
+        doc: How many of its hosts the job needs. It gets any that fit, and does without those that are down.
+        when_unset: all
+        same_everywhere: true
+      job_gpus_per_node:
+        type: whole
+        range: [1, 1024]
+        doc: How many GPUs the job needs on each node. It gets any of C(job_gpus) that are free.
+        when_unset: all of C(job_gpus)
+        same_everywhere: true
+      job_queue:
+        type: flag
+        doc: Wait as V(pending) for GPUs that are taken. The nodes start the job later, with no controller.
+        default: false
+        controller_only: true
+      job_after:
+        type: job_name
+        list: true
+        doc: The names of jobs that must succeed first. The job waits for them, and then for its GPUs.
+        controller_only: true
+      job_sweep:
+        type: sweep
+        doc: >-
+          Names with lists of values, for a run with each combination; or a list of such settings. C(@{lr}) is a run's
+          value of C(lr), as written.
+        controller_only: true
+      job_sweep_parallel:
+        type: whole
+        range: [1]
+        doc: How many runs of the sweep may run at a time.
+        when_unset: all that fit
+        same_everywhere: true
       job_network:
         type: text
         doc: The subnet or interface for the job's traffic.
@@ -475,6 +509,8 @@ roles:
         doc: The job's secrets, again.
       job_force:
         doc: Replace the master without a majority of the members, and go ahead despite GPUs in use.
+      job_queue:
+        doc: Wait for GPUs that another job has taken meanwhile.
       job_wait:
         doc: Follow the healed job to its end.
 

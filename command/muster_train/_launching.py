@@ -76,7 +76,7 @@ class Launch:
                 self._doing = f"{checking}, and submitting"
                 play.once("sbatch", folds=engine == "folds")
             else:
-                self._play = play = play.on(_job_with_others=engine != "trials")
+                self._play = play = _less_the_silent(play).on(_job_with_others=engine != "trials")
                 self._doing = "Packing the source, and reaching the master"
                 master = play.once("job_start", engine=engine)
                 self._start_workers(master, checking, engine=engine)
@@ -126,10 +126,17 @@ class Launch:
         return Follower(play, job, whole_launch=plan.starts).show_until_the_end()
 
 
+def _less_the_silent(play: Play) -> Play:
+    """With job_nodes, the hosts that are down leave the play."""
+    pinged = play.on().step("_node_ping") if play.variables.read("job_nodes") else {}
+    up = [host for host, result in pinged.items() if result.get("answers")]
+    return play.on(list(dict.fromkeys([*up, *play.hosts])), ansible_play_hosts=up) if up else play
+
+
 def _brief(job: Job, plan: Plan, whole: str) -> str:
     """As many lines for 64 nodes as for two."""
     record = job.record
-    if record.scheduled or record.launch.heals:
+    if record.scheduled or record.launch.heals or record.waiting:
         return whole
     ranks = sum(member.procs for member in record.launch.members)
     where = f"{ranks} rank{'s' * (ranks > 1)} on {name_some(record.launch.hosts)}"

@@ -11,6 +11,11 @@ from ansible_collections.muster.train.plugins.module_utils._job.health import Co
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
 from ansible_collections.muster.train.plugins.plugin_utils._output import usage
+from ansible_collections.muster.train.plugins.plugin_utils._output.describe_queue import (
+    foreign_in_brief,
+    foreign_jobs,
+    in_line,
+)
 from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, spans
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import (
     Expect,
@@ -41,13 +46,14 @@ def ps(play: Play, patience: float, *, everything: bool) -> Verdict:
     if all(answer.jobs is None for answer in answers):
         return play.verdict(Expect.ANY)
     jobs = {name: job for name, job in listed_jobs(answers).items() if everything or job.state.active}
-    if jobs:
-        _console.show_table(_HEADER, _rows(jobs))
+    foreign = foreign_jobs(answers)
+    if jobs or foreign:
+        _console.show_table(_HEADER, _rows(jobs, foreign))
     else:
         _console.say("No jobs." if everything else "No job runs or waits. --all shows those that have ended.")
     for gap in gaps_in_listing(answers):
         _console.note(gap, "yellow")
-    return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "")
+    return Verdict({"jobs": [*(job.as_result() for job in jobs.values()), *foreign]}, "")
 
 
 def nodes(play: Play, patience: float) -> Verdict:
@@ -60,10 +66,10 @@ def nodes(play: Play, patience: float) -> Verdict:
 def top(play: Play, patience: float, interval: float | None) -> Verdict:
     """Until Ctrl-C. Without an interval, and in a pipe, there is one view."""
     if interval is None or not _console.is_terminal(sys.stdout):
-        jobs, found = _look(play, patience)
-        _console.show_table(_HEADER, _rows(jobs))
+        jobs, foreign, found = _look(play, patience)
+        _console.show_table(_HEADER, _rows(jobs, foreign))
         _console.show_table(usage.HEADER, usage.rows(found))
-        return Verdict({"jobs": [job.as_result() for job in jobs.values()], "nodes": found}, "")
+        return Verdict({"jobs": [*(job.as_result() for job in jobs.values()), *foreign], "nodes": found}, "")
     from rich.console import Group  # noqa: PLC0415 - a script does not pay for it
     from rich.live import Live  # noqa: PLC0415
 
@@ -72,24 +78,27 @@ def top(play: Play, patience: float, interval: float | None) -> Verdict:
             while True:
                 live.refresh()
                 began = time.monotonic()
-                jobs, found = _look(play, patience)
-                tables = _console.fitted(_HEADER, _rows(jobs)), "", _console.fitted(usage.HEADER, usage.rows(found))
+                jobs, foreign, found = _look(play, patience)
+                listed = _console.fitted(_HEADER, _rows(jobs, foreign))
+                tables = listed, "", _console.fitted(usage.HEADER, usage.rows(found))
                 live.update(Group(f"{time.strftime('%X')}  Ctrl-C leaves", "", *tables), refresh=True)
                 time.sleep(max(began + interval - time.monotonic(), 0))
     except KeyboardInterrupt:
         return Verdict({}, "")
 
 
-def _look(play: Play, patience: float) -> tuple[dict[str, Job], list[dict[str, Any]]]:
+def _look(play: Play, patience: float) -> tuple[dict[str, Job], list[dict[str, Any]], list[dict[str, Any]]]:
     asked = play.on()
     asked.step("_node_usage", patience=patience)
     answers = asked.answers
-    return {name: job for name, job in listed_jobs(answers).items() if job.state.active}, usage.nodes_of(answers)
+    active = {name: job for name, job in listed_jobs(answers).items() if job.state.active}
+    return active, foreign_jobs(answers), usage.nodes_of(answers)
 
 
-def _rows(jobs: Mapping[str, Job]) -> list[Sequence[object]]:
+def _rows(jobs: Mapping[str, Job], foreign: Sequence[Mapping[str, Any]]) -> list[Sequence[object]]:
     newest_last = sorted(jobs.values(), key=lambda job: (job.state.active, job.record.created_at))
-    return list(map(_row, newest_last))
+    theirs = [(it["name"], it["state"], *[None] * 4, it["owner"], None, None, foreign_in_brief(it)) for it in foreign]
+    return [*map(_row, newest_last), *theirs]
 
 
 def _health(health: Health) -> str | None:
@@ -112,5 +121,5 @@ def _row(job: Job) -> Sequence[object]:
         record.launch.owner,
         record.attempt,
         sum(len(node.ranks) for node in job.nodes) or None,
-        name_some(hosts, 4),
+        in_line(job) or name_some(hosts, 4),
     )

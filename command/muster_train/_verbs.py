@@ -181,6 +181,7 @@ def init(hosts: Sequence[str], venv: str | None, slurm: bool) -> None:
 @verb(
     *("job_name", "job_replace", "job_hosts", "job_gpus", "job_procs_per_node", "job_venv", "job_image", "job_env"),
     *("job_secret_env", "job_output_dir", "job_max_restarts", "job_launcher"),
+    *("job_nodes", "job_gpus_per_node", "job_queue", "job_after", "job_sweep"),
     rare=(*_OF_A_LAUNCH, "wait_timeout", "logs_dest"),
     allow_interspersed_args=False,
 )
@@ -312,7 +313,7 @@ def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
     return call.each(names, _managing.clean)
 
 
-@verb("job_force", "job_secret_env", "heal_max")
+@verb("job_force", "job_secret_env", "job_queue", "heal_max")
 @_NAME
 @_CHECK
 def heal(call: Call, name: str | None) -> Verdict:

@@ -17,5 +17,5 @@ class ActionModule(ActionBase):
 
 def _ask(task: Task) -> dict[str, Any]:
     usage = task.remote.perform(AskUsage(task.host, task.state_dir))
-    task.tell(jobs=usage.jobs, notes=encode(usage.gpus))
+    task.tell(jobs=usage.listing.jobs, notices=usage.listing.notices, notes=encode(usage.gpus))
     return {}

@@ -22,9 +22,9 @@ class ActionModule(ActionBase):
 def _look(task: Task) -> dict[str, Any]:
     if task.options["list_all"] and not task.job_name(default=""):
         limit = task.variables.read("status_limit")
-        jobs = task.remote.perform(ListJobs(task.host, task.state_dir, limit)).jobs
-        task.tell(jobs=jobs)
-        return {"names": sorted(jobs)}
+        listing = task.remote.perform(ListJobs(task.host, task.state_dir, limit))
+        task.tell(jobs=listing.jobs, notices=listing.notices)
+        return {"names": sorted(listing.jobs)}
     view = task.remote.perform(Look(task.target))
     task.tell(view=view)
     job = merge([view])

@@ -12,6 +12,7 @@ from ..module_utils._operations.digest import Digested
 from ..plugin_utils._ansible import scratch
 from ..plugin_utils._launch.settings import read_secrets
 from ..plugin_utils._output.verdict import views_of
+from ..plugin_utils._report import sweep
 from ..plugin_utils._report.file import write_page
 from ..plugin_utils._report.page import render
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
@@ -30,9 +31,10 @@ def _report(task: Task) -> dict[str, Any]:
     if job is None or not notes:
         return {}
     digests = {host: decode(Digested, each["digest"]) for host, each in notes.items()}
-    page = render(job, views, digests, next(iter(notes.values()))["pattern"], read_secrets(task.variables).values())
+    pattern, secrets = next(iter(notes.values()))["pattern"], read_secrets(task.variables).values()
+    page = sweep.render(job, digests, pattern, secrets) if job.runs else render(job, views, digests, pattern, secrets)
     name, given = f"{job.record.settings.name}-report.html", task.variables.read("report_file")
-    to_node = task.variables.read("report_to_node")
+    to_node = task.variables.read("report_to_node") and bool(job.record.output_dir)
     path = write_page(
         page, given or (str(scratch.path_of(name)) if to_node else name), name, check_mode=task.check_mode
     )

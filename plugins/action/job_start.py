@@ -28,12 +28,16 @@ def _start(task: Task) -> dict[str, Any]:
         steps.join_as_other(task, master, master.request)
         return {}
     task.tell(engine=engine)
-    hosts = master.request.hosts if master and master.request else list(heal.settings) if heal else _gang(task)
+    named = master.request.hosts if master and master.request else list(heal.settings) if heal else _gang(task)
+    hosts = list(named) if master or heal else steps.present(task, named)
+    if master is None and hosts[0] != task.host:
+        raise steps.absent(hosts[0])
     task.tell(launch=master.launch if master else "")
     node = steps.read_node(task, hosts, engine, heal)
-    others = tuple(host for host in _play(task) if host not in hosts) if _has_others(task) else ()
+    others = tuple(host for host in steps.present(task, _play(task)) if host not in named) if _has_others(task) else ()
     if master is None:
-        task.tell(request=replace(steps.read_request(task, hosts, engine, heal), others=others))
+        request = steps.read_request(task, hosts, engine, heal, [host for host in named if host not in hosts])
+        task.tell(request=replace(request, others=others))
     waits = task.variables.read("job_wait")
     steps.join(task, node, master or task.answer, reports=master is None)
     return {"name": node.part.settings.name, "wait": waits, "workers": [] if master else [*hosts[1:], *others]}
@@ -55,7 +59,4 @@ def _gang(task: Task) -> list[str]:
     play = _play(task)
     named = set(task.job_hosts() if task.names_hosts else play)
     narrowed = [host for host in play if host in named]
-    hosts = narrowed if narrowed[:1] == [task.host] else play
-    if hosts[0] != task.host:
-        raise steps.absent(hosts[0])
-    return hosts
+    return narrowed if steps.present(task, narrowed)[:1] == [task.host] else play

@@ -44,6 +44,7 @@ def _submit(task: Task) -> dict[str, Any]:
         archive=Archive(),
         revision=source.revision if source else None,
         shipment=Shipment(source.summary if source else ""),
+        after=variables.read("job_after") or (),
     )
     done = task.remote.perform_with_source(source, operation)
     launch = done.launch or done.view.record.launch

@@ -83,6 +83,22 @@ class JobFolder:
         logs = os.path.join(_place(log_dir, "job_log_dir"), name, host_folder_name(host)) if log_dir else root
         return cls(root, logs)
 
+    @property
+    def name(self) -> str:
+        return os.path.basename(os.path.dirname(self.root))
+
+    def sibling(self, name: str) -> JobFolder:
+        """The folder of another job on this host."""
+        job, host = os.path.split(self.root)
+        root = f"{os.path.dirname(job)}/{name}/{host}"
+        return JobFolder(root, root)
+
+    def siblings(self, prefix: str = "") -> list[JobFolder]:
+        """Those whose names start like this. In a shared home, some may exist only for other hosts."""
+        jobs = os.path.dirname(os.path.dirname(self.root))
+        names = os.listdir(jobs) if os.path.isdir(jobs) else []
+        return [self.sibling(name) for name in names if name.startswith(prefix)]
+
     def with_logs_of(self, record: Record) -> JobFolder:
         """The log folder is a setting of the launch, which those who manage the job need not know."""
         log = record.node.log
@@ -91,6 +107,13 @@ class JobFolder:
     @property
     def source(self) -> str:
         return f"{self.root}/source"
+
+    def beside(self, digest: str) -> JobFolder:
+        """A place for a second snapshot, while runs under Slurm still use the first."""
+        return JobFolder(f"{self.root}/source-{digest[:12]}", self.log_root)
+
+    def all_beside(self) -> list[JobFolder]:
+        return [JobFolder(path, self.log_root) for path in glob.glob(f"{glob.escape(self.root)}/source-*")]
 
     @property
     def source_archive(self) -> str:
@@ -186,6 +209,14 @@ class JobFolder:
     @property
     def claim_path(self) -> str:
         return f"{self.root}/claim.json"
+
+    @property
+    def queued_path(self) -> str:
+        return f"{self.root}/queued.json"
+
+    @property
+    def journal_path(self) -> str:
+        return f"{self.root}/journal"
 
     def stop_marker(self, origin: str) -> str:
         return f"{self.root}/stop-{origin}"

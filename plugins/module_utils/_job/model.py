@@ -110,6 +110,8 @@ class Member:
     login: Login = field(default_factory=Login)
     first_address: str = ""
     """Of its interface, where that is not `address`. gloo and NCCL take only an interface, and then use this."""
+    gpus: Optional[Tuple[str, ...]] = None
+    """Those that were picked for `job_gpus_per_node`."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,10 @@ class Launch:
     public_key: str = ""
     """Of the key with which the master logs in to the workers, if it does."""
     revision: Optional[Revision] = None
+    pool: Tuple[str, ...] = ()
+    """The hosts that the user named, where the members are picked from them."""
+    after: Dict[str, str] = field(default_factory=dict)
+    """The jobs of `job_after`, each with the origin of the launch that this one follows."""
 
     @property
     def master(self) -> Member:

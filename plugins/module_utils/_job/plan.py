@@ -109,8 +109,12 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         "MASTER_ADDR": launch.master.address,
         "MASTER_PORT": str(launch.port),
         **({"MUSTER_FOLD": settings.fold} if settings.fold else {}),
+        **({"MUSTER_RUN": settings.run} if settings.values else {}),
     }
-    known = {**site.environ, **own, **_shape(settings, launch, node_rank)}
+    picked = launch.members[node_rank].gpus
+    if picked is not None:
+        own.update(CUDA_VISIBLE_DEVICES=",".join(picked), CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    known = {**site.environ, **settings.values, **own, **_shape(settings, launch, node_rank)}
     values = {name: value for name, value in known.items() if name not in settings.secret_env}
 
     def path(text: str, variable: str, base: str) -> str:

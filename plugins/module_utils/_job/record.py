@@ -37,6 +37,34 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """What has become of a job that waited, or of one run of a sweep. It is a line of the journal."""
+
+    run: str
+    attempt: int
+    hosts: Tuple[str, ...] = ()
+    is_over: bool = False
+    """Those hosts have answered the order to start it."""
+    outcome: Optional[Outcome] = None
+    """Where it has not started."""
+    is_cleaned: bool = False
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The part of a record that only a waiting keeper has."""
+
+    ticket: int = 0
+    attempts: Dict[str, int] = field(default_factory=dict)
+    """The runs to start, each with its attempt's number. A single job's run is ''."""
+    is_patient: bool = True
+    """False without `job_queue`, where the keeper only picks the GPUs."""
+    why: str = ""
+    """What it waits for. Empty until that is known."""
+    placement: Optional[Placement] = None
+
+
+@dataclass(frozen=True)
 class Record:
     format: int
     attempt: int
@@ -66,6 +94,8 @@ class Record:
     invocation: Invocation = Invocation()
     watched: Optional[Watched] = None
     """In the master's records alone."""
+    waiting: Optional[Waiting] = None
+    """Set until the job has nodes. The launch's members are then all the hosts that it may get."""
 
     @property
     def scheduled(self) -> bool:
@@ -76,6 +106,11 @@ class Record:
     def verdict(self) -> Outcome | None:
         """The outcome, unless another attempt follows."""
         return self.outcome if self.outcome and self.outcome.final else None
+
+    @property
+    def is_under_way(self) -> bool:
+        """A launch has nothing more to wait for: the ranks have started, or it is known that the job must wait."""
+        return self.settled or bool(self.waiting and (self.waiting.why or self.settings.runs))
 
     def ended(self, outcome: Outcome, at: float | None) -> Record:
         """Nodes that had no last word share the job's end."""
@@ -146,6 +181,25 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class RunView:
+    """A NodeView of a sweep's run, cut down so that a thousand fit in one answer."""
+
+    record: Record
+    alive: bool = False
+    stopped: bool = False
+    progress: Optional[Progress] = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a waiting job stands on one node."""
+
+    place: int
+    holders: Tuple[str, ...] = ()
+    """The jobs that hold GPUs which it could use."""
+
+
+@dataclass(frozen=True)
 class NodeView:
     """One host's answer about one job."""
 
@@ -169,10 +223,16 @@ class NodeView:
     progress: Optional[Progress] = None
     login: Tuple[str, ...] = ()
     """The ssh command that reaches the host; the controller fills it in."""
+    is_queued: bool = False
+    """A keeper is there that waits for the job, or for runs of the sweep."""
+    standing: Optional[Standing] = None
+    runs: Dict[str, RunView] = field(default_factory=dict)
+    """Of a sweep: those that have been started on this host."""
+    placements: Dict[str, Placement] = field(default_factory=dict)
 
     @property
     def is_running(self) -> bool:
-        return self.alive and self.record is not None and not self.record.verdict
+        return self.alive and self.record is not None and (bool(self.runs) or not self.record.verdict)
 
 
 def require_owner(record: Record, owner: str | None) -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Sequence
 
+from . import sweep, waiting
 from .codec import encode
 from .goodput import goodput, time_spent
 from .health import Health
 from .model import Cause, Kind, NodeStatus, State
-from .record import NodeView, PastAttempt, Progress, Record
+from .record import NodeView, PastAttempt, Placement, Progress, Record, Standing
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
 
@@ -34,6 +35,28 @@ class Job:
     login: str = ""
     """The host that submitted a job to Slurm."""
     time_spent: dict[str, float] | None = None
+    standings: dict[str, Standing] = field(default_factory=dict)
+    """By host, while the job waits for GPUs."""
+    runs: dict[str, Job] | None = None
+    """Of a sweep."""
+    last_attempts: dict[str, int] = field(default_factory=dict)
+    """Of each run that the journal knows, cleaned ones too."""
+
+    @property
+    def out_of_reach(self) -> bool:
+        """It may still run, on a node that cannot be asked."""
+        has_silent_node = any(node.state is State.UNREACHABLE for node in self.nodes)
+        return bool(self.unconfirmed) and bool(self.record.waiting or has_silent_node) and not self.record.verdict
+
+    @property
+    def waits_for(self) -> str:
+        waiting = self.record.waiting
+        return waiting.why if waiting and self.state.active and not self.record.outcome else ""
+
+    @property
+    def place(self) -> int | None:
+        """In the line of the node where most are ahead."""
+        return max((each.place for each in self.standings.values()), default=None)
 
     @property
     def health(self) -> Health:
@@ -53,6 +76,7 @@ class Job:
                 **encode(node),
                 "address": member.address,
                 "interface": member.interface,
+                "gpus": encode(member.gpus),
             }
             for node, member in zip(self.nodes, launch.members)
         ]
@@ -79,6 +103,29 @@ class Job:
             "goodput": goodput(self.time_spent),
             "time_spent": self.time_spent,
             "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
+            "waiting": self._waiting(),
+            **({} if self.runs is None else {"runs": [each._as_run(run) for run, each in self.runs.items()]}),
+        }
+
+    def _waiting(self) -> dict[str, Any] | None:
+        holders = sorted({holder for each in self.standings.values() for holder in each.holders})
+        return {"for": self.waits_for, "place": self.place, "holders": holders} if self.waits_for else None
+
+    def _as_run(self, run: str) -> dict[str, Any]:
+        record = self.record
+        return {
+            "run": run,
+            "name": record.settings.name,
+            "values": record.settings.values,
+            "state": self.state.value,
+            "attempt": record.attempt,
+            "cause": encode(self.cause),
+            "hosts": [node.host for node in self.nodes],
+            "started_at": record.started_at,
+            "ended_at": record.ended_at,
+            "output_dir": record.output_dir,
+            "progress": encode(self.progress),
+            **record.extra,
         }
 
 
@@ -93,10 +140,23 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     records = [view.record for view in views if view.record]
     if not records:
         return None
-    newest = max(records, key=lambda record: (record.attempt, record.started_at is not None, record.created_at))
+    newest = max(records, key=lambda it: (it.attempt, not it.waiting, it.started_at is not None, it.created_at))
     if newest.scheduled:
         return _scheduled(next(view for view in views if view.record is newest), newest)
-    launch = newest.launch
+    if newest.waiting:
+        return _waiting(views, newest)
+    return _started([_less_waiting(view) for view in views], newest)
+
+
+def _less_waiting(view: NodeView) -> NodeView:
+    if not (view.record and view.record.waiting):
+        return view
+    stops = (view.record.launch.origin,) if view.stopped else ()
+    return replace(view, record=None, alive=False, stops=stops)
+
+
+def _started(views: Sequence[NodeView], newest: Record) -> Job:
+    launch, records = newest.launch, [view.record for view in views if view.record]
     by_host = {view.host: view for view in views}
     own = {record.node.host: record for record in records if record.launch.id == launch.id}
     alive = {host for host in own if by_host[host].alive}
@@ -122,6 +182,70 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress, "", spent)
 
 
+def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
+    """A job that has no nodes yet, or a sweep."""
+    own = [view for view in views if view.record and view.record.launch.id == newest.launch.id]
+    own.sort(key=lambda view: view.host != newest.launch.master.host)
+    record, stopped = own[0].record or newest, any(view.stopped for view in own)
+    runs = _runs(views, own, record) if record.settings.runs else None
+    if runs is None:
+        state, cause, unconfirmed = waiting.judge(own, views)
+    else:
+        counted = {run: job for run, job in runs.items() if run in record.settings.runs or job.state.active}
+        state, cause = sweep.summed_up({run: (job.state, job.cause) for run, job in counted.items()})
+        unconfirmed = tuple(dict.fromkeys(host for job in runs.values() for host in job.unconfirmed))
+        started = [job.record for job in runs.values() if job.record.started_at]
+        record = replace(
+            record,
+            started_at=min((each.started_at or 0 for each in started), default=None),
+            ended_at=None if state.active else max((each.ended_at or 0 for each in started), default=0) or None,
+        )
+    current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
+    history = (*_history([_less_waiting(view) for view in views], record.attempt), current)
+    standings = {view.host: view.standing for view in own if view.standing}
+    job = Job(record, state, cause, (), history, unconfirmed, stopped, clock=own[0].clock)
+    entries = sorted((entry.attempt, entry.run) for view in views for entry in view.placements.values())
+    return replace(job, standings=standings, runs=runs, last_attempts={run: attempt for attempt, run in entries})
+
+
+def _runs(views: Sequence[NodeView], own: Sequence[NodeView], record: Record) -> dict[str, Job]:
+    """In the order of `job_sweep`, and then those of earlier launches."""
+    placements: dict[str, Placement] = {}
+    for entry in (entry for view in views for entry in view.placements.values()):
+        placements[entry.run] = waiting.later(placements.get(entry.run), entry)
+    silent, by_host = [view for view in views if view.unreachable], {view.host: view for view in views}
+    is_kept = any(view.is_queued for view in own)
+    stopped, found = any(view.stopped for view in own), {}
+    for run in dict.fromkeys([*record.settings.runs, *sorted(placements, key=sweep.natural)]):
+        placement = placements.get(run)
+        asked = {host: NodeView(host) for host in (placement.hosts if placement else ()) if host in by_host}
+        known = {**asked, **{view.host: view for view in silent}, **_views_of_run(views, run)}
+        queued = waiting.record_of(record, run, placement)
+        # A host may have been asked before it started the run, and another after.
+        is_starting = any(by_host[host].is_queued and not _has_answered(by_host[host], placement) for host in asked)
+        alive = is_starting or (bool(queued and queued.keeper) and is_kept)
+        stands_in = NodeView("", record=queued, alive=alive, stopped=stopped and not placement, clock=own[0].clock)
+        job = merge([*known.values(), stands_in])
+        if job:
+            found[run] = job
+    return found
+
+
+def _has_answered(view: NodeView, placement: Placement | None) -> bool:
+    own = view.placements.get(placement.run) if placement else None
+    return bool(own and placement and own.attempt == placement.attempt and own.is_over)
+
+
+def _views_of_run(views: Sequence[NodeView], run: str) -> dict[str, NodeView]:
+    return {
+        view.host: NodeView(
+            view.host, record=own.record, alive=own.alive, stopped=own.stopped, clock=view.clock, progress=own.progress
+        )
+        for view in views
+        if (own := view.runs.get(run))
+    }
+
+
 def _progress(views: Sequence[NodeView], *, is_active: bool) -> Progress | None:
     """The figures of the first node that prints any, and the newest output of all."""
     known = [view.progress for view in views if view.progress]
@@ -145,6 +269,7 @@ def _scheduled(login: NodeView, record: Record) -> Job:
     history = (*login.history, replace(PastAttempt.of(record), state=record.state))
     unconfirmed = (login.host,) if login.alive else ()
     progress = _progress([login], is_active=record.state.active)
+    runs = {run: merge(list(_views_of_run([login], run).values())) for run in login.runs}
     return Job(
         record,
         record.state,
@@ -158,6 +283,7 @@ def _scheduled(login: NodeView, record: Record) -> Job:
         progress,
         login.host,
         time_spent(record, history, login),
+        runs={run: job for run, job in runs.items() if job} if record.settings.runs else None,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Sequence, Tuple
+from typing import Optional, Sequence, Tuple
 
 from . import addressing
 from .model import Login, Member
@@ -20,6 +20,7 @@ class Hello:
     login: Login = field(default_factory=Login)
     follows: str = ""
     """The launch that the node has on record."""
+    gpus: Optional[Tuple[str, ...]] = None
 
 
 @dataclass(frozen=True)
@@ -37,4 +38,5 @@ def make(hellos: Sequence[Hello]) -> Roster:
 def _member(hello: Hello, address: addressing.Address) -> Member:
     first = addressing.first_on_interface(hello.node, address)
     other = "" if first == address else first.ip
-    return Member(hello.node.host, address.ip, address.interface, hello.procs, hello.follows, hello.login, other)
+    host, ip, interface = hello.node.host, address.ip, address.interface
+    return Member(host, ip, interface, hello.procs, hello.follows, hello.login, other, hello.gpus)

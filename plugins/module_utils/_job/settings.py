@@ -60,6 +60,20 @@ class Settings:
     """Not a variable: the folds playbook sets it for each of its jobs."""
     options: Dict[str, Any] = field(default_factory=dict)
     """The other variables that the user set, by their full names."""
+    runs: Dict[str, Dict[str, str]] = field(default_factory=dict)
+    """Of a sweep: each run's values. This and the next two follow from `job_sweep`."""
+    sweep: str = ""
+    """Of a run: the name of its sweep."""
+    values: Dict[str, str] = field(default_factory=dict)
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.runs) or self.engine == "folds"
+
+    @property
+    def run(self) -> str:
+        """What follows the sweep's name in that of a run."""
+        return self.name[len(self.sweep) + 1 :] if self.sweep else ""
 
     @property
     def is_gang(self) -> bool:
@@ -85,7 +99,7 @@ class Settings:
         own = {
             f"job_{item.name}": getattr(self, item.name)
             for item in fields(self)
-            if item.name not in ("options", "fold")
+            if item.name not in ("options", "fold", "runs", "sweep", "values")
         }
         return {**own, **self.options}
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from dataclasses import dataclass, field
 from typing import Dict, Optional, Tuple
 
-from .._job.folder import JobFolder
+from .._job.folder import JobFolder, open_private
 from .._job.model import Launch
 from .._job.plan import Site
 from .._job.settings import Settings
@@ -29,3 +31,19 @@ class Boot:
     gpus: Tuple[Gpu, ...]
     """As they were before the job."""
     versions: Dict[str, str] = field(default_factory=dict)
+    reservation: Tuple[int, ...] = ()
+    """Inherited sockets, which hold the GPUs until both keeper and guardian have ended."""
+
+
+def say_ready(folder: JobFolder) -> None:
+    with contextlib.suppress(BrokenPipeError):  # the controller may have gone
+        os.write(1, READY)
+    detach(folder.keeper_log)
+
+
+def detach(errors: str) -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(nothing, fd)
+    with contextlib.suppress(OSError):
+        os.dup2(open_private(errors, os.O_WRONLY | os.O_APPEND), 2)

@@ -11,11 +11,10 @@ import struct
 import traceback
 
 from .._engines.registry import release
-from .._job.folder import open_private
 from .._job.model import State
 from .._job.plan import plan_node
 from .._node import claims, processes
-from .boot import READY, Boot
+from .boot import Boot, detach, say_ready
 from .hooks import Hooks
 from .keeper import Keeper
 from .logs.recovery import LogRecovery
@@ -28,9 +27,6 @@ _LOG_SECONDS = 10
 
 
 def guard(boot: Boot) -> None:
-    if os.fork():  # so that the module has no child to wait for
-        return
-    os.setsid()
     processes.retitle(f"muster.train guardian {boot.settings.name}")
     processes.adopt_orphans()
     reader, writer = os.pipe()
@@ -47,7 +43,7 @@ def guard(boot: Boot) -> None:
     os.close(writer)
     if boot.listener is not None:
         os.close(boot.listener)
-    _detach(os.devnull)
+    detach(os.devnull)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_arguments: None)
     _outlast_keeper(reader, processes.uptime() + boot.settings.start_timeout)
@@ -85,22 +81,12 @@ def _keep(boot: Boot, pipe: int, recovery: LogRecovery) -> None:
         die_at = processes.kill_timer()
         keeper = Keeper(Loop(), boot, tell, recovery)
         claims.hold(boot.folder)
-        with contextlib.suppress(BrokenPipeError):  # the controller may have gone
-            os.write(1, READY)
-        _detach(boot.folder.keeper_log)
+        say_ready(boot.folder)
         keeper.run()
     except Exception:  # noqa: BLE001 - the forked child must not fall through into the guardian's code
         traceback.print_exc()
     finally:
         os._exit(0)
-
-
-def _detach(errors: str) -> None:
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for fd in (0, 1, 2):
-        os.dup2(nothing, fd)
-    with contextlib.suppress(OSError):
-        os.dup2(open_private(errors, os.O_WRONLY | os.O_APPEND), 2)
 
 
 def _outlast_keeper(pipe: int, lease_end: float) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import socket
@@ -10,10 +9,10 @@ import time
 from dataclasses import replace
 from typing import Callable
 
-from .._job.codec import decode
 from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
 from .._node import processes
+from .._node.records import abort_cause
 from .boot import Boot
 from .hooks import HealthNews, Hooks
 from .link.follower import Follower
@@ -37,7 +36,7 @@ class Keeper:
         self._hook_runs: list[Task[None]] = []
         self._history: list[PastAttempt] = []
         self._asked_to_stop = False
-        self._reading_stop: tuple[Task[tuple[bool, Cause | None]], float] | None = None
+        self._reading_stop: tuple[Task[Cause | None], float] | None = None
         self._leaving = ""
         self._link: Leader | Follower
         if boot.site.host == boot.launch.master.host:
@@ -98,24 +97,16 @@ class Keeper:
     def _heed_signals(self) -> None:
         if self._asked_to_stop:
             self._asked_to_stop = False
-            self._reading_stop = self._loop.aside(self._read_stop), self._loop.now() + FILE_SECONDS
+            reading = self._loop.aside(lambda: abort_cause(self._boot.folder, self._boot.launch))
+            self._reading_stop = reading, self._loop.now() + FILE_SECONDS
         if self._reading_stop:
             task, deadline = self._reading_stop
             if task.is_set() or self._loop.now() > deadline:
-                stop, abort = task.result() if task.is_set() else (True, None)
-                self._supervisor.stop |= stop
+                abort = task.result() if task.is_set() else None
+                self._supervisor.stop |= abort is None
                 self._supervisor.abort = abort or self._supervisor.abort
         if self._leaving:
             self._link.abandon(self._leaving)
-
-    def _read_stop(self) -> tuple[bool, Cause | None]:
-        """USR1 is a stop, unless the controller has left a note on why it gave the launch up."""
-        folder, launch = self._boot.folder, self._boot.launch
-        try:
-            with open(folder.abort_note(launch.id), "rb") as file:
-                return os.path.exists(folder.stop_marker(launch.origin)), decode(Cause, json.load(file))
-        except (OSError, ValueError):
-            return True, None
 
     def _note(self, order: Order) -> None:
         record, node = self._record, self._attempt.node

@@ -125,7 +125,7 @@ class Supervisor:
             if plan.node_rank == 0 and not settings.port and not network.is_free(port):
                 port = network.free_port()
             node, member = network.candidate(plan.site.host, settings.network), plan.member
-            hello = Hello(node, member.procs, port, member.login, member.follows)
+            hello = Hello(node, member.procs, port, member.login, member.follows, member.gpus)
         except (Refusal, OSError):
             hello = None
         is_new, is_old = self.outputs.done_file(plan)

@@ -11,41 +11,65 @@ from .._job.model import Cause, Launch, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job, merge
 from .model import Heal, Plan, Probe, Request
+from .queue import admission as queue
 
 
-def admit(probes: Sequence[Probe], request: Request, others: Sequence[NodeView] = ()) -> Plan:
+def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
-    views = [*(probe.view for probe in probes), *others]
-    job, elsewhere = merge(views), [view.host for view in others if view.is_running]
+    views = [probe.view for probe in (*probes, *others)]
+    job = merge([*views, *(NodeView(host, "the node is unreachable") for host in request.absent)])
     if request.heal:
         return _admit_heal(job, probes, request, request.heal)
+    elsewhere = [probe.view.host for probe in others if probe.view.is_running and not probe.view.is_queued]
     if elsewhere and not request.replace:
         raise Refusal(
             f"the job {probes[0].settings.name} is already running on other hosts ({name_some(elsewhere)})",
             "Set job_replace=true to stop it there and start anew, or choose another job_name.",
             host=elsewhere[0],
         )
-    if job and not request.replace:
-        differences = _differences(job, probes)
-        if not differences and stands(job.state, request):
-            require_owner(job.record, None if request.force else request.owner)
-            return Plan(job.record.launch, starts=False)
-        if job.state.active:
-            raise Refusal(
-                f"the job {job.record.settings.name} is already running with other settings",
-                "Set job_replace=true to stop it and start anew, or choose another job_name.",
-                host=job.record.launch.master.host,
-                detail="\n".join(differences),
-            )
+    is_unchanged = job is not None and _is_unchanged(job, probes, request, others)
     if job:
         require_owner(job.record, None if request.force else request.owner)
+        if is_unchanged:
+            return Plan(job.record.launch, starts=False, notes=_runs_out_of_reach(job))
         _require_master_accounted_for(job, views, force=request.force)
-    launch = replace(_new_launch(probes, request), first_attempt=max(view.attempt for view in views) + 1)
-    _require_same_everywhere(probes, request.same_everywhere)
-    plan = Plan(launch, starts=True, replace=request.replace, notes=_notes(probes), shipment=probes[0].shipment)
-    if job is None:
-        return plan
-    if probes[0].used_output and _differences(job, probes):
+    after = queue.followed([*probes, *others], request)
+    plan = _new_plan(job, probes, request, [probe for probe in others if probe.after], after)
+    launch = replace(plan.launch, first_attempt=max(view.attempt for view in views) + 1)
+    _require_same_everywhere([probe for probe in probes if not probe.problem], request.same_everywhere)
+    plan = replace(plan, launch=launch, replace=request.replace, shipment=probes[0].shipment)
+    return plan if job is None else _after_earlier(plan, job, probes, request, views, elsewhere)
+
+
+def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
+    """Raises Refusal where the job is in the way."""
+    settings, name = job.record.settings, job.record.settings.name
+    if settings.sweep:
+        raise Refusal(f"{name} is a run of the sweep {settings.sweep}", "Launch that again, or choose another name.")
+    if request.replace:
+        return False
+    if job.runs is not None and probes[0].settings.runs:
+        return queue.sweep_stands(job, probes, request, queue.followed([*probes, *others], request))
+    differences = _differences(job, probes, request)
+    if differences and job.state.active:
+        raise Refusal(
+            f"the job {name} is already {'waiting' if job.waits_for else 'running'} with other settings",
+            "Set job_replace=true to stop it and start anew, or choose another job_name.",
+            host=job.record.launch.master.host,
+            detail="\n".join(differences),
+        )
+    if differences or not stands(job.state, request):
+        return False
+    return job.state.active or queue.followed([*probes, *others], request) == job.record.launch.after
+
+
+def _after_earlier(
+    plan: Plan, job: Job, probes: Sequence[Probe], request: Request, views: Sequence[NodeView], elsewhere: Sequence[str]
+) -> Plan:
+    launch = plan.launch
+    if job.runs is not None:
+        return replace(plan, notes=(*plan.notes, *(() if request.force else _runs_out_of_reach(job))))
+    if probes[0].used_output and _differences(job, probes, request):
         plan = replace(plan, notes=(*plan.notes, used_output_note(probes[0].used_output)))
     earlier = job.record.launch
     doubted = tuple(host for host in job.unconfirmed if host not in {view.host for view in views})
@@ -54,6 +78,11 @@ def admit(probes: Sequence[Probe], request: Request, others: Sequence[NodeView] 
     return replace(
         plan, doubted=doubted, stops=stops, hold=job.record.settings.lease if doubted and not is_known else 0
     )
+
+
+def _runs_out_of_reach(job: Job) -> tuple[str, ...]:
+    names = name_some([each.record.settings.name for each in (job.runs or {}).values() if each.out_of_reach])
+    return (f"{names} may still run on a node that cannot be reached. job_force=true runs them anew.",) if names else ()
 
 
 def used_output_note(folder: str) -> str:
@@ -72,19 +101,33 @@ def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal
     earlier = heal.earlier
     if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped:
         raise Refusal("another launch, heal or stop came first", "See the job's status, then try again.")
-    launch = _new_launch(probes, request)
-    launch = replace(
-        launch, owner=earlier.owner, heals=earlier.heals + 1, passed_over=heal.passed_over, revision=earlier.revision
-    )
-    return Plan(launch, starts=True, doubted=heal.doubted, notes=_notes(probes))
+    plan = _new_plan(job, probes, request, (), {})
+    kept = {name: getattr(earlier, name) for name in ("owner", "revision", "pool", "after")}
+    launch = replace(plan.launch, heals=earlier.heals + 1, passed_over=heal.passed_over, **kept)
+    return replace(plan, launch=launch, doubted=heal.doubted)
 
 
-def _new_launch(probes: Sequence[Probe], request: Request) -> Launch:
+def _new_plan(
+    job: Job | None, probes: Sequence[Probe], request: Request, watchers: Sequence[Probe], after: dict[str, str]
+) -> Plan:
+    """`watchers` are hosts outside the gang that have a job of `job_after`."""
+    if not queue.is_queued(probes[0].settings, request):
+        checked = [replace(probe, problem=probe.problem or probe.busy) for probe in probes]
+        return Plan(_new_launch(checked, request), starts=True, notes=_notes(probes))
+    usable = queue.usable(probes, request)
+    pool = (*(probe.view.host for probe in probes), *request.absent)
+    launch = replace(_new_launch(usable, request, watchers), pool=pool, after=after)
+    left_out = [*(str(probe.problem) for probe in probes if probe.problem), *request.absent]
+    notes = (*_notes(usable), *(f"The job does without {each}" for each in left_out))
+    return Plan(launch, starts=True, notes=notes, waiting=queue.terms(job, usable, request, launch))
+
+
+def _new_launch(probes: Sequence[Probe], request: Request, watchers: Sequence[Probe] = ()) -> Launch:
     for probe in probes:
         if probe.problem:
             raise _with_contrast(probe.view.host, probe.problem, probes)
-    first = roster.make([probe.hello for probe in probes])
-    engine_class(probes[0].settings).check_gang([probe.facts for probe in probes], first.members)
+    first = roster.make([probe.hello for probe in (*probes, *watchers)])
+    engine_class(probes[0].settings).check_gang([probe.facts for probe in probes], first.members[: len(probes)])
     attempt = max(probe.view.attempt for probe in probes) + 1
     launch = Launch(
         request.launch, request.origin, request.owner, attempt, first.members, first.port, probes[0].link_port
@@ -116,7 +159,11 @@ def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) 
 
 
 def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force: bool) -> None:
-    if not (job.record.outcome and job.record.outcome.final and job.record.outcome.by_master):
+    outcome, placement = job.record.outcome, job.record.waiting and job.record.waiting.placement
+    if placement and job.out_of_reach and not force:
+        summary = "the job was started there, and the node cannot be reached"
+        raise Refusal(summary, "Make sure that it is down, then set job_force=true.", host=job.unconfirmed[0])
+    if not (outcome and (outcome.final or job.record.waiting) and outcome.by_master):
         require_majority(job.record.launch, views, force=force)
 
 
@@ -140,11 +187,20 @@ def _notes(probes: Sequence[Probe]) -> tuple[str, ...]:
     return (*(f"{name_some(where)}: {note}" for note, where in hosts.items()), *_image_notes(probes))
 
 
-def _differences(job: Job, probes: Sequence[Probe]) -> list[str]:
-    launch, hosts = job.record.launch, tuple(probe.view.host for probe in probes)
-    found = [f"hosts: {', '.join(launch.hosts)} -> {', '.join(hosts)}"] if hosts != launch.hosts else []
+def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[str]:
+    launch, hosts = job.record.launch, (*(probe.view.host for probe in probes), *request.absent)
+    before = launch.pool or launch.hosts
+    is_same = set(hosts) == set(before) if probes[0].settings.value("job_nodes") else hosts == before
+    found = [] if is_same else [f"hosts: {', '.join(before)} -> {', '.join(hosts)}"]
+    if launch.after.keys() != set(request.after):
+        found.append(f"job_after: {', '.join(launch.after) or 'none'} -> {', '.join(request.after) or 'none'}")
+    if bool(job.record.settings.runs) != bool(probes[0].settings.runs):
+        found.append("job_sweep: only one of the two is a sweep")
     for probe in probes:
-        record = probe.view.record if probe.view.record and probe.view.record.launch.id == launch.id else job.record
+        own = probe.view.record
+        if launch.pool and not (own and own.launch.origin == launch.origin):
+            continue  # a host that the job has done without
+        record = own if own and own.launch.id == launch.id else job.record
         found += record.settings.differences(probe.settings, probes[0].shipment.changed)
     return list(dict.fromkeys(found))
 

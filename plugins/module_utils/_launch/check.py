@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
+from collections import Counter
 from dataclasses import replace
-from typing import ContextManager
+from typing import ContextManager, Sequence
 
 from .._engines.registry import engine_for
-from .._job.image import Image
+from .._job import notices, sweep
+from .._job.codec import FormatError
+from .._job.image import Image, is_within
 from .._job.model import Cause, Launch, Member, Refusal, refusal_for
-from .._job.plan import plan_node
+from .._job.notices import Notice
+from .._job.plan import NodePlan, plan_node
 from .._job.roster import Hello
-from .._node import gpus, network, snapshot, storage
-from .._node.records import recorded_view
+from .._node import gpus, journal, network, reservations, snapshot, storage
+from .._node.gpus import Gpu
+from .._node.records import is_kept, recorded_view
+from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from .model import Part, Preview, Probe
@@ -31,6 +38,9 @@ class NodeCheck:
         """Unpacks the source, which stays as long as `held` does. Raises SourceNeededError if it was not sent."""
         self.part, self.source = part, ""
         self.probe = Probe(recorded_view(part.folder, part.host), part.settings, revision=part.revision)
+        self._held = held
+        if part.after:
+            self._look_at_followed()
         if not part.is_member:
             return
         try:
@@ -42,6 +52,18 @@ class NodeCheck:
         except (Refusal, OSError) as error:
             self.probe = replace(self.probe, problem=cause_of(error, part.host))
 
+    def _look_at_followed(self) -> None:
+        """A host outside the gang that has one of these jobs joins the launch, only to watch it."""
+        part, view, chains = self.part, self.probe.view, {}
+        for folder in part.folder.siblings():
+            with contextlib.suppress(FormatError, OSError, Refusal):
+                queued = journal.queued(folder)
+                chains.update({folder.name: tuple(queued.launch.after)} if queued and is_kept(queued) else {})
+        views = {name: recorded_view(part.folder.sibling(name), part.host, history=False) for name in part.after}
+        hello = Hello(network.candidate(part.host, ""), follows=view.record.launch.id if view.record else "")
+        after = {name: each for name, each in views.items() if each.record}
+        self.probe = replace(self.probe, after=after, chains=chains, hello=hello)
+
     def run(self, *, link_port_is_ours: bool = False) -> Probe:
         try:
             if self.part.is_member and not self.probe.problem:
@@ -51,7 +73,7 @@ class NodeCheck:
         return self.probe
 
     def _examine(self, *, link_port_is_ours: bool) -> Probe:
-        part, settings, folder, view = self.part, self.part.settings, self.part.folder, self.probe.view
+        part, settings, folder, view = self.part, sweep.first_run(self.part.settings), self.part.folder, self.probe.view
         site = prepare_site(settings, part.host, self.source)
         alone = Launch("", "", "", 1, (Member(part.host, "127.0.0.1", "lo", 1),), 1, 1)
         plan = plan_node(settings, alone, site, view.attempt + 1)
@@ -64,17 +86,12 @@ class NodeCheck:
         facts = engine.check(check_mode=part.check_mode)
 
         devices = gpus.of_job(plan.environ)
-        # What a running job of this name holds is looked at again once it has been stopped.
-        if not view.alive and not part.force:
-            gpus.require_idle(devices)
-        if part.is_master and not view.alive:
-            if settings.port:
-                network.require_free(settings.port, "job_port")
-            if settings.link_port and not link_port_is_ours:
-                network.require_free(settings.link_port, "job_link_port")
+        if part.settings.runs:
+            require_runs_apart([plan_node(each, alone, site, 1) for each in sweep.all_runs(part.settings)])
+        posted, wanted = reservations.read(), settings.value("job_gpus_per_node")
         hello = Hello(
             node=network.candidate(part.host, settings.network),
-            procs=settings.procs_per_node or engine.default_procs or len(devices) or 1,
+            procs=settings.procs_per_node or engine.default_procs or wanted or len(devices) or 1,
             port=settings.port or network.free_port([settings.link_port]),
             login=engine.login(0 if part.is_master else part.ssh_port),
             follows=view.record.launch.id if view.record else "",
@@ -85,10 +102,54 @@ class NodeCheck:
             link_port=settings.link_port or network.free_port([hello.port]),
             notes=(*_logout_notes(), *_image_notes(image), *engine.warnings(hello.procs)),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
+            gpus=tuple(gpu.uuid for gpu in devices),
+            busy=self._busy(devices, posted, link_port_is_ours=link_port_is_ours),
+            ticket=max([int(time.time() * 1000), *(each.ticket + 1 for each in posted)]),
             facts=facts,
             image=image,
             engine_env=site.engine_env,
         )
+
+    def _busy(self, devices: Sequence[Gpu], posted: Sequence[Notice], *, link_port_is_ours: bool) -> Cause | None:
+        """What a running job of this name holds is kept for this launch, and looked at once that job has ended."""
+        part, settings, view = self.part, self.part.settings, self.probe.view
+        record = view.record if view.alive else None
+        tag = notices.tag_of(record.launch.id) if record else ""
+        own = {gpu for each in posted if each.tag == tag for gpu in each.holds}
+        if record and own and not part.check_mode:
+            keeping = Posting(record.launch.id, settings.name, record.launch.owner, settings.engine, notices.FRONT)
+            self._held.enter_context(contextlib.closing(keeping)).want(own)
+        is_running = bool(record and not record.waiting)
+        others = [replace(each, wants=tuple({*each.wants} - own)) for each in posted if each.tag != tag]
+        try:
+            if not part.force:
+                seen = [
+                    replace(gpu, pids=()) if is_running and (gpu.uuid in own or not own) else gpu for gpu in devices
+                ]
+                reservations.require_free(seen, others, settings.value("job_gpus_per_node"))
+            if part.is_master and not is_running and settings.port:
+                network.require_free(settings.port, "job_port")
+            if part.is_master and not is_running and settings.link_port and not link_port_is_ours:
+                network.require_free(settings.link_port, "job_link_port")
+        except Refusal as refusal:
+            return cause_of(refusal, part.host)
+        return None
+
+
+def require_runs_apart(plans: Sequence[NodePlan]) -> None:
+    """One check stands for all runs of a sweep, and each needs a done file of its own."""
+    if len({(plan.image, plan.command[0]) for plan in plans}) > 1:
+        remedy = "Make a sweep for each, or choose the program in a script."
+        raise Refusal("the runs of the sweep differ in job_image or in their program", remedy)
+    done_files = [plan.done_file for plan in plans if plan.done_file]
+    shared = [path for path, count in Counter(done_files).items() if count > 1 and not _is_in_snapshot(path, plans[0])]
+    if shared:
+        raise Refusal(f"several runs would have the done file {shared[0]}", "Put @{MUSTER_OUTPUT} into job_done_file.")
+
+
+def _is_in_snapshot(path: str, plan: NodePlan) -> bool:
+    """Each run gets a snapshot of its own."""
+    return bool(plan.site.source_dir) and is_within(path, plan.site.source_dir)
 
 
 def preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
@@ -97,8 +158,9 @@ def preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
     def placed(text: str) -> str:
         return text.replace(source, part.folder.source) if source else text
 
-    site = replace(prepare_site(part.settings, part.host, source), image=probe.image, engine_env=probe.engine_env)
-    plan = plan_node(part.settings, launch, site, launch.first_attempt)
+    settings = sweep.first_run(part.settings)
+    site = replace(prepare_site(settings, part.host, source), image=probe.image, engine_env=probe.engine_env)
+    plan = plan_node(settings, launch, site, launch.first_attempt)
     engine = engine_for(plan, part.folder)
     shown = {*plan.env, *(probe.image.environ if probe.image else ())}  # job_setup's exports may be credentials
     return Preview(

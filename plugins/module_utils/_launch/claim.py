@@ -7,18 +7,20 @@ import os
 import signal
 import socket
 from dataclasses import dataclass, replace
-from typing import Dict
+from typing import Callable, Dict, Iterator
 
 from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private
-from .._job.model import Launch, Refusal
+from .._job.model import Cause, Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
 from .._keeper.boot import Boot
 from .._keeper.protocol import FENCE, SLACK
 from .._keeper.remains import clear_remains
-from .._node import gpus, network, processes, snapshot, storage
-from .._node.records import end, is_here, latest, record_stop, recorded_view
+from .._node import gpus, network, processes, reservations, snapshot, storage
+from .._node.gpus import Gpu
+from .._node.records import abort_cause, end, is_here, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
+from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from . import notes
@@ -38,14 +40,38 @@ class Claim:
     secrets: Dict[str, str]
 
     def run(self) -> NodeView:
-        settings, folder = self.part.settings, self.part.folder
+        settings, launch = self.part.settings, self.plan.launch
+        with self.taken() as earlier:
+            posting = Posting(launch.id, settings.name, launch.owner, settings.engine)
+            with contextlib.closing(posting):
+                self.start(posting, self.hold_until(earlier), lambda plan: self._take_gpus(plan, posting, earlier))
+        return recorded_view(self.part.folder, self.part.host)
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[Record | None]:
+        """Inside, the node is locked, and nothing is left of the earlier launch. Yields that launch's record."""
+        folder = self.part.folder
         _revoke(folder, self._claimable(folder), self.plan)
-        with folder.locked(), contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
+        with folder.locked():
             earlier = self._claimable(folder)
+            if earlier and is_kept(earlier):  # it was waiting, and has started meanwhile
+                end(earlier, signal.SIGUSR1 if self.plan.replace else signal.SIGTERM)
             if self.part.is_master:
                 notes.withdraw(notes.pending(folder, but_for=self.plan.launch.id))
             clear_remains(folder)
-            launch = self._numbered(folder)
+            yield earlier
+
+    def require_vacant(self) -> None:
+        """For a job that has waited, in place of `taken`. The caller holds the lock."""
+        record = latest(self.part.folder)[0]
+        if record and not record.waiting:
+            raise Refusal(f"another job is named {self.part.settings.name}", "Clean that job, and launch again.")
+        self._require_not_stopped(self.part.folder)
+
+    def start(self, posting: Posting, hold: float, take_gpus: Callable[[NodePlan], tuple[Gpu, ...]]) -> Launch:
+        """The caller holds the lock. No rank starts before the uptime `hold`."""
+        settings, folder, launch = self.part.settings, self.part.folder, self.numbered()
+        with contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
             site = prepare_site(settings, self.part.host, snapshot.install(folder, settings.source))
             site = replace(site, image=self.probe.image, engine_env=self.probe.engine_env)
             plan = plan_node(settings, launch, site, launch.first_attempt)
@@ -55,16 +81,19 @@ class Claim:
             if "PYTHONPYCACHEPREFIX" in plan.env and settings.options.get("pycache_enabled"):
                 storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
             runtime_for(settings).equip(plan, folder)
-            devices = self._idle_gpus(plan, had_job=earlier is not None)
+            devices = take_gpus(plan)
             listener = self._open_link(plan, held)
             engine = engine_for(plan, folder)
             undo.callback(engine.release, settings, folder)
             launch = engine.equip()
-            hold = processes.uptime() + self.plan.hold + SLACK + FENCE if self.plan.hold else self._hold(earlier)
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, hold, devices)
-            spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions()))
+            spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions(), reservation=posting.fds))
             undo.pop_all()
-        return recorded_view(folder, self.part.host)
+        return launch
+
+    def given_up_for(self) -> Cause | None:
+        """Why the launch was given up, unless it has been stopped."""
+        return abort_cause(self.part.folder, self.plan.launch)
 
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
@@ -78,25 +107,34 @@ class Claim:
             raise Refusal(
                 f"another launch or heal of {self.part.settings.name} came first", "See its status, then try again."
             )
-        if os.path.exists(folder.stop_marker(self.plan.launch.origin)):
-            raise Refusal(f"the job {self.part.settings.name} has been stopped", "Launch it again if it should run.")
+        self._require_not_stopped(folder)
         return earlier
 
-    def _numbered(self, folder: JobFolder) -> Launch:
+    def _require_not_stopped(self, folder: JobFolder) -> None:
+        if os.path.exists(folder.stop_marker(self.plan.launch.origin)):
+            raise Refusal(f"the job {self.part.settings.name} has been stopped", "Launch it again if it should run.")
+
+    def numbered(self) -> Launch:
         """The earlier job may have restarted since it was checked, so the master has the last word on the number."""
-        free = max(folder.attempts(), default=0) + 1
+        free = max(self.part.folder.attempts(), default=0) + 1
         if self.part.host == self.plan.launch.master.host:
             return replace(self.plan.launch, first_attempt=max(self.plan.launch.first_attempt, free))
         if free > self.plan.launch.first_attempt:
             raise Refusal(f"attempt {free - 1} began there during this launch", "Launch again.")
         return self.plan.launch
 
-    def _idle_gpus(self, plan: NodePlan, *, had_job: bool) -> tuple[gpus.Gpu, ...]:
-        if had_job and not self.part.force:
+    def _take_gpus(self, plan: NodePlan, posting: Posting, earlier: Record | None) -> tuple[Gpu, ...]:
+        """The check has looked at the jobs that wait. One that has come since then is later than this launch."""
+        if earlier and not self.part.force:
             processes.wait_until(lambda: not any(gpu.pids for gpu in gpus.of_job(plan.environ)), _GPU_SECONDS)
         devices = gpus.of_job(plan.environ)
+        is_ours = posting.hold([gpu.uuid for gpu in devices])
         if not self.part.force:
-            gpus.require_idle(devices)
+            others = [replace(each, wants=()) for each in reservations.read() if each.tag != posting.notice.tag]
+            # A rival's notice may be up while it is failing to get the locks.
+            reservations.require_free(devices, () if is_ours else others)
+            if not is_ours:
+                raise Refusal("another launch took the GPUs first", "Launch again, or set job_queue=true to wait.")
         return devices
 
     def _open_link(self, plan: NodePlan, held: contextlib.ExitStack) -> int | None:
@@ -116,9 +154,11 @@ class Claim:
             ) from None
         return None
 
-    def _hold(self, earlier: Record | None) -> float:
+    def hold_until(self, earlier: Record | None) -> float:
         """Until when ranks of the earlier launch may live on a machine that this launch does not reach."""
-        if earlier is None:
+        if self.plan.hold:
+            return processes.uptime() + self.plan.hold + SLACK + FENCE
+        if earlier is None or earlier.waiting:
             return 0
         final = earlier.outcome if earlier.outcome and earlier.outcome.final else None
         doubted = set(self.plan.doubted) & set(final.unconfirmed if final else earlier.launch.hosts)
@@ -144,3 +184,6 @@ def _revoke(folder: JobFolder, earlier: Record | None, plan: Plan) -> None:
         record_stop(folder, earlier)
     if earlier:
         end(earlier, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
+    if earlier and plan.replace:
+        listed = plan.waiting.attempts if plan.waiting else {}
+        stop_runs(part for run, part in runs_in(folder, earlier).items() if run in listed or not listed)

@@ -8,7 +8,7 @@ from typing import Any, Collection, Sequence
 
 from .._job.codec import decode, encode
 from .._job.model import Refusal, name_some
-from .._keeper.link.connection import Connection
+from .._keeper.link.connection import Connection, notice_silence
 from .._keeper.link.server import Server
 from .._keeper.protocol import SLACK
 from .._node import network
@@ -17,7 +17,7 @@ from .._node.records import abort, is_kept, latest, recorded_view
 from . import admission, notes
 from .check import NodeCheck
 from .model import ALL_ASKED, Decision, Invitation, Plan, Probe
-from .pending import Pending, Terms, notice_silence, went_away
+from .pending import Pending, Terms, went_away
 
 
 class Master(Pending):
@@ -76,11 +76,12 @@ class Master(Pending):
         self._wait(self._has_gathered)
         self._server.stop_listening()
         probes = [self._check.probe, *(self._probes[host] for host in self._workers)]
-        others = [self._probes[host].view for host in self._terms.request.others if host in self._probes]
+        others = [self._probes[host] for host in self._terms.request.others if host in self._probes]
         plan = admission.admit(probes, self._terms.request, others)
         if not plan.starts:
             return Decision(plan, views=tuple(probe.view for probe in probes))
-        vacated = self._delegate(plan, [view.host for view in others])
+        unused = [probe.view.host for probe in (*probes, *others) if probe.view.host not in plan.launch.hosts]
+        vacated = self._delegate(plan, unused)
         problem = next((result.problem for result in vacated if result.problem), None)
         if problem or self.leaving:
             raise Refusal.of(problem) if problem else self._withdrawn()
@@ -119,7 +120,7 @@ class Master(Pending):
         record = own.views[0].record if own.views else None
         if record and record.launch.id == plan.launch.id:
             plan = replace(plan, launch=record.launch)
-        results = [own, *self._delegate(plan, self._workers)]
+        results = [own, *self._delegate(plan, plan.launch.hosts[1:])]
         problem = next((result.problem for result in results if result.problem), None)
         views = [view for result in results for view in result.views]
         if own.views:
@@ -133,4 +134,4 @@ class Master(Pending):
 
     def _has_settled(self) -> bool:
         record = latest(self._check.part.folder)[0]
-        return record is None or record.settled or not is_kept(record)
+        return record is None or record.is_under_way or not is_kept(record)

@@ -10,7 +10,7 @@ from .._job.addressing import Candidate
 from .._job.folder import JobFolder
 from .._job.image import Image
 from .._job.model import Cause, Launch, Revision
-from .._job.record import NodeView
+from .._job.record import NodeView, Waiting
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._job.source import Shipment
@@ -49,6 +49,10 @@ class Request:
     heal: Optional[Heal] = None
     others: Tuple[str, ...] = ()
     """Hosts outside the gang on which an earlier launch of this name may run."""
+    absent: Tuple[str, ...] = ()
+    """Hosts that cannot be reached, and that `job_nodes` lets the job do without."""
+    queue: bool = False
+    after: Tuple[str, ...] = ()
 
     @property
     def origin(self) -> str:
@@ -70,6 +74,7 @@ class Part:
     """False on one of the request's `others`, which only gives up the earlier launch."""
     revision: Optional[Revision] = None
     shipment: Shipment = field(default_factory=Shipment)
+    after: Tuple[str, ...] = ()
 
     @property
     def folder(self) -> JobFolder:
@@ -94,6 +99,15 @@ class Probe:
     shipment: Shipment = field(default_factory=Shipment)
     used_output: str = ""
     """The output folder, if it is not empty."""
+    gpus: Tuple[str, ...] = ()
+    """The UUIDs of those that the job may use."""
+    busy: Optional[Cause] = None
+    """Why the job could not start here now. To a job that waits, that is no problem."""
+    ticket: int = 0
+    """Later than that of any job which waits here."""
+    after: Dict[str, NodeView] = field(default_factory=dict)
+    chains: Dict[str, Tuple[str, ...]] = field(default_factory=dict)
+    """What the jobs that wait here follow."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +123,8 @@ class Plan:
     """Members of the running job that this launch replaces."""
     hold: float = 0
     """The earlier launch's lease, if it has doubted members and none of the new ones has its record."""
+    waiting: Optional[Waiting] = None
+    """Set where the keepers wait for the job's turn, and then pick its members from those of `launch`."""
     shipment: Shipment = field(default_factory=Shipment)
 
 

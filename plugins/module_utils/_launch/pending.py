@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
-import socket
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Callable, Collection, Dict, Optional
 
 from .._job.model import Cause, Kind, Refusal
+from .._job.record import NodeView
 from .._keeper.link.connection import Connection
 from .._keeper.loop import Loop
 from .._node import processes
@@ -18,7 +18,6 @@ from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
 from .model import GIVE_UP, Decision, Invitation, Plan, Probe, Request
 
-_SILENCE_SECONDS = 30
 _KILL_SECONDS = 10
 
 
@@ -39,12 +38,14 @@ class Terms:
     """The worker comes only to tell the master that the launch is off."""
 
 
-def notice_silence(sock: socket.socket) -> None:
-    """A check may take an hour, so it is the kernel that tells a slow peer from a dead one."""
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in ((socket.TCP_KEEPIDLE, 5), (socket.TCP_KEEPINTVL, 5)):
-        sock.setsockopt(socket.IPPROTO_TCP, option, value)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_SECONDS * 1000)
+def take_node(claim: Claim) -> NodeView:
+    if claim.part.host not in claim.plan.launch.hosts:
+        return vacate(claim.part, claim.plan)
+    if claim.plan.waiting is None:
+        return claim.run()
+    from .queue.keeper import enqueue  # noqa: PLC0415 - only a job that waits pays for compiling it
+
+    return enqueue(claim)
 
 
 def went_away(host: str) -> Refusal:
@@ -96,11 +97,10 @@ class Pending(ABC):
         """Start this node's keeper or, in check mode, say what it would run."""
         part, probe = self._check.part, self._check.probe
         try:
-            if not part.is_member:
-                return Decision() if part.check_mode else Decision(views=(vacate(part, plan),))
             if part.check_mode:
-                return Decision(previews={self._host: preview(part, probe, plan.launch, self._check.source)})
-            return Decision(views=(Claim(part, probe, plan, self._terms.key, self._terms.secrets).run(),))
+                source, takes_part = self._check.source, part.is_member and part.host in plan.launch.hosts
+                return Decision(previews={self._host: preview(part, probe, plan.launch, source)} if takes_part else {})
+            return Decision(views=(take_node(Claim(part, probe, plan, self._terms.key, self._terms.secrets)),))
         except (Refusal, OSError) as error:
             return Decision(problem=cause_of(error, self._host))
 

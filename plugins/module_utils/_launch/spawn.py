@@ -1,4 +1,4 @@
-"""Starting a keeper and its guardian."""
+"""Starting a keeper. It is a fork, since most of its imports are done here."""
 
 from __future__ import annotations
 
@@ -6,48 +6,76 @@ import contextlib
 import gc
 import os
 import signal
+import socket
 import traceback
-from typing import NoReturn
+from typing import Callable, Collection, Mapping, NoReturn
 
+from .._job.folder import JobFolder
 from .._job.masking import mask
 from .._job.model import Refusal
-from .._keeper.boot import READY, Boot
+from .._keeper.boot import READY, Boot, say_ready
 from .._node.code import install_code
 from .._node.logout import outlast_session
 
 
 def spawn_keeper(boot: Boot) -> None:
-    """Returns once the keeper has written its first record. It is a fork, since most of its imports are done here."""
+    """With a guardian. Returns once the keeper has written its first record."""
+
+    def guarded() -> None:
+        from .._keeper.guardian import guard  # noqa: PLC0415 - the controller imports this file too
+
+        guard(boot)
+
     install_code(boot.folder.code)
+    _spawn(guarded, {boot.listener, *boot.reservation}, boot.secrets)
+
+
+def spawn_alone(
+    prepare: Callable[[], Callable[[], None]],
+    listener: socket.socket | None,
+    folder: JobFolder,
+    secrets: Mapping[str, str],
+) -> None:
+    """Returns once `prepare` has. The new process goes on with the function that it has returned."""
+
+    def alone() -> None:
+        run = prepare()
+        say_ready(folder)
+        run()
+
+    _spawn(alone, {listener.fileno() if listener else None}, secrets)
+
+
+def _spawn(work: Callable[[], None], kept: Collection[int | None], secrets: Mapping[str, str]) -> None:
     outlast_session()
     reader, writer = os.pipe()
     child = os.fork()
     if not child:
-        _become_guardian(boot, writer)
+        _detached(work, writer, kept)
     os.close(writer)
     with open(reader, "rb") as pipe:
         output = pipe.read()
     os.waitpid(child, 0)
     if not output.endswith(READY):
-        said = mask(output.decode(errors="replace"), boot.secrets.values()).strip() or "it said nothing"
+        said = mask(output.decode(errors="replace"), secrets.values()).strip() or "it said nothing"
         raise Refusal(f"the keeper did not start: {said.splitlines()[-1]}", "Check that node's disks.", detail=said)
 
 
-def _become_guardian(boot: Boot, output: int) -> NoReturn:
+def _detached(work: Callable[[], None], output: int, kept: Collection[int | None]) -> NoReturn:
     try:
         gc.freeze()  # or a file that is closed here could be collected later, and close whatever has its number then
         signal.set_wakeup_fd(-1)
         os.dup2(output, 1)
         os.dup2(output, 2)
         # The node's lock is among them, and whatever the login left open.
-        for fd in {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2, boot.listener}:
+        for fd in {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2, *kept}:
             with contextlib.suppress(OSError):
                 os.close(fd)
         os.setsid()
         os.chdir("/")
-        from .._keeper.guardian import guard  # noqa: PLC0415 - the controller imports this file too
-
-        guard(boot)
+        if not os.fork():  # so that the caller has no child to wait for
+            os.setsid()
+            work()
     except Exception:  # noqa: BLE001 - the fork must not return into the operation
         traceback.print_exc()
     finally:

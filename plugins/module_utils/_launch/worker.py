@@ -8,11 +8,11 @@ from typing import Any, Callable, Collection
 from .._job import addressing
 from .._job.codec import decode, encode
 from .._job.model import Refusal
-from .._keeper.link.connection import Connection, dial
+from .._keeper.link.connection import Connection, dial, notice_silence
 from .._node import network
 from .check import NodeCheck
 from .model import Decision, Invitation, Plan
-from .pending import Pending, Terms, notice_silence, went_away
+from .pending import Pending, Terms, went_away
 
 _CONNECT_SECONDS = 10
 

@@ -8,7 +8,7 @@ import pwd
 from dataclasses import dataclass, replace
 from typing import Mapping, Optional, Tuple
 
-from . import gpus
+from . import gpus, reservations
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class GpuUser:
 
 
 @dataclass(frozen=True)
+class Holder:
+    job: str
+    owner: str
+
+
+@dataclass(frozen=True)
 class GpuUsage:
     index: str
     model: str
@@ -29,16 +35,20 @@ class GpuUsage:
     total_mib: Optional[int]
     busy_percent: Optional[int]
     processes: Tuple[GpuUser, ...]
+    reserved_by: Optional[Holder] = None
 
 
 def of_all(environ: Mapping[str, str]) -> tuple[GpuUsage, ...]:
     lines = gpus.query("--query-gpu=uuid,memory.total,utilization.gpu,name", environ).splitlines()
     details = {row[0]: row[1:] for row in (line.split(", ", 3) for line in lines) if len(row) == 4}
+    holders = {uuid: Holder(each.name, each.owner) for each in reservations.read() for uuid in each.holds}
     found = []
     for gpu in gpus.discover(environ):
         total, busy, model = details.get(gpu.uuid, ("", "", ""))
         users = tuple(user_of(gpu.index, pid) for pid in gpu.pids)
-        found.append(GpuUsage(gpu.index, model, gpu.used_mib, _number(total), _number(busy), users))
+        found.append(
+            GpuUsage(gpu.index, model, gpu.used_mib, _number(total), _number(busy), users, holders.get(gpu.uuid))
+        )
     return tuple(found)
 
 

@@ -99,14 +99,6 @@ def is_offered(environ: Mapping[str, str]) -> bool:
     return bool(environ.get("CUDA_VISIBLE_DEVICES", _program(environ)))
 
 
-def require_idle(devices: Sequence[Gpu]) -> None:
-    busy = [f"GPU {gpu.index} (pid {', '.join(map(str, gpu.pids))})" for gpu in devices if gpu.pids]
-    if busy:
-        raise Refusal(
-            f"in use: {', '.join(busy)}", "End those processes, choose other job_gpus, or set job_force=true."
-        )
-
-
 class Held(IntEnum):
     NOTHING = 0
     MEMORY = 1

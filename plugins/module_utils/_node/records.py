@@ -8,21 +8,37 @@ import os
 import signal
 import time
 from dataclasses import replace
+from typing import Iterable
 
-from .._job.codec import FormatError, encode
+from .._job.codec import FormatError, decode, encode
 from .._job.folder import JobFolder, make_private, open_private, write_durably
-from .._job.model import Cause, State
-from .._job.record import NodeView, PastAttempt, Record
-from . import claims, processes
+from .._job.model import Cause, Launch, State
+from .._job.record import Invocation, NodeView, PastAttempt, Record, RunView
+from .._job.settings import Settings
+from . import claims, journal, processes
 
 _KILL_SECONDS = 30
 _KEEPER_SECONDS = 20
 HISTORY = 100
+STOPPED_A_RUN = signal.SIGUSR2
+"""To a sweep's keeper: the journal has news."""
 
 
 def latest(folder: JobFolder) -> tuple[Record | None, str]:
     """The newest record, or what can stand in for it, and what is wrong with it."""
-    attempts, damage = folder.attempts(), ""
+    try:
+        queued, damage = journal.waiting_record(folder), ""
+    except (FormatError, OSError) as error:
+        queued, damage = None, f"{folder.queued_path} is damaged ({error})"
+    attempts = folder.attempts()
+    if queued and queued.attempt > max(attempts, default=0):
+        return queued, ""
+    record, own_damage = _started(folder, attempts)
+    return record, own_damage or ("" if record else damage)
+
+
+def _started(folder: JobFolder, attempts: list[int]) -> tuple[Record | None, str]:
+    damage = ""
     try:
         if attempts:
             return folder.load(attempts[-1]), ""
@@ -63,22 +79,45 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
     if not record.outcome:
         with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
             record = replace(record, extra=json.load(file))
-    confirmed = record.verdict is not None and host not in record.verdict.unconfirmed
+    confirmed = bool(record.waiting) or (record.verdict is not None and host not in record.verdict.unconfirmed)
     past = []
     for attempt in attempts[-HISTORY:] if history else ():
         with contextlib.suppress(FormatError, OSError):
             past += [PastAttempt.of(folder.load(attempt))] if attempt < record.attempt else []
+    # Before the runs, so that each start which the journal calls over has its record.
+    placements = dict(journal.placements(folder)) if record.waiting and record.settings.runs else {}
+    runs = {run: run_view(recorded_view(part, host, history=False)) for run, part in runs_in(folder, record).items()}
     return NodeView(
         host,
         attempt=record.attempt,
         record=record,
         damage=damage,
-        alive=alive,
+        alive=alive or any(each and each.alive for each in runs.values()),
         strays=not alive and not confirmed and not record.scheduled and bool(processes.tagged(folder.root)),
         stopped=os.path.exists(folder.stop_marker(record.launch.origin)),
         clock=time.time(),
         history=tuple(past),
+        is_queued=alive and bool(record.waiting),
+        runs={run: each for run, each in runs.items() if each and not each.record.waiting},
+        placements=placements,
     )
+
+
+def runs_in(folder: JobFolder, record: Record) -> dict[str, JobFolder]:
+    """The runs of a sweep over SSH that have been started on this host."""
+    parts = folder.siblings(f"{folder.name}.") if record.waiting and record.settings.runs else []
+    named = {part.name[len(folder.name) + 1 :]: part for part in parts}
+    known = journal.placements(folder) if named else {}
+    return {run: part for run, part in named.items() if run in known and part.attempts()}
+
+
+def run_view(view: NodeView) -> RunView | None:
+    if view.record is None:
+        return None
+    whole = view.record.settings
+    settings = Settings(whole.name, whole.engine, done_file=whole.done_file, sweep=whole.sweep, values=whole.values)
+    record = replace(view.record, settings=settings, command=(), invocation=Invocation(), versions={}, watched=None)
+    return RunView(record, view.alive, view.stopped)
 
 
 def record_stop(folder: JobFolder, record: Record) -> None:
@@ -105,10 +144,31 @@ def end(record: Record, number: int) -> None:
         processes.send([process], signal.SIGKILL)
 
 
+def stop_runs(parts: Iterable[JobFolder]) -> None:
+    """Side by side, since each may take its whole stop grace."""
+    running = []
+    for part in parts:
+        record = _started(part, part.attempts())[0]
+        if record and not (record.verdict and record.verdict.state is State.SUCCEEDED):
+            with contextlib.suppress(OSError), part.locked():  # the keeper records the stop too
+                record_stop(part, record)
+            running += [record] if is_kept(record) else []
+    processes.send([record.keeper for record in running], signal.SIGUSR1)
+    for record in running:
+        end(record, signal.SIGUSR1)
+
+
+def abort_cause(folder: JobFolder, launch: Launch) -> Cause | None:
+    """SIGUSR1 to a keeper is a stop, unless `abort` has left this note and no stop is on record."""
+    with contextlib.suppress(OSError, ValueError), open(folder.abort_note(launch.id), "rb") as file:
+        return None if os.path.exists(folder.stop_marker(launch.origin)) else decode(Cause, json.load(file))
+    return None
+
+
 def abort(folder: JobFolder, launch: str, cause: Cause) -> None:
     """Give up a launch that could not start on every node. Unlike a stop, it leaves the job failed."""
     record = latest(folder)[0]
-    if record and record.launch.id == launch and is_kept(record):
+    if record and record.launch.id == launch and is_kept(record) and not (record.waiting and record.settings.sweep):
         with contextlib.suppress(OSError):  # without the note it ends as stopped
             write_durably(folder.abort_note(launch), json.dumps(encode(cause)).encode())
         end(record, signal.SIGUSR1)

@@ -27,6 +27,8 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     environ.update(MUSTER_JOB=settings.name, MUSTER_SOURCE=source_dir)
     if settings.fold:
         environ["MUSTER_FOLD"] = settings.fold
+    if settings.values:
+        environ["MUSTER_RUN"] = settings.run
     before, state, moved_to, venv = dict(environ), ShellState(), "", ""
     if settings.setup:
         start = _setup_dir(settings, environ, home, source_dir)

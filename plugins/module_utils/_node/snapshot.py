@@ -192,6 +192,21 @@ def install(folder: JobFolder, digest: str) -> str:
     return folder.source
 
 
+def copy(holder: JobFolder, folder: JobFolder, digest: str, source: str = "") -> None:
+    """Stage another job's snapshot, or the source that `staged` has given it, for `install` in this folder."""
+    stage = f"{folder.incoming}/{digest}"
+    if digest and not _is_in_place(folder, digest):
+        is_snapshot = source in ("", holder.source)
+        manifest = _installed(holder) if is_snapshot else _manifest(f"{os.path.dirname(source)}/manifest")
+        make_private(folder.incoming)
+        shutil.rmtree(stage, ignore_errors=True)
+        for name in manifest.shipped:
+            held, path = f"{source or holder.source}/{name}", f"{stage}/source/{name}"
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(os.readlink(held), path) if os.path.islink(held) else _borrow(held, path)
+        _write_manifest(f"{stage}/manifest", manifest)
+
+
 def pack(folder: JobFolder) -> str:
     """An archive of the shipped files as they are now, in a folder of its own. Empty if there is no snapshot."""
     files = [name for name in _manifest(folder.source_manifest).files if os.path.lexists(f"{folder.source}/{name}")]

@@ -8,11 +8,12 @@ import shutil
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from .._job import sweep
 from .._job.folder import JobFolder
 from .._job.model import Refusal
-from .._job.record import require_owner
+from .._job.record import Placement, require_owner
 from .._keeper.remains import clear_remains
-from .._node import snapshot
+from .._node import journal, snapshot
 from .._node.records import latest, record_stop
 from .._node.tail import logs_of
 from .base import Operation, Target
@@ -36,7 +37,8 @@ class Clean(Operation[Cleaned]):
 
     def perform(self) -> Cleaned:
         folder = self.target.folder
-        if not os.path.isdir(folder.root) or not self._ours(folder):
+        parent = journal.sweep_of(folder)
+        if not (os.path.isdir(folder.root) and self._ours(folder)) and not (parent and latest(folder)[0]):
             return Cleaned(changed=False)
         if self.check_mode:
             self._require_ended(folder)
@@ -46,9 +48,12 @@ class Clean(Operation[Cleaned]):
             record = latest(folder)[0]
             if record and self.missing_members:
                 record_stop(folder, record)
+            if record and parent:
+                journal.append(parent[0], [Placement(parent[2], record.attempt, is_cleaned=True)])
+            self._clean_runs(folder)
             scheduled = self._clean_slurm(folder)
             clear_remains(folder)
-            kept = snapshot.uninstall(folder)
+            kept = [each.source for each in (folder, *folder.all_beside()) if snapshot.uninstall(each)]
             for attempt in () if scheduled else folder.attempts():
                 logs = logs_of(folder, attempt)
                 shutil.rmtree(logs.log_dir(attempt), ignore_errors=True)
@@ -56,10 +61,21 @@ class Clean(Operation[Cleaned]):
             for path in self._ours(folder):
                 (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
         _prune(folder.root)
-        return Cleaned(changed=True, kept=folder.source if kept else "")
+        return Cleaned(changed=True, kept=", ".join(kept))
+
+    def _clean_runs(self, folder: JobFolder) -> None:
+        """Those of a sweep over SSH, also if another job has had the sweep's name since."""
+        runs = [run for run, entry in journal.placements(folder).items() if run and not entry.is_cleaned]
+        parts = [replace(self, target=replace(self.target, name=sweep.name_of(folder.name, run))) for run in runs]
+        for part in parts:
+            part._require_ended(part.target.folder)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(folder.queued_path)  # or each would leave a line in a journal that is about to go
+        for part in parts:
+            part.perform()
 
     def _clean_slurm(self, folder: JobFolder) -> bool:
-        """The folds, which are jobs of their own, and the compute nodes' logs. False if it is no Slurm job."""
+        """The runs or folds, which are jobs of their own, and the compute nodes' logs. False if it is no Slurm job."""
         record = latest(folder)[0]
         if record is None or not record.scheduled:
             return False
@@ -69,11 +85,12 @@ class Clean(Operation[Cleaned]):
             if part == folder:
                 _prune(logs.remove(folder))
             else:
-                replace(self, target=replace(self.target, name=os.path.basename(os.path.dirname(part.root)))).perform()
+                replace(self, target=replace(self.target, name=part.name)).perform()
         return True
 
     def _ours(self, folder: JobFolder) -> list[str]:
         kept = {folder.source, *map(folder.stop_marker, folder.stops() if self.missing_members else ())}
+        kept.update(each.root for each in folder.all_beside() if os.path.exists(each.source))
         return [entry.path for entry in os.scandir(folder.root) if entry.path not in kept]
 
     def _require_ended(self, folder: JobFolder) -> None:

@@ -94,6 +94,7 @@ class Digest(Operation[Reply]):
         view = view_of(self.target.folder, self.target.host)
         keys = view.record.extra if view.record else {}
         parts = {row["fold"]: replace(self.target, name=row["name"]).folder for row in keys.get("folds", ())}
+        parts.update({run: self.target.folder.sibling(each.record.settings.name) for run, each in view.runs.items()})
         parts = parts or {"": self.target.folder}
         most = max(MOST_ATTEMPTS // len(parts), 1)
         attempts: list[list[NodeRun]] = []

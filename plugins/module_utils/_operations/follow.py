@@ -14,12 +14,14 @@ from .._job.folder import JobFolder, host_folder_name
 from .._job.record import Record
 from .._node import times
 from .._node.processes import uptime
-from .._node.records import latest
+from .._node.records import latest, runs_in
 from .._node.tail import LogFile, LogQuery, logs_of, start_of_last
 from .base import Operation, Target, controller_left
 
 _MOST_BYTES = 1 << 20
-_POLL_SECONDS, _POLL_SECONDS_ON_A_LOGIN_NODE = 0.04, 0.25
+_POLL_SECONDS = 0.04
+_SLOW_POLL_SECONDS = 0.25
+"""On a login node, for a job that waits, and for a sweep."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,16 @@ class Follow(Operation[Output]):
             output = self._read(record, position)
             if output.pieces or uptime() - began >= self.longest or controller_left():
                 return output
-            time.sleep(_POLL_SECONDS_ON_A_LOGIN_NODE if record.scheduled else _POLL_SECONDS)
+            time.sleep(_SLOW_POLL_SECONDS if record.scheduled or record.waiting else _POLL_SECONDS)
+            record = (record.waiting and latest(self.target.folder)[0]) or record
 
     def _start(self, record: Record) -> Position:
         position = Position()
         for part in self._parts(record):
             own = latest(part)[0] or record
             position.since[part.root] = own.launch.first_attempt if self.whole_launch else own.attempt
+            if record.waiting and self.whole_launch and part != self.target.folder:  # a run of an earlier launch
+                position.since[part.root] = record.waiting.attempts.get(own.settings.run, own.attempt + 1)
             for file in self._files(part, record, position):
                 # Slurm's own log, which belongs to no attempt, also has the earlier launches.
                 if not (self.whole_launch and file.attempt):
@@ -115,7 +120,8 @@ class Follow(Operation[Output]):
 
     def _parts(self, record: Record) -> list[JobFolder]:
         if not record.scheduled:
-            return [self.target.folder]
+            folder = self.target.folder
+            return list(runs_in(folder, record).values()) if record.settings.runs else [folder]
         from .._slurm.manage import parts_of  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
         return parts_of(self.target.folder, record)
@@ -123,13 +129,14 @@ class Follow(Operation[Output]):
     def _files(self, part: JobFolder, record: Record, position: Position) -> Iterator[LogFile]:
         query = self.query
         name = "node.log" if query.rank is None else f"rank-{query.rank}.log"
-        since = position.since.get(part.root, 1)
+        run = part.name[len(self.target.name) + 1 :]
+        since = position.since.get(part.root, record.waiting.attempts.get(run, 1) if record.waiting else 1)
         attempts = [query.attempt] if query.attempt else [each for each in part.attempts() if each >= since]
         if not record.scheduled:
             folder = part.with_logs_of(record)
             for attempt in attempts:
-                own = folder if attempt >= record.launch.first_attempt else logs_of(part, attempt)
-                yield LogFile(attempt, f"{own.log_dir(attempt)}/{name}")
+                own = folder if attempt >= record.launch.first_attempt and not run else logs_of(part, attempt)
+                yield LogFile(attempt, f"{own.log_dir(attempt)}/{name}", job=part.name if run else "")
             return
         from .._slurm.logs import files_of  # noqa: PLC0415 - as above
         from .._slurm.view import submission_in  # noqa: PLC0415 - as above

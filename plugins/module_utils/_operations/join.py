@@ -48,7 +48,8 @@ class Join(Operation[Joined]):
     def perform(self) -> Joined:
         if not self.part.is_member:
             record = latest(self.part.folder)[0]
-            if record is None or record.scheduled or record.launch.owner != self.terms.request.owner:
+            is_ours = record and not record.scheduled and record.launch.owner == self.terms.request.owner
+            if not (is_ours or (self.part.after and record is None)):
                 return Joined()
         reader, writer = os.pipe()
         if not os.fork():

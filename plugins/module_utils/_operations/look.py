@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from typing import Dict
+from typing import Dict, Tuple
 
+from .._job import notices
 from .._job.folder import JobFolder, jobs_dir
 from .._job.model import Refusal
-from .._job.record import NodeView
-from .._node import claims, progress
+from .._job.notices import Notice
+from .._job.record import NodeView, Record, Standing
+from .._node import claims, progress, reservations
 from .._node.records import recorded_view
 from .base import Operation, Target
 
@@ -20,11 +22,22 @@ def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
         from .._slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
         return seen_by_slurm(view, folder)
-    return view
+    return replace(view, standing=_standing(view.record)) if view.record and view.is_queued else view
 
 
 def _with_progress(view: NodeView) -> NodeView:
     return replace(view, progress=progress.of(view.record) if view.record else None)
+
+
+def _standing(record: Record) -> Standing | None:
+    """A run stands where its sweep does."""
+    posted, launch = reservations.read(), record.launch.id
+    tag = notices.tag_of(launch[: -len(record.settings.run) - 1] if record.settings.run else launch)
+    own = next((each for each in posted if each.tag == tag and each.wants), None)
+    if own is None:
+        return None
+    holders = tuple(map(str, notices.holders(posted, own.wants)))
+    return Standing(len(notices.ahead_of(own, posted, own.wants)) + 1, holders)
 
 
 @dataclass(frozen=True)
@@ -32,12 +45,16 @@ class Look(Operation[NodeView]):
     target: Target
 
     def perform(self) -> NodeView:
-        return _with_progress(view_of(self.target.folder, self.target.host))
+        view = _with_progress(view_of(self.target.folder, self.target.host))
+        runs = {run: replace(each, progress=progress.of(each.record)) for run, each in view.runs.items()}
+        return replace(view, runs=runs)
 
 
 @dataclass(frozen=True)
 class Listing:
     jobs: Dict[str, NodeView]
+    notices: Tuple[Notice, ...] = ()
+    """Of every job that holds or waits for GPUs here, and of other accounts' jobs without any."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +79,16 @@ class ListJobs(Operation[Listing]):
                 continue
             except (OSError, Refusal) as error:
                 view = NodeView(self.host, damage=f"the job {name} cannot be read: {error}")
-            if view.record or view.damage:
+            if (view.record or view.damage) and not _is_elsewhere(view):
                 jobs[name] = view
             ended = {key: each.record.created_at for key, each in jobs.items() if each.record and not each.alive}
             if len(ended) > self.limit:
                 del jobs[min(ended, key=ended.__getitem__)]
-        return Listing({name: _with_progress(view) for name, view in jobs.items()})
+        posted = [each for each in reservations.read() if each.holds or each.wants or each.uid != os.getuid()]
+        return Listing({name: _with_progress(view) for name, view in jobs.items()}, tuple(posted))
+
+
+def _is_elsewhere(view: NodeView) -> bool:
+    """The job has waited here, and started on other nodes. Those list it for as long as it is among their newest."""
+    placement = view.record and view.record.waiting and view.record.waiting.placement
+    return bool(placement and placement.is_over and not placement.outcome)

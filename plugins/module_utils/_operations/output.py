@@ -49,6 +49,10 @@ class ListOutput(Operation[Listed]):
         view = view_of(self.target.folder, self.target.host)
         if view.record is None:
             return Listed(view, Contents())
+        if not view.record.output_dir and view.record.settings.runs:
+            raise Refusal("the runs of this sweep have no output folder in common", "Fetch each run by its name.")
+        if view.record.waiting and not view.record.settings.runs:
+            return Listed(view, Contents())
         folder, files, left_out = view.record.output_dir, [], []
         start = os.path.normpath(os.path.join(folder, self.path))
         if os.path.commonpath([start, folder]) != os.path.normpath(folder):

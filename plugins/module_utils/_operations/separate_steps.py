@@ -10,6 +10,7 @@ from .._job.record import NodeView
 from .._launch.check import NodeCheck, preview
 from .._launch.claim import Claim
 from .._launch.model import Part, Preview, Probe
+from .._launch.pending import take_node
 from .base import Operation
 from .source import Archive
 
@@ -31,7 +32,7 @@ class Start(Operation[NodeView]):
     claim: Claim
 
     def perform(self) -> NodeView:
-        return self.claim.run()
+        return take_node(self.claim)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Optional
 
 from .._job.folder import JobFolder
-from .._job.model import Cause, Refusal
-from .._job.record import NodeView, Record, require_owner
+from .._job.model import Cause, Outcome, Refusal, State
+from .._job.record import NodeView, Placement, Record, require_owner
 from .._keeper.remains import clear_remains
 from .._launch import notes
-from .._node.records import abort, end, latest, record_stop
+from .._node import journal, processes
+from .._node.records import STOPPED_A_RUN, abort, end, is_kept, latest, record_stop, runs_in, stop_runs
 from .base import Operation, Target
 from .look import view_of
 
@@ -55,15 +56,26 @@ class Stop(Operation[Stopped]):
             with folder.locked():
                 record = latest(folder)[0] or record
                 record_stop(folder, record)
+                _leave_sweep(folder, record)
         except OSError as error:
             unrecorded = f"the ranks have ended, but the stop cannot be recorded in {folder.root} ({error.strerror})"
-        end(record, signal.SIGUSR1)
+        if not (record.waiting and record.settings.sweep):  # that keeper goes on with the other runs
+            end(record, signal.SIGUSR1)
+        stop_runs(runs_in(folder, record).values())
         with contextlib.suppress(OSError), folder.locked():
             clear_remains(folder)
         view = view_of(folder, self.target.host)
         if unrecorded and not view.stopped and self.owner is not None:
             raise Refusal(unrecorded, "Repair that disk and run stop again, or heal may start the job again.")
         return replace(view, stopped=True, damage=unrecorded) if unrecorded and not view.stopped else view
+
+
+def _leave_sweep(folder: JobFolder, record: Record) -> None:
+    parent = journal.sweep_of(folder) if record.waiting and record.keeper else None
+    if parent:
+        sweep, queued, run = parent
+        journal.append(sweep, [Placement(run, record.attempt, is_over=True, outcome=Outcome(State.STOPPED))])
+        processes.send([queued.keeper] if is_kept(queued) else [], STOPPED_A_RUN)
 
 
 @dataclass(frozen=True)

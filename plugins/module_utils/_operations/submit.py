@@ -1,8 +1,9 @@
-"""Checking a job on a Slurm login node and submitting it, or each of its unfinished folds, in one round trip."""
+"""Checking a job on a Slurm login node and submitting it, or each unfinished run or fold, in one round trip."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -12,8 +13,9 @@ from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
 from .._engines.registry import engine_for
+from .._job import sweep
 from .._job.folder import JobFolder, make_private, write_durably
-from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State, name_some
+from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
 from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings
@@ -21,8 +23,8 @@ from .._job.source import Shipment
 from .._launch.admission import used_output_note
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
-from .._slurm import checks, folds, lanes, manage, script
-from .._slurm.client import SlurmError
+from .._slurm import after, checks, lanes, manage, runs, script
+from .._slurm.client import Entry, SlurmError
 from .._slurm.login import LOGIN
 from .._slurm.request import ranks_per_node
 from .._slurm.submission import Submission
@@ -58,6 +60,7 @@ class Submit(Operation[Submitted]):
     archive: Archive
     revision: Optional[Revision] = None
     shipment: Shipment = field(default_factory=Shipment)
+    after: Tuple[str, ...] = ()
 
     def perform(self) -> Submitted:
         folder = self._folder(self.settings)
@@ -73,22 +76,25 @@ class Submit(Operation[Submitted]):
         before = view_of(folder, self.host)
         shipment = replace(self.shipment, changed=snapshot.changes(folder, source))
         self._require_name_free(before, shipment.changed)
-        submissions = self._unfinished(folder, before)
-        if not submissions:
+        is_group = self.settings.has_runs
+        if before.record and before.record.state.active and not (is_group or self.replace):
             return Submitted(before)
-        names = tuple(submission.settings.name for submission in submissions)
-        active = self._active(folder, before)
+        followed, ids = after.resolve(folder, self.host, self.after)
+        unfinished, active = self._unfinished(folder, before, followed), self._active(folder, before)
+        names = tuple(settings.name for settings in unfinished.values())
         staying = [record for record in active if record.settings.name not in names]
-        self._require_same_source(staying)
+        queued = self._move_lanes(before, staying)
+        if not unfinished:
+            return Submitted(self._regrouped(folder, before))
+        home = self._home(folder, staying)
+        submissions = [self._submission(each, key, folder, home, followed, ids) for key, each in unfinished.items()]
         plans = checks.check(submissions, source, check_mode=self.check_mode)
-        queued = [entry for record in staying for entry in LOGIN.queue().of(record.launch.id)]
-        parallel = self.settings.options.get("folds_parallel")
+        parallel = _parallel(self.settings)
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
         LOGIN.slurm.require_own_cluster()
         if not self.force:
             checks.try_out(submissions[0], dealt[0])
-        is_group = self.settings.engine == "folds"
-        launch = self._launch(self.launch_id, folder) if is_group else submissions[0].launch
+        launch = self._launch(self.launch_id, folder, followed) if is_group else submissions[0].launch
         done = Submitted(
             before,
             launch,
@@ -104,9 +110,13 @@ class Submit(Operation[Submitted]):
         if before.record and before.alive:
             # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
             manage.stop([submission.folder for submission in submissions], self.host, locked=folder)
-            submissions = [replace(each, launch=self._launch(each.launch.id, each.folder)) for each in submissions]
+            submissions = [
+                replace(each, launch=self._launch(each.launch.id, each.folder, followed)) for each in submissions
+            ]
             launch = launch if is_group else submissions[0].launch
-        snapshot.install(folder, self.settings.source)
+        if home != folder:
+            snapshot.copy(folder, home, self.settings.source, source)
+        snapshot.install(home, self.settings.source)
         install_code(submissions[0].code)
         if is_group:
             folder.claim(self._record(self.settings, launch, os.path.dirname(plans[0].output_dir)))
@@ -117,24 +127,22 @@ class Submit(Operation[Submitted]):
     def _folder(self, settings: Settings) -> JobFolder:
         return JobFolder.locate(settings.name, self.host, settings.state_dir, settings.log_dir)
 
-    def _launch(self, launch_id: str, folder: JobFolder) -> Launch:
-        attempt = max(folder.attempts(), default=0) + 1
-        return Launch(
-            launch_id, launch_id, self.owner, attempt, (Member(self.host, "", "", 1),), 0, 0, revision=self.revision
-        )
+    def _launch(self, launch_id: str, folder: JobFolder, followed: dict[str, str]) -> Launch:
+        attempt, members = max(folder.attempts(), default=0) + 1, (Member(self.host, "", "", 1),)
+        return Launch(launch_id, launch_id, self.owner, attempt, members, 0, 0, revision=self.revision, after=followed)
 
     def _require_name_free(self, view: NodeView, changed_files: str) -> None:
         record, name = view.record, self.settings.name
         if record is None:
             return
         require_owner(record, None if self.force else self.owner)
-        if record.settings.engine != self.settings.engine or record.settings.fold:
-            summary = f"{name} is the name of a {'fold' if record.settings.fold else f'{record.settings.engine} job'}"
+        if _kind(record.settings) != _kind(self.settings):
+            summary = f"{name} is the name of a {_kind(record.settings)}"
             raise Refusal(summary, "Choose another job_name, or clean that job first.")
         if view.alive:
             LOGIN.queue()  # without Slurm's word, nobody knows whether it still runs
             differences = self._differences(record, changed_files)
-            if differences and not self.replace:
+            if differences and not (self.replace or self.settings.has_runs):
                 raise Refusal(
                     f"the job {name} is already {record.state.value} with other settings",
                     "Set job_replace=true to stop it and start anew, or choose another job_name.",
@@ -142,8 +150,10 @@ class Submit(Operation[Submitted]):
                 )
 
     def _differences(self, record: Record, changed_files: str = "") -> list[str]:
+        found = record.settings.differences(self.settings, changed_files)
+        found += [] if record.launch.after.keys() == set(self.after) else ["job_after has changed"]
         return [
-            each for each in record.settings.differences(self.settings, changed_files) if each[:11] != "folds_list:"
+            each for each in found if not each.startswith(("folds_list:", "folds_parallel:", "job_sweep_parallel:"))
         ]
 
     def _notes(self, before: NodeView, plans: Sequence[NodePlan]) -> tuple[str, ...]:
@@ -159,45 +169,77 @@ class Submit(Operation[Submitted]):
         views = (view_of(part, self.host, history=False) for part in parts)
         return [view.record for view in views if view.record and view.alive]
 
-    def _require_same_source(self, staying: Sequence[Record]) -> None:
-        """The folds share one snapshot, which must not change under those that go on."""
-        users = [each.settings.fold for each in staying if each.settings.source not in ("", self.settings.source)]
-        if users and self.settings.source:
-            raise Refusal(
-                f"job_source has changed, and other folds still use the earlier one: {name_some(users)}",
-                "Add them to folds_list, stop them, wait for their end, or choose another job_name.",
-            )
+    def _move_lanes(self, before: NodeView, staying: Sequence[Record]) -> list[Entry]:
+        """The jobs that go on, after those that wait have been dealt anew under a changed limit."""
+        queued = [entry for record in staying for entry in LOGIN.queue().of(record.launch.id)]
+        if self.check_mode or not before.record or _parallel(before.record.settings) == _parallel(self.settings):
+            return queued
+        moved = lanes.rebalance(self.settings.name, _parallel(self.settings) or len(queued), queued)
+        for entry in set(moved) - set(queued):
+            with contextlib.suppress(Refusal):  # it may have ended meanwhile
+                LOGIN.slurm.update(entry.job_id, f"JobName={entry.name}")
+        return moved
 
-    def _unfinished(self, folder: JobFolder, before: NodeView) -> list[Submission]:
-        if self.settings.engine != "folds":
-            record = before.record
-            done = record and record.state is State.SUCCEEDED and not record.settings.differences(self.settings)
-            kept = (done or (record and record.state.active)) and not self.replace
-            return [] if kept else [self._submission(self.settings, self.launch_id, folder)]
-        submissions, known = [], folds.folders_of(folder)
-        for number, fold in enumerate(self.settings.options["folds_list"]):
-            settings = folds.settings_of(self.settings, fold)
+    def _regrouped(self, folder: JobFolder, before: NodeView) -> NodeView:
+        """With nothing to submit, a sweep's list or its limit may still have changed."""
+        if self.check_mode or not (self.settings.has_runs and before.record):
+            return before
+        record = folder.load_claim()
+        names = ("folds_parallel", "job_sweep_parallel")
+        options = {name: value for name, value in record.settings.options.items() if name not in names}
+        options.update({name: self.settings.options[name] for name in names if name in self.settings.options})
+        settings = replace(record.settings, runs=self.settings.runs, options=options)
+        if settings != record.settings:
+            folder.claim(replace(record, settings=settings))
+        return view_of(folder, self.host)
+
+    def _home(self, folder: JobFolder, staying: Sequence[Record]) -> JobFolder:
+        """Runs share a snapshot, which must not change under those that go on. So a new source may need a new place."""
+        others = (each for each in staying if each.settings.source not in ("", self.settings.source))
+        is_in_use = any(Submission.load(self._folder(it.settings).root).source_dir == folder.source for it in others)
+        return folder.beside(self.settings.source) if is_in_use and self.settings.source else folder
+
+    def _unfinished(self, folder: JobFolder, before: NodeView, followed: dict[str, str]) -> dict[str, Settings]:
+        """The jobs to submit, by their launches' ids."""
+
+        def is_kept(record: Record | None) -> bool:
+            is_done = record and record.state is State.SUCCEEDED and record.launch.after == followed
+            return bool(record and (is_done or record.state.active)) and not self.replace
+
+        if not self.settings.has_runs:
+            is_same = before.record and not self._differences(before.record)
+            return {} if is_same and is_kept(before.record) else {self.launch_id: self.settings}
+        unfinished, known = {}, runs.folders_of(folder)
+        for number, settings in enumerate(sweep.all_runs(self.settings)):
             record = view_of(self._folder(settings), self.host, history=False).record
-            if record and fold not in known:
+            if record and settings.run not in known:
                 raise Refusal(f"another job is named {settings.name}", "Choose another job_name, or clean that job.")
-            if self.replace or not (record and (record.state.active or record.state is State.SUCCEEDED)):
-                submissions.append(self._submission(settings, f"{self.launch_id}-{number}", folder))
-        return submissions
+            if not is_kept(record):
+                unfinished[f"{self.launch_id}-{number}"] = settings
+        return unfinished
 
-    def _submission(self, settings: Settings, launch_id: str, home: JobFolder) -> Submission:
+    def _submission(
+        self,
+        settings: Settings,
+        launch_id: str,
+        group: JobFolder,
+        home: JobFolder,
+        followed: dict[str, str],
+        ids: tuple[str, ...],
+    ) -> Submission:
         """Each release has its own copy of the code, so a later submission never changes a waiting job's."""
-        release = hashlib.sha256(json.dumps(NODE_CODE, sort_keys=True).encode()).hexdigest()[:8]
         folder = self._folder(settings)
         return Submission(
             settings=settings,
-            launch=self._launch(launch_id, folder),
+            launch=self._launch(launch_id, folder, followed),
             folder=folder,
-            code=f"{home.code}-{release}",
+            code=f"{group.code}-{_release()}",
             python=settings.options.get("sbatch_python", sys.executable),
             source_dir=home.source if settings.source else "",
             has_cpus_per_gpu=ranks_per_node(settings) > 1
             and LOGIN.slurm.has_cpus_per_gpu(settings.options.get("sbatch_partition", "")),
-            group=self.settings.name if settings.fold else "",
+            group=settings.sweep,
+            after=ids,
         )
 
     def _record(self, settings: Settings, launch: Launch, output_dir: str) -> Record:
@@ -237,6 +279,21 @@ class Submit(Operation[Submitted]):
                 submission.forget_secrets()
                 manage.stop([each.folder for each in submissions[:done]], self.host, locked=locked)
                 raise
+
+
+@functools.lru_cache(maxsize=None)
+def _release() -> str:
+    return hashlib.sha256(json.dumps(NODE_CODE, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _parallel(settings: Settings) -> int | None:
+    return settings.options.get("folds_parallel") or settings.options.get("job_sweep_parallel")
+
+
+def _kind(settings: Settings) -> str:
+    return (
+        "fold" if settings.fold else "run" if settings.sweep else "sweep" if settings.runs else f"{settings.engine} job"
+    )
 
 
 def _sbatch(submission: Submission, lane: str, record: Record) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Dict, Optional, Tuple
+from typing import Optional, Tuple
 
 from .._job.model import Cause, Refusal
-from .._job.record import NodeView
 from .._node import gpu_usage
 from .._node.gpu_usage import GpuUsage
 from .base import Operation
-from .look import ListJobs
+from .look import Listing, ListJobs
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Gpus:
 @dataclass(frozen=True)
 class Usage:
     gpus: Gpus
-    jobs: Dict[str, NodeView]
+    listing: Listing
 
 
 @dataclass(frozen=True)
@@ -36,4 +35,10 @@ class AskUsage(Operation[Usage]):
             gpus = Gpus(gpu_usage.of_all(os.environ))
         except Refusal as refusal:
             gpus = Gpus(problem=refusal.cause)
-        return Usage(gpus, ListJobs(self.host, self.state_dir, limit=0).perform().jobs)
+        return Usage(gpus, ListJobs(self.host, self.state_dir, limit=0).perform())
+
+
+@dataclass(frozen=True)
+class Ping(Operation[bool]):
+    def perform(self) -> bool:
+        return True

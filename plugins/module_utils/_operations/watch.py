@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import dataclass, replace
-from typing import Tuple
+from typing import Iterator, Tuple
 
+from .._job import sweep
 from .._job.model import State, name_some
 from .._job.record import NodeView, Record
 from .._keeper.remains import clear_remains
+from .._node import journal
 from .._node.processes import uptime
 from .._node.records import is_kept, latest
 from .._node.tail import last_lines
@@ -56,22 +58,34 @@ class Watch(Operation[Round]):
             return _watch_slurm(self)
         while True:
             record, waited = latest(folder)[0], uptime() - began
-            over = record is None or self._is_over(record)
+            # A keeper that waits ends just after it has started the one that runs the job.
+            over = record is None or (self._is_over(record) and (not record.waiting or latest(folder)[0] == record))
             news = record and 0 < self.output_after <= waited and self.has_news(record)
             if over or news or waited >= self.longest or controller_left():
                 break
             time.sleep(min(_POLL_SECONDS + waited / 50, 0.5))
         view = view_of(folder, self.target.host)
-        if view.record and not view.alive and not view.record.outcome:
+        over = over and not (view.runs and view.alive and not self.until_started)
+        if view.record and not view.alive and not (view.record.outcome or view.record.waiting):
             with folder.locked():
                 clear_remains(folder)
             view = view_of(folder, self.target.host)
         return Round(view, over, *self.output(record))
 
     def _is_over(self, record: Record) -> bool:
-        if self.only_master and record.launch.master.host != self.target.host:
+        if self.only_master and record.launch.master.host != self.target.host and not record.waiting:
             return True
-        return not is_kept(record) or (self.until_started and record.settled)
+        if self.until_started or not record.settings.runs or is_kept(record):
+            return not is_kept(record) or (self.until_started and record.is_under_way)
+        return not any(self._runs_alive(record))
+
+    def _runs_alive(self, record: Record) -> Iterator[bool]:
+        """A sweep's keeper ends with its last start. So the latest runs come first, as the likeliest to go on."""
+        folder = self.target.folder
+        for entry in reversed(list(journal.placements(folder).values())):
+            if self.target.host in entry.hosts:
+                own = latest(folder.sibling(sweep.name_of(record.settings.name, entry.run)))[0]
+                yield own is not None and is_kept(own)
 
     def has_news(self, record: Record) -> bool:
         log = record.node.log or ""

@@ -60,9 +60,8 @@ class Allocation:
     def fits_without(self, nodes: Collection[str]) -> bool:
         # What the job once waited for is past, and Slurm refuses a dependency on a job that it has forgotten.
         settings = self._submission.settings
-        free = replace(
-            self._submission, settings=replace(settings, options={**settings.options, "sbatch_dependency": ""})
-        )
+        settings = replace(settings, options={**settings.options, "sbatch_dependency": ""})
+        free = replace(self._submission, settings=settings, after=())
         try:
             self._slurm.try_out(script.render(free), *script.words(free), f"--exclude={self._exclusions(nodes)}")
         except Refusal as refusal:

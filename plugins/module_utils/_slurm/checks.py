@@ -45,8 +45,10 @@ def check(submissions: Sequence[Submission], source: str, *, check_mode: bool) -
             engine_for(unlimited, first.folder).check(check_mode=check_mode)
     done_files = [plan.done_file for plan in plans if plan.done_file]
     if len(set(done_files)) < len(done_files):
-        remedy = "Put @{MUSTER_OUTPUT} or @{MUSTER_FOLD} into job_done_file."
-        raise Refusal(f"several folds would have the done file {done_files[0]}", remedy)
+        remedy = "Put @{MUSTER_OUTPUT} into job_done_file."
+        raise Refusal(
+            f"several {'folds' if first.settings.fold else 'runs'} would have the done file {done_files[0]}", remedy
+        )
     return plans
 
 

@@ -1,4 +1,4 @@
-"""How `folds_parallel` is kept with no process watching. Pure.
+"""How `folds_parallel` and `job_sweep_parallel` are kept with no process watching. Pure.
 
 Folds are dealt into that many lanes. A lane is a job name, and Slurm's `singleton` dependency runs one job of a name at
 a time. Unlike an array's throttle, that also holds across chains of jobs and across submissions.
@@ -7,6 +7,8 @@ a time. Unlike an array's throttle, that also holds across chains of jobs and ac
 from __future__ import annotations
 
 import re
+from collections import Counter
+from dataclasses import replace
 from typing import Sequence
 
 from .client import Entry, Queue
@@ -27,6 +29,21 @@ def deal(group: str, parallel: int, count: int, queued: Sequence[Entry]) -> list
     return dealt
 
 
+def rebalance(group: str, parallel: int, queued: Sequence[Entry]) -> list[Entry]:
+    """The active jobs, where each that waits behind another has the name of its lane under a new limit."""
+    active = [entry for entry in queued if entry.active]
+    jobs = Counter(entry.launch for entry in active)
+    behind = [entry for entry in active if _is_behind(entry) and is_lane(entry.name, group) and jobs[entry.launch] == 1]
+    staying = [entry for entry in active if entry not in behind]
+    return staying + [
+        replace(each, name=lane) for each, lane in zip(behind, deal(group, parallel, len(behind), staying))
+    ]
+
+
+def _is_behind(entry: Entry) -> bool:
+    return (entry.state, entry.reason) == ("PENDING", "Dependency")
+
+
 def refill(queue: Queue, group: str, ending: str) -> tuple[str, str] | None:
     """When a fold leaves its lane empty: a job that waits behind another fold, and that lane's name."""
     lane = next((entry.name for entry in queue.of(ending) if is_lane(entry.name, group)), None)
@@ -38,6 +55,6 @@ def refill(queue: Queue, group: str, ending: str) -> tuple[str, str] | None:
     for entry in others:
         alone = sum(each.launch == entry.launch for each in others) == 1
         has_company = any(each.name == entry.name and each.launch != entry.launch for each in others)
-        if (entry.state, entry.reason) == ("PENDING", "Dependency") and alone and has_company:
+        if _is_behind(entry) and alone and has_company:
             return entry.job_id, lane
     return None

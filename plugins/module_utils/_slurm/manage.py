@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import time
+from dataclasses import replace
 from typing import ContextManager, Sequence
 
+from .._job import after
 from .._job.folder import JobFolder
-from .._job.model import Outcome, Refusal, State
+from .._job.model import Cause, Kind, Outcome, Refusal, State
 from .._job.record import NodeView, Record
+from .._job.result import merge
 from .._node.processes import uptime
 from .._node.records import latest, record_stop, recorded_view
-from . import folds, view
+from . import runs, view
 from .client import Entry
 from .login import LOGIN
 
@@ -21,20 +24,36 @@ _CLEARING_SECONDS = 180
 
 def parts_of(folder: JobFolder, record: Record) -> list[JobFolder]:
     """The folders of the Slurm jobs that a job consists of."""
-    return list(folds.folders_of(folder).values()) if record.settings.engine == "folds" else [folder]
+    return list(runs.folders_of(folder).values()) if record.settings.has_runs else [folder]
 
 
 def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
     record = recorded.record
     if record is None or not record.scheduled:
         return recorded
-    if record.settings.engine != "folds":
-        return view.corrected(recorded, record, folder)
-    views = {fold: _view_of(each, recorded.host) for fold, each in folds.folders_of(folder).items()}
-    return folds.summed_up(recorded, record, views)
+    if not record.settings.has_runs:
+        return _with_doom(view.corrected(recorded, record, folder), folder)
+    views = {run: view_of(each, recorded.host) for run, each in runs.folders_of(folder).items()}
+    return runs.summed_up(recorded, record, views)
 
 
-def _view_of(folder: JobFolder, host: str) -> NodeView:
+def _with_doom(seen: NodeView, folder: JobFolder) -> NodeView:
+    """Slurm cancels a job whose dependency can never hold, which would look like a stop."""
+    record = seen.record
+    if not record or record.state is not State.STOPPED or seen.stopped or record.started_at:
+        return seen
+    for name, origin in record.launch.after.items():
+        other = latest(folder.sibling(name))[0]
+        if other and other.launch.origin == origin:  # so it is older than this job, and no circle leads back here
+            doom = after.doom_of(name, merge([view_of(folder.sibling(name), seen.host)]))
+        else:
+            doom = Cause(Kind.REFUSED, f"it follows {name}, which did not succeed that time", remedy="Launch it again.")
+        if doom:
+            return replace(seen, record=record.ended(Outcome(State.FAILED, doom), record.ended_at))
+    return seen
+
+
+def view_of(folder: JobFolder, host: str) -> NodeView:
     return seen_by_slurm(recorded_view(folder, host, history=False), folder)
 
 
@@ -49,7 +68,7 @@ def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = Non
     for folder in folders:
         with lock(folder):
             record = latest(folder)[0]
-            if record and _view_of(folder, host).alive:
+            if record and view_of(folder, host).alive:
                 records[folder] = record
                 with contextlib.suppress(OSError):  # Slurm can cancel a job whose disk is read-only
                     record_stop(folder, record)

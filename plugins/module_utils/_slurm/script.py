@@ -39,6 +39,7 @@ def options(submission: Submission, lane: str = "") -> list[list[str]]:
     settings = submission.settings
     given, request = settings.options, Request.of(settings)
     exclusive = given.get("sbatch_exclusive", False)
+    after = f"afterok:{':'.join(submission.after)}" if submission.after else ""
     own = [
         f"--job-name={lane or settings.name}",
         *([f"--comment={settings.name}"] if lane else []),
@@ -48,7 +49,8 @@ def options(submission: Submission, lane: str = "") -> list[list[str]]:
             if f"sbatch_{name}" in given
         ),
         *([] if not exclusive else ["--exclusive"] if exclusive is True else [f"--exclusive={exclusive}"]),
-        *dependency(given.get("sbatch_dependency", ""), in_lane=bool(lane)),
+        *dependency(",".join(filter(None, (given.get("sbatch_dependency"), after))), in_lane=bool(lane)),
+        *(["--kill-on-invalid-dep=yes"] if after else []),
         "--ntasks-per-node=1",
         *([] if "sbatch_cpus_per_task" in given else _cpus_per_task(submission)),
         f"--signal=B:USR1@{request.notice}",

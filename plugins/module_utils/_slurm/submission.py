@@ -7,7 +7,7 @@ import json
 import os
 import time
 from dataclasses import dataclass
-from typing import Dict
+from typing import Dict, Tuple
 
 from .._job.codec import decode, encode
 from .._job.folder import JobFolder, host_folder_name, write_durably
@@ -31,9 +31,11 @@ class Submission:
     python: str
     source_dir: str = ""
     group: str = ""
-    """The job of the folds playbook that this one is a fold of."""
+    """The sweep, or the job of the folds playbook, that this one is a run of."""
     has_cpus_per_gpu: bool = False
     """The site has a default for that, which --cpus-per-task would replace."""
+    after: Tuple[str, ...] = ()
+    """The ids of the Slurm jobs that must succeed first."""
 
     @classmethod
     def load(cls, root: str) -> Submission:

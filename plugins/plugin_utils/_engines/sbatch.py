@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
 from ...module_utils._slurm import request
+from .._variables.reader import Variables
 from .torchrun import TORCHRUN
 
 _ONE_TASK = "job_procs_per_node"
@@ -19,7 +20,7 @@ _OURS_IN_SBATCH = {
     ("open-mode", ""): "job_log_dir",
     ("chdir", "D"): "job_workdir",
     ("wrap", ""): "job_command",
-    ("array", "a"): "the folds playbook",
+    ("array", "a"): "job_sweep",
     ("wait", "W"): "job_wait",
     ("test-only", ""): "--check",
     ("clusters", "M"): "that cluster's login node",
@@ -80,5 +81,18 @@ def _validate_folds(settings: Settings) -> None:
         raise Refusal("Slurm cannot join a dependency with ? to that of folds_parallel", "Use commas, or unset one.")
 
 
-SLURM = replace(TORCHRUN, validate=_validate)
-FOLDS = replace(TORCHRUN, validate=_validate_folds)
+def _complete(settings: Settings, variables: Variables) -> Settings:
+    """A job file that was written for plain nodes asks Slurm for the same. An `sbatch_` variable wins."""
+    given, options = settings.options, dict(settings.options)
+    if "job_nodes" in given:
+        options.setdefault("sbatch_nodes", str(given["job_nodes"]))
+    if "job_gpus_per_node" in given and "sbatch_gres" not in given:
+        options.setdefault("sbatch_gpus_per_node", str(given["job_gpus_per_node"]))
+    if "?" in given.get("sbatch_dependency", "") and (variables.read("job_after") or "job_sweep_parallel" in given):
+        remedy = "Use commas, or unset one."
+        raise Refusal("Slurm cannot join a dependency with ? to that of job_after or job_sweep_parallel", remedy)
+    return replace(settings, options=options)
+
+
+SLURM = replace(TORCHRUN, complete=_complete, validate=_validate)
+FOLDS = replace(TORCHRUN, complete=_complete, validate=_validate_folds)

@@ -15,6 +15,7 @@ from typing import Any
 
 from ...module_utils._job.codec import decode, encode
 from ...module_utils._job.model import Cause, Launch
+from ...module_utils._job.notices import Notice
 from ...module_utils._job.record import NodeView
 from ...module_utils._launch.model import Heal, Invitation, Plan, Probe, Request
 from ...module_utils._operations.decision import Handle
@@ -41,6 +42,7 @@ class Answer:
     plan: Plan | None = None
     heal: Heal | None = None
     jobs: dict[str, NodeView] | None = None
+    notices: tuple[Notice, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     """Encoded, so that a launch need not import what `preflight` and `report` hand on."""
     text: str = ""

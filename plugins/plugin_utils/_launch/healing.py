@@ -68,12 +68,12 @@ def _why_not(job: Job) -> str:
     cause, settings = job.cause, job.record.settings
     if job.record.scheduled:
         return "is a Slurm job, which requeues itself"
-    if job.state.active:
-        return f"is {job.state.value}"
+    if job.state.active or job.state is State.SUCCEEDED:
+        return f"is {job.state.value}" if job.state.active else "has succeeded"
     if job.stopped or job.state is State.STOPPED:
         return "was stopped"
-    if job.state is State.SUCCEEDED:
-        return "has succeeded"
+    if job.record.waiting:
+        return f"{'is a sweep' if job.runs else 'has not run on any node that can be asked'}, so launch it again"
     if cause is None or cause.kind is Kind.FATAL or cause.reason == USAGE or cause.exit_code in settings.no_retry_codes:
         return "failed in a way that is never retried"
     never_ran = cause.kind in (Kind.START, Kind.REFUSED) and not job.record.launch.heals and len(job.history) < 2

@@ -46,15 +46,21 @@ class Node:
 
 
 def watch(
-    remote: Remote, target: Target, *, until_started: bool, deadline: float, show: Callable[[str], None] | None
+    remote: Remote,
+    target: Target,
+    *,
+    until_started: bool,
+    deadline: float,
+    show: Callable[[str], None] | None,
+    only_master: bool,
 ) -> NodeView:
-    """Wait on one node. With `show`, only the master is waited on, and its output is shown. A deadline of 0 is none."""
+    """Wait on one node. `show` gets the master's output. A deadline of 0 is none."""
     cursor, began = Cursor(), time.time()
     while True:
         left = max(deadline - time.time(), 0) if deadline else math.inf
         # Each round starts a Python on the master, so they get rarer as the job goes on.
         pace = min(1 + (time.time() - began) / 30, _SLOWEST_OUTPUT) if show and not until_started else 0
-        seen = remote.perform(Watch(target, until_started, bool(show), min(left, _LONGEST_ROUND), pace, cursor))
+        seen = remote.perform(Watch(target, until_started, only_master, min(left, _LONGEST_ROUND), pace, cursor))
         if show:
             show("\n".join(seen.lines))
         cursor = seen.cursor

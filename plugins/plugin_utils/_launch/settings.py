@@ -12,6 +12,7 @@ from .._source.source import Source, locate
 from .._variables import convert
 from .._variables.definitions import COLLECTION, stored_by
 from .._variables.reader import Variables
+from .sweeps import with_runs
 
 # Half of the 2 MiB that Linux gives a process for both by default; the node's own environment needs room too.
 LARGEST_COMMAND_AND_ENVIRONMENT = 1 << 20
@@ -29,6 +30,7 @@ _RESERVED = {
     "MUSTER_NODE_RANK": "job_hosts",
     "MUSTER_DATA": "stage_source",
     "MUSTER_FOLD": "folds_list",
+    "MUSTER_RUN": "job_sweep",
     "MUSTER_ATTEMPT": "another name",
 }
 _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")
@@ -58,7 +60,7 @@ def read_settings(
         options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
         **fields,
     )
-    settings = kind.complete(settings, variables)
+    settings = kind.complete(with_runs(settings, variables) if runs_command else settings, variables)
     _require_sound(settings, secrets)
     if isinstance(variables.get("job_command", lambda value: value), str):
         _require_no_shell(variables.get("job_command", convert.verbatim), settings.command)
@@ -88,6 +90,9 @@ def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
         raise Refusal(f"{both[0]} is in both job_env and job_secret_env", "Take it out of job_env.")
     if settings.port and settings.port == settings.link_port:
         raise Refusal(f"job_port and job_link_port are both {settings.port}", "Give each its own port.")
+    if settings.gpus is not None and len(settings.gpus) < settings.options.get("job_gpus_per_node", 0):
+        summary = f"job_gpus_per_node is {settings.options['job_gpus_per_node']}, and job_gpus has {len(settings.gpus)}"
+        raise Refusal(summary, "Lower the one, or widen the other.")
     if not settings.command[0]:
         raise Refusal("job_command starts with an empty word", "Start it with the program.")
     texts = (*settings.command, *settings.args, *settings.env, *settings.env.values(), *secrets.values())

@@ -17,6 +17,7 @@ from ...module_utils._launch.model import Preview
 from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
 from .comparison import describe_comparison
+from .describe_queue import describe_waiting, foreign_in_brief, in_line
 from .describe_slurm import describe_slurm
 from .health import in_brief
 from .text import duration, indent, span, table
@@ -53,11 +54,15 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     ]
     sharing = {True: ", shared by the nodes", False: ", not shared by the nodes", None: ""}
     parts = [
-        *(describe_slurm(job) if record.scheduled else [_headline(job)]),
+        *_heading(job),
         *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
         *_progress(job.progress),
         *in_brief(job),
-        f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}",
+        *(
+            [f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}"]
+            if record.output_dir
+            else []
+        ),
         *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
         *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
         *(f"{view.host}: {view.damage}" for view in views if view.damage),
@@ -85,28 +90,36 @@ def _progress(progress: Progress | None) -> list[str]:
     return [f"Progress: {', '.join(parts)}"] if parts else []
 
 
-def _headline(job: Job) -> str:
+def _heading(job: Job) -> list[str]:
     record = job.record
-    return f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}"
+    if record.waiting or job.runs is not None:
+        return describe_waiting(job)
+    if record.scheduled:
+        return describe_slurm(job)
+    return [f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}"]
 
 
-def describe_jobs(jobs: Mapping[str, Job]) -> str:
+def describe_jobs(jobs: Mapping[str, Job], foreign: Sequence[Mapping[str, Any]] = ()) -> str:
     newest_last = sorted(jobs.items(), key=lambda item: (item[1].state.active, item[1].record.created_at))
-    rows = [
-        (name, job.record.launch.owner, len(job.nodes), *_attempt(job.history[-1], job.clock))
+    rows: list[Sequence[object]] = [
+        (name, job.record.launch.owner, len(job.nodes) or None, *_attempt(job.history[-1], job.clock, in_line(job)))
         for name, job in newest_last
+    ]
+    rows += [
+        (it["name"], it["owner"], len(it["nodes"]) or None, None, it["state"], None, None, foreign_in_brief(it))
+        for it in foreign
     ]
     return table(("JOB", "OWNER", "NODES", "ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), rows) if rows else "No jobs."
 
 
-def _attempt(past: PastAttempt, now: float) -> tuple[object, ...]:
+def _attempt(past: PastAttempt, now: float, note: str = "") -> tuple[object, ...]:
     end = past.ended_at or (now if past.state.active else None)
     return (
         past.attempt,
         past.state.value,
         past.started_at and _moment(past.started_at),
         past.started_at and end and duration(end - past.started_at),
-        past.cause and f"{past.cause.host or 'job'}: {past.cause.summary}"[:110],
+        note or (past.cause and f"{past.cause.host or 'job'}: {past.cause.summary}"[:110]),
     )
 
 
@@ -129,7 +142,7 @@ def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, fi
     needed.update(job_owner=variables.read("job_owner"), job_hosts=",".join(variables.read("job_hosts") or ()))
     for name, value in needed.items():
         options += ["-e", f"{name}={shlex.quote(value)}"] if value else []
-    if job.record.scheduled:
+    if job.record.scheduled or job.record.waiting:
         names = ("status", "logs", "stop")
         return "\n".join(f"  {shlex.join(['ansible-playbook', _playbook(name), *options])}" for name in names)
     host = next((node.host for node in job.nodes if 0 in node.ranks), job.nodes[0].host)

@@ -17,12 +17,19 @@ def nodes_of(answers: Sequence[Answer]) -> list[dict[str, Any]]:
         {
             "host": answer.host,
             "state": "unreachable" if answer.view and answer.view.unreachable else "up",
-            "jobs": sorted(name for name, view in (answer.jobs or {}).items() if view.alive),
+            "jobs": _jobs(answer),
             "gpus": answer.notes.get("devices", []),
             "problem": answer.problem.summary if answer.problem else (answer.notes["problem"] or {}).get("summary"),
         }
         for answer in answers
     ]
+
+
+def _jobs(answer: Answer) -> list[str]:
+    own = (
+        name for name, view in (answer.jobs or {}).items() if view.alive and not (view.record and view.record.waiting)
+    )
+    return sorted({*own, *(notice.name for notice in answer.notices if notice.ticket < 0)})
 
 
 def rows(nodes: Sequence[Mapping[str, Any]]) -> Iterator[Sequence[object]]:
@@ -33,8 +40,8 @@ def rows(nodes: Sequence[Mapping[str, Any]]) -> Iterator[Sequence[object]]:
             yield (*lead, "" if node["problem"] else "none", "", "", "", node["problem"])
         alike: dict[tuple[str, ...], list[Any]] = {}
         for gpu in node["gpus"]:
-            alike.setdefault((gpu["model"], *sorted(set(map(_holder, gpu["processes"])))), []).append(gpu)
-        for (model, *_holders), gpus in alike.items():
+            alike.setdefault((gpu["model"], *sorted(_holders(gpu))), []).append(gpu)
+        for (model, *_who), gpus in alike.items():
             numbers = spans([int(gpu["index"]) for gpu in gpus])
             yield (*lead, numbers, model.removeprefix("NVIDIA "), _busy(gpus), _memory(gpus), _held_by(gpus))
             lead = (node["host"], "")
@@ -45,10 +52,22 @@ def _holder(process: Mapping[str, Any]) -> str:
     return f"{process['user']}: {what}" if what else "unknown"
 
 
+def _holders(gpu: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Each with its pids, unless it is a job. Another account's ranks cannot be told from other processes."""
+    reserved = gpu["reserved_by"]
+    if reserved:
+        return {f"{reserved['owner']}: job {reserved['job']}": []}
+    found: dict[str, list[str]] = {}
+    for process in gpu["processes"]:
+        found.setdefault(_holder(process), []).extend([] if process["job"] else [str(process["pid"])])
+    return found
+
+
 def _held_by(gpus: Sequence[Any]) -> str:
     pids: dict[str, list[str]] = {}
-    for process in (process for gpu in gpus for process in gpu["processes"]):
-        pids.setdefault(_holder(process), []).extend([] if process["job"] else [str(process["pid"])])
+    for gpu in gpus:
+        for who, own in _holders(gpu).items():
+            pids.setdefault(who, []).extend(own)
     named = (f"{who} (pid {name_some(list(dict.fromkeys(own)), 3)})" if own else who for who, own in pids.items())
     return "; ".join(named) or "free"
 

@@ -14,8 +14,10 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job, merge, refused_result
 from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer
+from .._launch.sweeps import unused_names
 from . import health, usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
+from .describe_queue import foreign_jobs
 from .text import table
 
 # A word of its own or an option's value. One with spaces may be a script for a shell.
@@ -114,7 +116,9 @@ def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
 def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) -> str:
     name, state = job.record.settings.name, job.state
     if expect in (Expect.STARTED, Expect.SUCCEEDED):
-        under_way = state is State.RUNNING or (state is State.PENDING and job.record.scheduled)
+        under_way = state is State.RUNNING or (
+            state is State.PENDING and bool(job.record.scheduled or job.record.waiting)
+        )
         if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
             return ""
         words = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "failed"}
@@ -135,7 +139,7 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
 def _warnings(job: Job, plan: Plan | None) -> list[str]:
     settings = job.record.settings
     if not (plan and plan.starts):
-        return []
+        return list(plan.notes) if plan else []
     unshared = job.record.output_shared is False and (settings.max_restarts or settings.done_file)
     warning = (
         f"Restarts are on, but the nodes do not share job_output_dir ({job.record.output_dir}): "
@@ -143,7 +147,8 @@ def _warnings(job: Job, plan: Plan | None) -> list[str]:
     )
     names = [found[1] for word in (*settings.command, *settings.args) if (found := _AS_IN_A_SHELL.fullmatch(word))]
     literal = [f"No shell runs the command, so ${name} reaches it as that text. Write @{{{name}}}." for name in names]
-    return [*plan.notes, *([warning] if unshared else []), *literal]
+    unused = [f"job_sweep has {name}, but nothing uses @{{{name}}}." for name in unused_names(settings)]
+    return [*plan.notes, *([warning] if unshared else []), *literal, *unused]
 
 
 def _name(answers: Sequence[Answer]) -> str:
@@ -202,6 +207,9 @@ def _previewed(answers: Sequence[Answer], plan: Plan) -> Verdict:
     nodes = [encode(NodeStatus(host, rank)) for rank, host in enumerate(launch.hosts)]
     result = {"name": _name(answers), "engine": _engine(answers), "state": State.PENDING.value, "cause": None}
     text = "\n".join(filter(None, (*(answer.text for answer in answers), str(plan.shipment))))
+    if plan.waiting:
+        runs = f", and start {len(plan.waiting.attempts)} runs like the one below" if plan.waiting.attempts else ""
+        text = f"The keepers would pick nodes and GPUs when the job's turn comes{runs}.\n{text}"
     if plan.stops:
         text = f"Would first stop {_name(answers)} on {', '.join(plan.stops)}.\n{text}"
     return Verdict({**result, "attempt": launch.first_attempt, "nodes": nodes}, text, warnings=plan.notes)
@@ -230,5 +238,6 @@ def gaps_in_listing(answers: Sequence[Answer]) -> list[str]:
 
 
 def _listing(answers: Sequence[Answer]) -> Verdict:
-    jobs, notes = listed_jobs(answers), gaps_in_listing(answers)
-    return Verdict({"jobs": [job.as_result() for job in jobs.values()]}, "\n".join([describe_jobs(jobs), *notes]))
+    jobs, foreign, notes = listed_jobs(answers), foreign_jobs(answers), gaps_in_listing(answers)
+    results = [*(job.as_result() for job in jobs.values()), *foreign]
+    return Verdict({"jobs": results}, "\n".join([describe_jobs(jobs, foreign), *notes]))

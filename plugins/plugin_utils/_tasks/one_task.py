@@ -28,8 +28,10 @@ class OneTask:
         self._seconds, self._waits = task.variables.read("job_start_timeout"), task.variables.read("job_wait")
         batch = [str(host) for host in task.task_vars["ansible_play_batch"]]
         begun = Board.left_open(self._name, task.host)
+        is_new = not (begun and begun.hosts[0] not in batch)
+        self._named = self._gang() if is_new else []
         self._board = (
-            begun if begun and begun.hosts[0] not in batch else Board.of_task(task.id, self._gang(), task.host)
+            begun if begun and not is_new else Board.of_task(task.id, steps.present(task, self._named), task.host)
         )
         self._batch = [host for host in batch if host in self._board.hosts]
 
@@ -72,7 +74,8 @@ class OneTask:
         try:
             node = steps.read_node(task, hosts, self._engine)
             if node.part.is_master:
-                task.tell(request=steps.read_request(task, hosts, self._engine))
+                left_out = [host for host in self._named if host not in hosts]
+                task.tell(request=steps.read_request(task, hosts, self._engine, None, left_out))
             return steps.join(task, node, self._master(), reports=reports)
         except Refusal as refusal:
             task.fail(refusal)
@@ -141,6 +144,9 @@ class OneTask:
         view, request = joined.view, self._master().request
         record = view.record if view else None
         job = {"name": self._name, "engine": self._engine, "nodes": [], "cause": None}
+        placement = record and record.waiting and record.waiting.placement
+        if record and (placement or record.settings.runs or record.launch.after):  # only the other hosts can tell
+            return {"started": False, "job": {**job, "state": State.PENDING.value, "attempt": record.attempt}}
         if view and record and request and self._is_unchanged(record.settings):
             state = record.state if view.alive or not record.state.active else State.LOST
             if stands(state, request):

@@ -28,6 +28,7 @@ from .._output.describe import describe_preview, describe_unchanged, lines_to_pa
 from .._output.result_file import write_result
 from .._output.verdict import Expect, Verdict, judge, views_of
 from .._source.source import Source
+from .._variables import convert
 from .._variables.definitions import same_everywhere
 from .task import NAME, Task
 
@@ -63,12 +64,15 @@ def read_node(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None =
         raise Refusal(summary, "Give job_secret_env to heal again.")
     is_master, force = task.host == hosts[0], task.variables.force
     part = Part(settings, task.host, is_master, force, task.check_mode, task.remote.ssh_port)
+    part = replace(part, after=() if heal else _after(task))
     if source and is_master:
         part = replace(part, revision=source.revision, shipment=Shipment(source.summary))
     return Node(task.remote, part, source, secrets)
 
 
-def read_request(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None = None) -> Request:
+def read_request(
+    task: Task, hosts: Sequence[str], engine: str, heal: Heal | None = None, left_out: Sequence[str] = ()
+) -> Request:
     return Request(
         launch=uuid.uuid4().hex[:12],
         owner=task.variables.owner,
@@ -78,7 +82,22 @@ def read_request(task: Task, hosts: Sequence[str], engine: str, heal: Heal | Non
         runs_again=ENGINES[engine].runs_again,
         same_everywhere=same_everywhere(),
         heal=heal and replace(heal, settings={}),
+        absent=tuple(left_out),
+        queue=task.variables.read("job_queue"),
+        after=() if heal else _after(task),
     )
+
+
+def _after(task: Task) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(task.variables.read("job_after") or ()))
+
+
+def present(task: Task, hosts: Sequence[str]) -> list[str]:
+    """A job with job_nodes does without the hosts that have left the play, as those do that cannot be reached."""
+    play = task.task_vars["ansible_play_hosts_all"]
+    gone = set(play) - set(task.task_vars.get("ansible_play_hosts", play))
+    left = [host for host in hosts if host not in gone]
+    return left if gone and left and task.variables.read("job_nodes") else list(hosts)
 
 
 def join(task: Task, node: Node, master: Answer, *, reports: bool, gives_up: bool = False) -> Answer:
@@ -94,7 +113,7 @@ def join(task: Task, node: Node, master: Answer, *, reports: bool, gives_up: boo
 def join_as_other(task: Task, master: Answer, request: Request) -> None:
     """On a host outside the gang, so that an earlier launch there is not left to run beside the new one."""
     settings = Settings(master.name, "", state_dir=task.state_dir)
-    part = Part(settings, task.host, is_master=False, check_mode=task.check_mode, is_member=False)
+    part = Part(settings, task.host, is_master=False, check_mode=task.check_mode, is_member=False, after=request.after)
     try:
         joined = task.remote.perform(
             Join(part, Terms(request, scratch.link_key(request.launch), {}, False, 0, master.invitation))
@@ -138,11 +157,13 @@ def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
 def wait(task: Task, name: str, *, until_started: bool, follow: bool, deadline: float = 0) -> dict[str, Any]:
     timeout = task.variables.read("wait_timeout")
     deadline = deadline or (time.time() + timeout if timeout else 0)
-    show = task.show if follow else None
-    view = watch(task.remote, task.target_of(name), until_started=until_started, deadline=deadline, show=show)
+    # Where the first host is not in the job, the role has the job's master show the output as it waits.
+    show = task.show if follow or task.variables.get("_job_shows_output", convert.flag) else None
+    target = task.target_of(name)
+    view = watch(task.remote, target, until_started=until_started, deadline=deadline, show=show, only_master=follow)
     # Once the job has ended here, what the other hosts said while it ran no longer holds.
     task.tell(view=view, views=tuple(other for other in task.answer.views if view.alive or not other.alive))
-    return {"running": view.alive, "deadline": deadline}
+    return {"running": view.alive, "deadline": deadline, "_is_elsewhere": bool(view.record and view.record.waiting)}
 
 
 def conclude(task: Task, answers: Sequence[Answer], expect: Expect, *, will_fail: bool) -> dict[str, Any]:

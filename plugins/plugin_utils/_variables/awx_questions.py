@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._job.model import Refusal
 from .specs import EntryPoint, Option, without_markup
 
-_SEVERAL_LINES = ("*_command", "*_args", "*_env", "*_setup", "*_teardown", "*_sysctls")
+_SEVERAL_LINES = ("*_command", "*_args", "*_env", "*_setup", "*_teardown", "*_sysctls", "*_sweep")
 
 
 def variables_of(terms: Sequence[str], entries: Sequence[EntryPoint]) -> dict[str, Option]:

@@ -12,9 +12,10 @@ from typing import Any
 
 import yaml
 
-from . import convert, convert_slurm
+from . import convert, convert_slurm, convert_sweep
 
 COLLECTION = Path(__file__).resolve().parents[3]
+_CONVERTERS = (convert, convert_slurm, convert_sweep)
 
 
 def load_yaml(path: Path) -> Any:
@@ -36,7 +37,7 @@ class Definition:
     secret: bool = False
 
     def convert(self, value: Any) -> Any:
-        function = getattr(convert, self.type, None) or getattr(convert_slurm, self.type)
+        function = next(getattr(each, self.type) for each in _CONVERTERS if hasattr(each, self.type))
         arguments = self.choices or self.range
         if self.list:
             return tuple(function(item, *arguments) for item in convert.items(value))

@@ -11,6 +11,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ...module_utils._job.model import Refusal
+from .._ansible.as_written import as_written
 from .._ansible.command_line import survey_answer
 from . import convert
 from .definitions import DEFINITIONS
@@ -51,6 +52,9 @@ class Variables:
         value = _plain(self._options[name][1]) if name in self._options else self._templated(name, secret=secret)
         if _is_empty(value):
             return default
+        if name == "job_sweep" and not isinstance(value, str):
+            option, raw = self._options.get(name) or (name, self._raw[name])
+            value = as_written(value, raw, (name, option))
         try:
             return converter(value)
         except ValueError as error:

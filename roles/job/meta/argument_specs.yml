@@ -309,6 +309,10 @@ argument_specs:
         type: raw
         description: >-
           Replace the master without a majority of the members, and go ahead despite GPUs in use. Default: V(false).
+      job_queue:
+        type: raw
+        description: >-
+          Wait for GPUs that another job has taken meanwhile. Default: V(false).
       job_wait:
         type: raw
         description: >-

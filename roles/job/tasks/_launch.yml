@@ -1,4 +1,8 @@
 ---
+- name: Leave out the hosts that are down
+  ansible.builtin.include_tasks: _leave_out.yml
+  when: job_nodes | default('', true) | string | length > 0
+
 # A step that fails says why in its result, and the verdict at the end fails the play once.
 - name: Start the master
   muster.train.job_start:
@@ -35,5 +39,7 @@
   when:
     - _job_followed.has_job | default(false) and not _job_followed.running
     - ('workers' in _job_workers) or (_job_workers is skipped and 'cause' in _job_followed)
+  vars:
+    _job_shows_output: "{{ _job_followed._is_elsewhere | default(false) }}"
   register: _job_confirmed
   failed_when: false

@@ -101,6 +101,33 @@ argument_specs:
         type: raw
         description: >-
           V(all), V(none), or a list of GPU indexes or UUIDs. Default: V(all).
+      job_nodes:
+        type: raw
+        description: >-
+          How many of its hosts the job needs. It gets any that fit, and does without those that are down. Default: all.
+      job_gpus_per_node:
+        type: raw
+        description: >-
+          How many GPUs the job needs on each node. It gets any of C(job_gpus) that are free. Default: all of
+          C(job_gpus).
+      job_queue:
+        type: raw
+        description: >-
+          Wait as V(pending) for GPUs that are taken. The nodes start the job later, with no controller. Default:
+          V(false).
+      job_after:
+        type: raw
+        description: >-
+          The names of jobs that must succeed first. The job waits for them, and then for its GPUs.
+      job_sweep:
+        type: raw
+        description: >-
+          Names with lists of values, for a run with each combination; or a list of such settings. C(@{lr}) is a run's
+          value of C(lr), as written.
+      job_sweep_parallel:
+        type: raw
+        description: >-
+          How many runs of the sweep may run at a time. Default: all that fit.
       job_network:
         type: raw
         description: >-

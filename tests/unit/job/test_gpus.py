@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._node import gpus
+from ansible_collections.muster.train.plugins.module_utils._node import gpus, reservations
 
 DEVICES = "0, GPU-aa11, 3\n1, GPU-bb22, 40960\n2, GPU-cc33, [N/A]\n"
 PRESENT = gpus.parse(DEVICES, "GPU-bb22, 4242\n")
@@ -20,9 +20,9 @@ def test_a_gpu_that_is_not_there_is_refused():
 
 
 def test_only_a_chosen_gpu_counts_as_in_use():
-    gpus.require_idle(gpus.select(PRESENT, "0,2"))
+    reservations.require_free(gpus.select(PRESENT, "0,2"), [])
     with pytest.raises(Refusal, match=r"GPU 1 \(pid 4242\)"):
-        gpus.require_idle(PRESENT)
+        reservations.require_free(PRESENT, [])
 
 
 def test_memory_is_held_only_beyond_what_was_in_use_before_the_job():

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.source import Archive
@@ -21,6 +20,7 @@ from ansible_collections.muster.train.plugins.module_utils._operations.submit im
 from ansible_collections.muster.train.plugins.module_utils._slurm import manage
 from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Queue
 from ansible_collections.muster.train.plugins.module_utils._slurm.login import LOGIN
+from ansible_collections.muster.train.plugins.module_utils._slurm.submission import Submission
 
 
 class StandIn:
@@ -83,12 +83,12 @@ def test_check_mode_names_the_folds_that_would_be_stopped(submit, slurm):
     assert list(slurm.waiting()) == ["0", "1", "2"]
 
 
-def test_the_source_cannot_change_under_the_other_folds(submit, slurm):
-    with pytest.raises(Refusal, match="other folds still use the earlier one: 0, 2"):
-        submit("1", source="second")
-    assert list(slurm.waiting()) == ["0", "1", "2"]
-    submit("012", source="second")
-    assert list(slurm.waiting()) == ["3", "4", "5"]
+def test_a_fold_gets_a_new_source_while_the_others_keep_theirs(submit, slurm, tmp_path):
+    submit("1", source="second")
+    assert list(slurm.waiting()) == ["0", "2", "3"]
+    sources = [Submission.load(f"{tmp_path}/jobs/cv.fold-{fold}/login").source_dir for fold in "012"]
+    assert sources[0] == sources[2] != sources[1]
+    assert all(Path(source, "train.py").exists() for source in sources)
 
 
 @pytest.mark.usefixtures("submit")

@@ -10,6 +10,8 @@ from ..._node.network import family_of
 from ..loop import Loop
 from .channel import MAX_LINE, Channel
 
+_SILENCE_SECONDS = 30
+
 
 class Connection:
     def __init__(
@@ -76,6 +78,14 @@ class Connection:
         self.error = getattr(error, "strerror", None) or str(error) or "it hung up"
         self.hung_up = isinstance(error, ConnectionError)
         self.close()
+
+
+def notice_silence(sock: socket.socket) -> None:
+    """Where a peer may be busy for an hour, it is the kernel that tells a slow one from a dead one."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((socket.TCP_KEEPIDLE, 5), (socket.TCP_KEEPINTVL, 5)):
+        sock.setsockopt(socket.IPPROTO_TCP, option, value)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_SECONDS * 1000)
 
 
 def dial(

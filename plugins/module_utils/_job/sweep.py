@@ -1,0 +1,77 @@
+"""A sweep is a set of runs, each a job of its own named `NAME.RUN`. Folds are a sweep over the name `fold`. Pure."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import replace
+from typing import Mapping
+
+from .model import Cause, State
+from .settings import Settings
+
+LONGEST_NAME = 64
+_HASH_LENGTH = 8
+_WORST_FIRST = (State.RUNNING, State.PENDING, State.FAILED, State.LOST, State.STOPPED, State.SUCCEEDED)
+
+
+def run_for(sweep: str, values: Mapping[str, str]) -> str:
+    """Such as `bs-32.lr-0.10`. It depends on the values alone, so a run keeps it when others are added."""
+    whole = ".".join(f"{name}-{values[name]}" for name in sorted(values))
+    plain, room = re.sub(r"[^A-Za-z0-9._-]+", "_", whole), LONGEST_NAME - len(sweep) - 1
+    if plain == whole and len(plain) <= room:
+        return plain
+    digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:_HASH_LENGTH]
+    return f"{plain[: max(room - _HASH_LENGTH - 1, 0)]}-{digest}".lstrip("-")
+
+
+def name_of(sweep: str, run: str) -> str:
+    return f"{sweep}.{run}"
+
+
+def runs_of(sweep: Settings) -> dict[str, dict[str, str]]:
+    """Each run's values."""
+    return sweep.runs or {f"fold-{fold}": {"fold": fold} for fold in sweep.options.get("folds_list", ())}
+
+
+def settings_of(sweep: Settings, run: str) -> Settings:
+    """Runs never share an output folder, where each would resume from another's checkpoints."""
+    is_fold = sweep.engine == "folds"
+    values = {} if is_fold else sweep.runs.get(run, {})
+    naming = {"MUSTER_JOB", "MUSTER_FOLD" if is_fold else "MUSTER_RUN"}
+    output_dir = sweep.output_dir or ("" if is_fold else f"~/muster-output/{sweep.name}")
+    if output_dir and naming.isdisjoint(re.findall(r"@\{(\w+)\}", output_dir)):
+        output_dir = f"{output_dir.rstrip('/')}/{run}"
+    return replace(
+        sweep,
+        name=name_of(sweep.name, run),
+        engine="slurm" if is_fold else sweep.engine,
+        output_dir=output_dir,
+        fold=run[len("fold-") :] if is_fold else "",
+        sweep=sweep.name,
+        runs={},
+        values=values,
+        options={name: value for name, value in sweep.options.items() if name != "folds_list"},
+    )
+
+
+def all_runs(sweep: Settings) -> list[Settings]:
+    return [settings_of(sweep, run) for run in runs_of(sweep)]
+
+
+def first_run(settings: Settings) -> Settings:
+    """What the check of a sweep looks at. A single job stays as it is."""
+    return settings_of(settings, next(iter(settings.runs))) if settings.runs else settings
+
+
+def summed_up(runs: Mapping[str, tuple[State, Cause | None]]) -> tuple[State, Cause | None]:
+    """The state of the whole, and the cause of the first run that has it. The keys are the runs' titles."""
+    states = {state for state, _cause in runs.values()}
+    worst = next((state for state in _WORST_FIRST if state in states), State.LOST)
+    causes = ((title, cause) for title, (state, cause) in runs.items() if cause and state is worst)
+    return worst, next((replace(cause, summary=f"{title}: {cause.summary}") for title, cause in causes), None)
+
+
+def natural(run: str) -> list[tuple[int, str]]:
+    return [(int(digits or -1), rest) for digits, rest in re.findall(r"([0-9]*)([^0-9]*)", run)]

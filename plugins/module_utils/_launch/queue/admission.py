@@ -1,0 +1,113 @@
+"""The rules for a launch whose keepers wait: what it follows, which hosts it may get, which runs it has. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Mapping, Sequence
+
+from ..._job import notices
+from ..._job.after import doom_of, require_no_circle, unknown
+from ..._job.model import Launch, Refusal, State, name_some
+from ..._job.record import Waiting
+from ..._job.result import Job, merge
+from ..._job.settings import Settings
+from ..model import Probe, Request
+
+
+def is_queued(settings: Settings, request: Request) -> bool:
+    return is_patient(settings, request) or bool(settings.value("job_nodes") or settings.value("job_gpus_per_node"))
+
+
+def is_patient(settings: Settings, request: Request) -> bool:
+    return request.queue or bool(request.after or settings.runs)
+
+
+def followed(probes: Sequence[Probe], request: Request) -> dict[str, str]:
+    """The origin of each job of `job_after`. Raises Refusal unless all can still succeed, in sight of these hosts."""
+    hosts, origins = [probe.view.host for probe in probes], {}
+    chains = {name: after for probe in probes for name, after in probe.chains.items()}
+    require_no_circle(probes[0].settings.name, request.after, lambda name: chains.get(name, ()))
+    for name in request.after:
+        job = merge([probe.after[name] for probe in probes if name in probe.after])
+        if job is None or job.record.scheduled:
+            raise unknown(name, f"on {name_some(hosts)}")
+        unseen = [host for host in job.record.launch.hosts if job.record.waiting and host not in hosts]
+        if unseen and job.state.active:
+            summary = f"job_after names {name}, which may run on {name_some(unseen)}, and this launch is not there"
+            raise Refusal(summary, "Add those hosts to the play.")
+        if doom := doom_of(name, job):
+            raise Refusal.of(doom)
+        origins[name] = job.record.launch.origin
+    return origins
+
+
+def usable(probes: Sequence[Probe], request: Request) -> list[Probe]:
+    """Less the hosts that the job can do without. Raises Refusal if it can never fit, or must fit now and does not."""
+    settings = probes[0].settings
+    nodes, gpus = settings.value("job_nodes"), settings.value("job_gpus_per_node") or 0
+    sound = [probe for probe in probes if not probe.problem]
+    fitting = [probe for probe in sound if len(probe.gpus) >= gpus]
+    if probes[0].problem or len(fitting) < (nodes or len(probes)):
+        if len(sound) < len(probes):
+            return list(probes)  # the caller tells of the problem
+        raise _never_fits(probes, fitting, request)
+    busy = [probe.busy for probe in fitting if probe.busy]
+    if len(fitting) - len(busy) < (nodes or len(probes)) and not is_patient(settings, request):
+        raise Refusal.of(replace(busy[0], detail="\n".join(map(str, busy[1:]))))
+    return sound
+
+
+def _never_fits(probes: Sequence[Probe], fitting: Sequence[Probe], request: Request) -> Refusal:
+    settings = probes[0].settings
+    nodes, gpus = settings.value("job_nodes") or len(probes), settings.value("job_gpus_per_node")
+    small = next((probe for probe in probes if len(probe.gpus) < (gpus or 0)), None)
+    down = f" ({name_some(request.absent)} cannot be reached)" if request.absent else ""
+    if small is None or nodes > len(probes):
+        summary = f"job_nodes is {nodes}, and the job has only {len(probes)} of them{down}"
+        return Refusal(summary, "Lower job_nodes, or add hosts.")
+    summary = (
+        f"job_gpus_per_node is {gpus}, and the node has {len(small.gpus)}: the job needs {nodes} "
+        f"with that many, and can never get more than {len(fitting)}{down}"
+    )
+    return Refusal(summary, "Lower job_gpus_per_node or job_nodes, or widen job_gpus.", host=small.view.host)
+
+
+def terms(job: Job | None, probes: Sequence[Probe], request: Request, launch: Launch) -> Waiting:
+    """A new ticket is later than any on these nodes, whatever their clocks say."""
+    settings = probes[0].settings
+    earlier = job.record.waiting if job and job.state.active else None
+    ticket = max(probe.ticket for probe in probes)
+    if earlier and settings.runs and not request.replace:
+        ticket = earlier.ticket
+    elif job and job.state is State.RUNNING and not is_patient(settings, request):
+        ticket = notices.FRONT + 1
+    attempts = runs_to_start(job, settings, request, launch.after)
+    return Waiting(ticket, attempts, is_patient(settings, request))
+
+
+def runs_to_start(job: Job | None, settings: Settings, request: Request, after: Mapping[str, str]) -> dict[str, int]:
+    """Those that are new, have not succeeded, or follow a job that has run anew. Each has its attempt's number."""
+    attempts = {}
+    for run in settings.runs:
+        known = job.runs.get(run) if job and job.runs else None
+        if known is None:
+            attempts[run] = job.last_attempts.get(run, 0) + 1 if job else 1
+        elif known.record.waiting and not known.record.waiting.placement and not request.replace:
+            attempts[run] = known.record.attempt  # so that a start by the earlier launch, at the last moment, counts
+        elif (request.replace or not _stands(known, after)) and (request.force or not known.out_of_reach):
+            attempts[run] = known.record.attempt + 1
+    return attempts
+
+
+def _stands(run: Job, after: Mapping[str, str]) -> bool:
+    return run.state.active or (run.state is State.SUCCEEDED and run.record.launch.after == after)
+
+
+def sweep_stands(job: Job, probes: Sequence[Probe], request: Request, after: Mapping[str, str]) -> bool:
+    """Whether launching this sweep again would change nothing."""
+    record, settings, runs = job.record, probes[0].settings, job.runs or {}
+    if list(record.settings.runs) != list(settings.runs):
+        return False
+    todo = runs_to_start(job, settings, request, after)
+    is_same = not record.settings.differences(settings) and record.launch.after.keys() == after.keys()
+    return not todo or (is_same and all(run in runs and runs[run].state.active for run in todo))
