@@ -1,11 +1,13 @@
 """Jobs and folds on real Slurm."""
 
 import json
+import shutil
 from contextlib import ExitStack
 
 import pytest
 
 from tools.lab.apptainer import ensure_apptainer
+from tools.lab.job import PROGRAMS
 from tools.lab.report import sections
 from tools.lab.slurm import Cluster, SlurmJob
 from tools.lab.waiting import until
@@ -191,7 +193,7 @@ def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
 def test_a_preempted_job_comes_back_and_a_cancelled_one_does_not(make_job):
     job = make_job(**PUPPETS)
     job_id = job.submit("resumable.py 143").succeeds().result["slurm"]["job_id"]
-    job.await_log("rank 1 is up")
+    job.await_ranks()
     job.login.run("srun --partition=urgent --nodelist=node5 --cpus-per-task=16 true")
     job.await_log("rank 1 is up in attempt 2, after ['saved-1-0', 'saved-1-1']", attempt=2)
 
@@ -258,16 +260,16 @@ def test_a_job_comes_back_after_its_first_node_has_died(make_job):
 def test_a_job_goes_on_after_losing_a_worker_and_after_a_requeue_that_slurm_refuses(make_job):
     job = make_job(**PUPPETS)
     job_id = job.submit("resumable.py 143").succeeds().result["slurm"]["job_id"]
-    job.await_log("rank 1 is up")
+    job.await_ranks()
     worker = job.cluster.compute[3]
     worker.kill(
         [process for process in worker.processes() if f"node /shared/home/roamer/{job.folder}" in process.command]
     )
-    job.await_log("rank 1 is up", attempt=2)
+    job.await_ranks(attempt=2)
 
     job.cluster.admin("scontrol", "update", f"JobId={job_id}", "Requeue=0")
     job.login.run('scancel --batch --signal=USR1 "$1"', job_id)
-    job.await_log("rank 1 is up", attempt=3)
+    job.await_ranks(attempt=3)
     result = job.play("stop").succeeds().result
     assert (result["history"][0]["state"], result["history"][0]["cause"]["host"]) == ("lost", "node5")
     assert result["slurm"]["job_id"] != job_id
@@ -289,8 +291,8 @@ def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, clu
         "job_done_file": "@{MUSTER_OUTPUT}/done",
     }
     job.submit("resumable.py 0", **settings).succeeds()
-    job.await_log("rank 1 is up", fold="0")
-    job.await_log("rank 1 is up", fold="1")
+    job.await_ranks(fold="0")
+    job.await_ranks(fold="1")
     rows = job.status()["folds"]
     assert [(row["fold"], row["state"]) for row in rows] == [("0", "running"), ("1", "running"), ("2", "pending")]
     assert "read shards of fold 1 from /var/tmp/muster-stage-" in job.log(fold="1")
@@ -298,7 +300,7 @@ def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, clu
 
     # Fold 2 waits behind fold 0, and must get the turn that fold 1 gives up.
     job.login.write(f"{job.output_dir}/fold-1/crash", "")
-    job.await_log("rank 1 is up", fold="2")
+    job.await_ranks(fold="2")
     job.login.run('scancel --batch --signal=USR1 "$1"', rows[0]["slurm"]["job_id"])
     job.login.write(f"{job.output_dir}/fold-2/finish", "")
     job.await_log("after ['saved-1-0', 'saved-1-1']", attempt=2, fold="0")
@@ -320,12 +322,41 @@ def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, clu
     assert job.name not in job.login.run("ls .local/state/muster/jobs")
 
 
+def test_a_sweep_is_fixed_and_widened_while_it_runs_and_a_job_follows_it(make_job, tmp_path):
+    source = shutil.copytree(PROGRAMS, tmp_path / "source")
+    job = make_job(job_launcher="direct", job_source=str(source), job_nodes=1, job_gpus_per_node=1, job_queue=True)
+    follower, command = make_job(job_launcher="direct", job_after=[job.name]), ["swept.py", "@{lr}"]
+
+    def states():
+        return [run["state"] for run in job.status()["runs"]]
+
+    job.submit(command, job_sweep="lr=crash,stay,0.10", job_sweep_parallel=1).succeeds()
+    until(lambda: states() == ["failed", "running", "pending"])
+    follower.submit("report.py").fails(f"it follows {job.name}.lr-crash, which has failed")
+
+    (source / "fixed").touch()
+    job.submit(command, job_sweep="lr=crash,stay,0.10", job_sweep_parallel=3).succeeds()
+    assert follower.submit("report.py").succeeds().result["state"] == "pending"
+    until(lambda: states() == ["succeeded", "running", "succeeded"])
+    assert job.login.read(f"{job.output_dir}/lr-0.10/value-1") == "0.10"
+    job.play("report", report_file=f"{job.controller.folder}/report.html").succeeds()
+    assert (job.controller.folder / "report.html").read_text().count("<polyline") == 2
+
+    job.play("stop", job_name=f"{job.name}.lr-stay").succeeds()
+    follower.play("wait").fails(f"it follows {job.name}, which was stopped")
+    job.login.write(f"{job.output_dir}/lr-stay/go", "")
+    job.submit(command, job_sweep="lr=crash,stay,0.10").succeeds()
+    follower.submit("report.py", job_wait=True).succeeds()
+    job.play("clean").succeeds()
+    assert job.name not in job.login.run("ls .local/state/muster/jobs")
+
+
 def test_where_requeueing_is_off_folds_go_on_by_a_chain_that_ends_with_them(make_job):
     job = make_job(**PUPPETS, sbatch_requeue=False, sbatch_signal="USR2", folds_list="a b", folds_parallel=1)
     first = job.submit("resumable.py 0", playbook="folds").succeeds().result["folds"][0]["slurm"]["job_id"]
-    job.await_log("rank 1 is up", fold="a")
+    job.await_ranks(fold="a")
     job.login.run('scancel --batch --signal=USR1 "$1"', first)
-    job.await_log("rank 1 is up", fold="b")
+    job.await_ranks(fold="b")
     assert [state for _name, _id, state in job.queue()].count("RUNNING") == 1
     assert job.login.read(f"{job.output_dir}/fold-a/saved-1-1") == "SIGUSR2"
 

@@ -159,6 +159,11 @@ class SlurmJob:
     def await_log(self, text: str, attempt: int = 1, fold: str | None = None, seconds: float = 120) -> None:
         until(lambda: text in self.log(attempt, fold), seconds)
 
+    def await_ranks(self, attempt: int = 1, fold: str | None = None) -> None:
+        """Until both ranks of a job on two nodes say that they are up. Either may be the later one."""
+        for rank in range(2):
+            self.await_log(f"rank {rank} is up", attempt, fold)
+
     def queue(self) -> list[tuple[str, ...]]:
         return self.cluster.queue(self.name)
 

@@ -102,6 +102,15 @@ def test_a_variable_is_templated_and_a_survey_answer_stays_as_typed(play, tmp_pa
     assert seen == [{"sbatch_time": "12:00:00", "job_lease": 6}]
 
 
+@pytest.mark.parametrize("place", ["group_vars/all.yml", "job.yml", "-e"])
+def test_the_values_of_a_sweep_stay_as_they_were_written(play, tmp_path, place):
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / place).write_text("job_sweep:\r\n  lr: [0.10, 010, 1e-3, no, '{{ 1 + 1 }}']\r\n")
+    options = {"job.yml": ["-e", "@job.yml"], "-e": ["-e", '{"job_sweep": {"lr": [0.10, "010", 1e-3, "no", 2]}}']}
+    (runs,) = play(probe("variables.read('job_sweep')"), options=options.get(place, ()))
+    assert [run["lr"] for run in runs] == ["0.10", "010", "1e-3", "no", "2"]
+
+
 def test_the_hosts_of_a_job_follow_patterns_and_the_limit(play):
     options = ["-e", "job_hosts=d:all,!a", "--limit", "!b"]
     hosts = "{{ query('muster.train.hosts', 'master') }}"

@@ -32,7 +32,7 @@ class _Host:
     report: Report | None = None
     away_since: float | None = None
     is_gone: bool = False
-    is_late: bool = False
+    late_since: float | None = None
     failures: int = 0
 
     @property
@@ -41,7 +41,7 @@ class _Host:
 
     @property
     def is_present(self) -> bool:
-        return self.report is not None and self.away_since is None and not self.is_late
+        return self.report is not None and self.away_since is None and self.late_since is None
 
 
 class Dispatcher:
@@ -61,7 +61,7 @@ class Dispatcher:
 
     def hear(self, host: str, report: Report) -> None:
         known = self._hosts[host]
-        known.is_late &= known.report is not None and report.turn == known.report.turn
+        known.late_since = known.late_since if known.report and report.turn == known.report.turn else None
         known.report, known.away_since, known.is_gone = report, None, False
         for run in report.settled:
             self._todo.pop(run, None)
@@ -107,7 +107,7 @@ class Dispatcher:
         asked = self.order.picks if self.order.step >= Step.HOLD else self._hosts
         awaited = [self._hosts[host] for host in asked.keys() - self._replies().keys() if self._hosts[host].is_present]
         for known in awaited:
-            known.is_late = now - self._since > seconds
+            known.late_since = now if now - self._since > seconds else None
         return not any(known.is_present for known in awaited)
 
     def _wait(self, now: float) -> None:
@@ -118,7 +118,7 @@ class Dispatcher:
             self._give(Step.END, now, outcome=self._ending or waiting.HANDED_OVER)
         elif not all(known.is_gone for known in unheard):
             return  # that node may know that an earlier launch has started a run
-        elif why := self._awaited_jobs(now) or self._awaited_nodes() or self._awaited_runs():
+        elif why := self._awaited_jobs(now) or self._awaited_nodes(now) or self._awaited_runs():
             self._stay(Step.ASIDE, why, now)
         elif self.order.step not in (Step.WAIT, Step.ASK):
             self._give(Step.WAIT, now, why=self.order.why and FOR_GPUS)
@@ -158,9 +158,11 @@ class Dispatcher:
             self._ending = Outcome(State.FAILED, doom)
         return f"the job{'s' * (len(awaited) > 1)} {name_some(sorted(awaited))}" if awaited else ""
 
-    def _awaited_nodes(self) -> str:
+    def _awaited_nodes(self, now: float) -> str:
+        """The job keeps its place for a node that is only slow, as long as a lease."""
         usable = {host: known for host, known in self._hosts.items() if known.is_usable}
-        if sum(known.is_present for known in usable.values()) >= self._needed:
+        connected = [known for known in usable.values() if known.report and known.away_since is None]
+        if sum(now - (known.late_since or now) <= self._settings.lease for known in connected) >= self._needed:
             return ""
         if sum(not known.is_gone for known in usable.values()) < self._needed:
             lost = [host for host, known in self._hosts.items() if known.is_gone or known.failures >= MOST_FAILURES]

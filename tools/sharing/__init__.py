@@ -1,0 +1,1 @@
+"""Many jobs on few GPUs: in the lab and in a simulation, with one checker for both."""
