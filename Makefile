@@ -12,7 +12,7 @@ SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensio
 DEBIAN_PYTHON = $(if $(filter file,$(origin PYTHON)),$(shell /usr/bin/python3 -c 'import ensurepip, tomllib' 2>/dev/null && echo /usr/bin/python3))
 WITH_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: help demo test test-slow test-all quick lint lint-python sanity unit package awx docs molecule chaos bench lab-up lab-down system-packages
+.PHONY: help demo test test-slow test-all quick lint lint-python sanity unit package awx docs molecule chaos sharing bench lab-up lab-down system-packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
@@ -63,6 +63,10 @@ molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENAR
 
 chaos: lab-up ## Inject 200 faults into jobs in the lab, or those of the seeds in SEEDS
 	"$(BIN)/python" -m tools.chaos $(SEEDS)
+
+sharing: lab-up ## Many jobs on few GPUs: in a simulation, and from two users in the lab
+	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing simulation 100000
+	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing lab 200
 
 bench: lab-up ## Measure in the lab: everything, or the groups in MEASURES, REPEATS times each
 	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)

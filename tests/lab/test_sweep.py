@@ -6,10 +6,13 @@ import shutil
 import pytest
 import yaml
 
+from tools.lab.browser import chromium
 from tools.lab.job import PROGRAMS, STATE
 from tools.lab.waiting import until
 
 ONE_GPU = {"job_nodes": 1, "job_gpus_per_node": 1, "job_setup": ['export PATH="$MUSTER_SOURCE/stand_in:$PATH"']}
+FROM_THE_TOP = """[...document.querySelectorAll('#runs td:first-child')]
+    .sort((a, b) => a.getBoundingClientRect().top - b.getBoundingClientRect().top).map(cell => cell.textContent)"""
 COMMAND = ["swept.py", "@{lr}"]
 
 
@@ -32,8 +35,11 @@ def test_values_arrive_as_written_and_the_report_compares_the_runs(job, command_
     written = job.nodes[0].run('cd "$1" && grep -r . | sort', job.output_dir).split()
     assert written == sorted(f"lr-{value}/value-1:{value}" for value in ("0.10", "1e-3", "010", "2.50", "7"))
     muster("report", "-o", "page.html").succeeds()
-    page = (muster.folder / "page.html").read_text()
-    assert (page.count("<polyline"), page.count('<tr style="--c0')) == (5, 5)
+    with chromium() as browser:
+        browser.open(muster.folder / "page.html")
+        assert len(browser.texts("polyline")) == 5
+        browser.evaluate("document.querySelector('#down2').click()")
+        assert browser.evaluate(FROM_THE_TOP) == ["lr-010", "lr-7", "lr-2.50", "lr-0.10", "lr-1e-3"]
     muster("fetch", job.name, "lr-7", "-o", "out").succeeds()
     assert (muster.folder / "out/lr-7/value-1").read_text() == "7"
 
