@@ -5,7 +5,7 @@ _awx_templates:
   fsdp:
     description: Launch a torchrun job
     roles: [torchrun]
-    ask: "{{ _awx_launch_questions + ['job_launcher', 'torchrun_args'] + _awx_supervision_questions }}"
+    ask: "{{ _awx_launch_questions + ['job_launcher', 'job_preload', 'torchrun_args'] + _awx_supervision_questions }}"
     starts: true
   mpirun:
     description: Launch an MPI job
@@ -106,6 +106,7 @@ _awx_launch_questions:
 
 _awx_slurm_questions:
   - job_launcher
+  - job_preload
   - sbatch_nodes
   - sbatch_gpus_per_node
   - sbatch_cpus_per_task

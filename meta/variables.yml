@@ -22,9 +22,11 @@
 every_engine: [job_, infiniband_, pycache_, binder_, stage_]
 engines:
   torchrun: {reads: [torchrun_]}
-  mpirun: {reads: [mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys], refuses: [job_launcher]}
+  mpirun: {reads: [mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys], refuses: [job_launcher, job_preload]}
   shuffle_bench: {reads: [shuffle_, mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]}
-  trials: {reads: [trials_, torchrun_args], refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel]}
+  trials:
+    reads: [trials_, torchrun_args]
+    refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel, job_preload]
   slurm: {reads: [sbatch_, torchrun_]}
   folds: {reads: [sbatch_, torchrun_, folds_]}
 
@@ -64,6 +66,12 @@ roles:
           node.
         default: torchrun
         same_everywhere: true
+      job_preload:
+        type: module_name
+        list: true
+        doc: >-
+          Python modules to import once on each node, such as V(torch). The ranks then start and restart as forks of
+          that process. It needs C(job_launcher=direct).
       job_source:
         type: text
         doc: >-

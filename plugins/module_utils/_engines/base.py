@@ -10,7 +10,7 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
@@ -20,6 +20,9 @@ from .._job.settings import Settings
 from .._node import gpus, network
 from .._runtimes.base import Runtime, Starter
 from . import nested
+
+if TYPE_CHECKING:
+    from .python_command import PythonCommand
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Engine(ABC):
         self.starters()
         self.rank_command()
         self.rank_limits()
+        if self.plan.settings.value("job_preload"):
+            self.python_command().require_forkable(self.plan.settings.value("job_preload"))
         return facts
 
     @classmethod  # noqa: B027 - most engines ask nothing
@@ -123,6 +128,12 @@ class Engine(ABC):
                 raise Refusal(f"{self.plan.binder} was not found", "Run the prepare playbook, or correct binder_path.")
             argv = (*self._interpreted(self.plan.binder), *argv)
         return RankCommand(argv, signal_group=not is_python)
+
+    def python_command(self) -> PythonCommand:
+        from .python_command import PythonCommand  # noqa: PLC0415 - only a job that preloads pays for compiling it
+
+        binder = self._interpreted(self.plan.binder) if self.plan.binder else ()
+        return PythonCommand.parse(self._interpreted(*self.plan.command), binder)
 
     def warnings(self, procs: int) -> list[str]:
         """What will probably go wrong with so many ranks on this node, though the job can start."""

@@ -157,6 +157,10 @@ class JobFolder:
         return f"{self.root}/ranks.sock"
 
     @property
+    def warm_socket(self) -> str:
+        return f"{self.root}/warm.sock"
+
+    @property
     def probe(self) -> str:
         """The folder that goes on a rank's PYTHONPATH."""
         return f"{self.code}/muster_node/_keeper/health/in_rank"

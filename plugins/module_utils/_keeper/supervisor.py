@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import signal
 from dataclasses import replace
-from typing import Any, Callable, Protocol
+from typing import TYPE_CHECKING, Any, Callable, Protocol
 
 from .._job.model import Cause, Kind, Refusal, State
 from .._job.plan import plan_node
@@ -18,6 +18,9 @@ from .loop import Loop, Poll, Task
 from .outputs import Outputs, ProgressFile
 from .protocol import BEAT, FILE_SECONDS, SHORT_GRACE, Order, Phase, Report, Step, Weight
 from .ranks.attempt import Attempt
+
+if TYPE_CHECKING:
+    from .ranks.warm.preloader import Preloader
 
 _GPU_SECONDS = 120
 _OWNERLESS_SECONDS = 15
@@ -45,6 +48,11 @@ class Supervisor:
         self._told: Report | None = None
         self._moved = False
         self._give_up_at = math.inf
+        self._preloader: Preloader | None = None
+        if boot.settings.value("job_preload"):
+            from .ranks.warm import preloader  # noqa: PLC0415 - a keeper that does not preload stays small
+
+            self._preloader = preloader.Preloader(loop, boot.settings, boot.folder, boot.secrets)
         loop.on_signal(signal.SIGCHLD, lambda: None)
         self._begin(number, None)
         self.outputs = Outputs(loop, self.attempt.plan, sets_marker=boot.listener is not None)
@@ -61,7 +69,7 @@ class Supervisor:
         if report.phase >= Phase.CLEAR and order.attempt > report.attempt:
             self._begin(order.attempt, order.roster)
         elif report.phase >= Phase.CLEAR and order.step is Step.END:
-            return None
+            return BEAT if self._preloader and not self._preloader.has_ended() else None
         self._follow(order, now)
         # An order may have changed our own state at once, and nothing would wake the loop for that.
         return BEAT if told == report == self._report(now) else 0
@@ -80,6 +88,7 @@ class Supervisor:
             lambda: self._spared() + watch.pids(),
             self._recovery,
             equip=self._moved,
+            preloader=self._preloader,
         )
         self._progress_file = ProgressFile(loop, plan.progress_file)
         self._gpus_held = bool(boot.gpus) and number > launch.first_attempt

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import signal
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Sequence
+from typing import Callable, Sequence
 
 from .._job.codec import FormatError
 from .._job.folder import JobFolder, write_durably
@@ -56,6 +57,7 @@ class Batch:
         *self._earlier, self._record = (_record_of(self._folder, number) for number in attempts)
         self._plan: NodePlan | None = None
         self._gpus: dict[str, tuple[Gpu, ...]] = {}
+        self._held: Srun | None = None
 
     def run(self) -> int:
         if self._submission.is_stopped or self._record.verdict:
@@ -64,7 +66,7 @@ class Batch:
         self._allocation.provide_for_chain()
         decision = self._after_sudden_end()
         while decision is None or decision.way is Way.HERE:
-            self._loop.wait_until(lambda: bool(self._signals), decision.wait if decision else 0)
+            self._wait(lambda: bool(self._signals), decision.wait if decision else 0)
             decision = self._attempt()
         return policy.exit_code(self._record.verdict, has_successor=bool(self._allocation.successor))
 
@@ -84,17 +86,20 @@ class Batch:
 
     def _attempt(self) -> Decision:
         self._begin()
-        step = Srun(self._loop, self._submission, self._record.attempt, self._srun, self._allocation.hosts, self._gpus)
-        news = HealthNews()
+        step, news = self._next_step(), HealthNews()
         while step.outcome is None and signal.SIGTERM not in self._signals:
             self._turn(step)
             self._note(step)
             if news.is_in(self._record):
                 self._loop.aside(lambda: self._alert("health"))
+        if step.holds_tasks:
+            self._held = step
+            restarting = self._loop.aside(lambda: self._restart_here(step))
+            self._wait(restarting.is_set, math.inf)
+            if decision := restarting.result():
+                return decision
         if step.outcome:
-            # After a signal the allocation is about to end, and what is left of it is needed for the requeue.
-            self._loop.wait_until(lambda: bool(self._signals) or step.has_ended(), self._settings.teardown_seconds)
-            step.close()
+            self._close(step)
             return self._settle(step)
         # After TERM, Slurm may kill this process before the ranks have gone. So the record is written meanwhile.
         settling = self._loop.aside(lambda: self._settle(step))
@@ -103,6 +108,42 @@ class Batch:
         step.close()
         settling.wait()
         return settling.result()
+
+    def _next_step(self) -> Srun:
+        held, self._held, attempt = self._held, None, self._record.attempt
+        if held and held.holds_tasks:
+            held.resume(attempt)
+            return held
+        if held:
+            self._close(held)
+        return Srun(self._loop, self._submission, attempt, self._srun, self._allocation.hosts, self._gpus)
+
+    def _wait(self, condition: Callable[[], bool], seconds: float) -> None:
+        """Tasks that are held would leave if they heard nothing for a lease."""
+
+        def keep_in_touch() -> bool:
+            if self._held:
+                self._held.listen()
+                self._held.direct()
+            return condition()
+
+        self._loop.wait_until(keep_in_touch, seconds)
+
+    def _close(self, step: Srun) -> None:
+        self._held = None
+        step.dismiss()
+        # After a signal the allocation is about to end, and what is left of it is needed for the requeue.
+        self._loop.wait_until(lambda: bool(self._signals) or step.has_ended(), self._settings.teardown_seconds)
+        step.close()
+
+    def _restart_here(self, step: Srun) -> Decision | None:
+        """Like `_settle`, if another attempt follows in this allocation. Otherwise the tasks must leave first."""
+        fate, why = self._allocation.fate()
+        decision = self._judge(step, fate, why)
+        if decision.way is not Way.HERE:
+            return None
+        self._act(decision, fate)
+        return decision
 
     def _settle(self, step: Srun) -> Decision:
         """Record the attempt's end and arrange what follows. This asks Slurm and the disks, so it may block."""
@@ -204,7 +245,8 @@ class Batch:
         host = cause.host if cause else None
         if host not in offenders or not self._can_exclude(host):
             return False
-        say(f"{host} {offenders[host]}, and is excluded from later attempts")
+        if host not in launch.passed_over:
+            say(f"{host} {offenders[host]}, and is excluded from later attempts")
         passed_over = {**launch.passed_over, host: offenders[host]}
         self._record = replace(self._record, launch=replace(launch, passed_over=passed_over))
         return True

@@ -1,4 +1,4 @@
-"""The task that srun starts on each node for one attempt: it checks the node, then runs the supervisor."""
+"""The task that srun starts on each node: it checks the node, then runs the supervisor."""
 
 from __future__ import annotations
 
@@ -111,7 +111,9 @@ def serve(submission: Submission) -> int:
         first = link.join(introduction)
         if first and first.roster:
             launch = replace(submission.launch, members=first.roster.members, port=first.roster.port)
-            boot = Boot(settings, launch, site, folder, "", secrets, None, 0, first.gpus.get(host, ()))
+            # With job_preload this task also runs the attempts that follow, which compare the GPUs with these.
+            before = first.gpus.get(host, introduction.gpus if settings.value("job_preload") else ())
+            boot = Boot(settings, launch, site, folder, "", secrets, None, 0, before)
             supervisor = Supervisor(loop, boot, link, first.order.attempt, LogRecovery(), list)
             while (pause := supervisor.turn()) is not None:
                 loop.wait(pause)

@@ -1,4 +1,7 @@
-"""One attempt as the batch script sees it: a run of srun, whose tasks report to a `Gang`."""
+"""One attempt as the batch script sees it: a run of srun, whose tasks report to a `Gang`.
+
+With `job_preload` the tasks hold the warm processes, so after a failure they stay for the next attempt.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from .._job.health import Watched
 from .._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
 from .._keeper.coordinator.gang import Gang
 from .._keeper.loop import Loop, Poll
-from .._keeper.protocol import Halt, Step, Weight
+from .._keeper.protocol import Halt, Order, Report, Step, Weight
 from .._node.gpus import Gpu
 from .submission import Submission
 from .wire import PULSE, AwakeClock, Down, Introduction, Pipes, Unpacker, Up, pack_down
@@ -46,6 +49,10 @@ class Srun:
         self._input, self._pipes = self._srun.stdin, Pipes(loop, self._srun.stdout, self._srun.stdin.fileno())
         self._unpacker, self._clock = Unpacker(), AwakeClock()
         self._introductions: dict[int, Introduction] = {}
+        self._reports: dict[int, Report] = {}
+        self._moved: roster.Roster | None = None
+        """The roster, once it is no longer the one that the tasks began with."""
+        self._may_hold = bool(submission.settings.value("job_preload") and submission.settings.max_restarts)
         self.versions: dict[str, str] = {}
         self._said: list[str] = []
         self._unlogged: list[str] = []
@@ -76,6 +83,27 @@ class Srun:
     def nodes(self) -> tuple[NodeStatus, ...]:
         return self._gang.nodes if self._gang else ()
 
+    @property
+    def holds_tasks(self) -> bool:
+        """The attempt has failed, and its tasks wait to hear whether another follows."""
+        has_failed = self.outcome is not None and self.outcome.state is State.FAILED and not self.outcome.unconfirmed
+        return self._may_hold and has_failed and self._gang is not None and not (self._halt or self._pipes.closed)
+
+    def resume(self, attempt: int) -> None:
+        """Begin the next attempt with the tasks that are held."""
+        hello = self._reports[0].hello
+        if hello and hello.port != self.launch.port:
+            self._moved = roster.Roster(self.launch.members, hello.port)
+        self.launch = replace(self.launch, first_attempt=attempt, port=hello.port if hello else self.launch.port)
+        self._attempt, self.outcome = attempt, None
+        self._form_gang(self._clock.now())
+
+    def dismiss(self) -> None:
+        """Tasks that are held get the order to end."""
+        if self.holds_tasks:
+            self._may_hold = False
+            self.direct()
+
     def interrupt(self, halt: Halt) -> None:
         """An attempt that is already ending keeps its own cause. A later call can only shorten the grace."""
         if self._halt:
@@ -105,8 +133,9 @@ class Srun:
             if self._halt:
                 self._gang.interrupt(self._halt)
             order = self._gang.decide(now)
-            self._tell(Down(order), now)
             self.outcome = self.outcome or order.outcome
+            told = Order(order.attempt, Step.SWEEP) if self.holds_tasks else replace(order, roster=self._moved)
+            self._tell(Down(told), now)
             if self.outcome is None and self._pipes.closed:
                 summary = f"srun ended before the ranks did ({self._last_words})"
                 self.outcome = Outcome(State.LOST, Cause(Kind.LOST, summary, detail="".join(self._said)))
@@ -140,6 +169,7 @@ class Srun:
         lost = _TASK_LOST.match(text)
         host = lost and (lost.group(1) or lost.group(2))
         if lost and host and self._gang and host in self.launch.hosts:
+            self._may_hold = False
             self._gang.lose(host, f"its task ended: {lost.group(3)}" if lost.group(3) else "the node failed")
 
     def _log(self) -> None:
@@ -153,7 +183,10 @@ class Srun:
         if message.introduction:
             self._introductions[task] = message.introduction
         elif self._gang:
-            self._gang.beat(self._introductions[task].hello.node.host, self._attempt, message.progress, now)
+            if message.report:
+                self._reports[task] = message.report
+            attempt = self._reports[task].attempt if task in self._reports else self._attempt
+            self._gang.beat(self._introductions[task].hello.node.host, attempt, message.progress, now)
             if message.report:
                 self._gang.hear(message.report, message.clock, now)
                 failure = message.report.failure
@@ -184,13 +217,17 @@ class Srun:
         if len({member.host for member in chosen.members}) < self._size or len(present) > self._size:
             raise Refusal("srun started several tasks on one node", "Take the task count out of sbatch_srun_args.")
         self.launch, self.versions = replace(self.launch, members=chosen.members, port=chosen.port), present[0].versions
+        self._tell(Down(self._form_gang(now).order, chosen, self._gpus), now)
+        for each in present:
+            self._gpus.setdefault(each.hello.node.host, each.gpus)
+
+    def _form_gang(self, now: float) -> Gang:
         # The gang ends after one attempt: what follows depends on earlier allocations too.
         settings = replace(self._submission.settings, max_restarts=0, done_file="", max_continuations=0)
         self._gang = Gang(settings, self.launch, now)
-        self._tell(Down(self._gang.order, chosen, self._gpus), now)
-        for each in present:
-            self._gang.beat(each.hello.node.host, self._attempt, 0, now)
-            self._gpus.setdefault(each.hello.node.host, each.gpus)
+        for host in self.launch.hosts:
+            self._gang.beat(host, self._attempt, 0, now)
+        return self._gang
 
     def _tell(self, message: Down, now: float) -> None:
         due = message != self._told or (now - self._told_at >= PULSE and not self._pipes.unsent)

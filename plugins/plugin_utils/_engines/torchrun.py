@@ -26,6 +26,9 @@ _OURS = {
 
 
 def _validate(settings: Settings) -> None:
+    if settings.value("job_preload") and settings.launcher != "direct":
+        summary = f"job_preload is set, but job_launcher is {settings.launcher}, which cannot start ranks as forks"
+        raise Refusal(summary, "Set job_launcher=direct, which gives the ranks torchrun's variables.")
     if settings.launcher != "torchrun" and settings.options.get("torchrun_args"):
         raise Refusal(f"torchrun_args is set, but job_launcher is {settings.launcher}", "Unset one of them.")
     for word in settings.options.get("torchrun_args", ()):

@@ -33,6 +33,8 @@ def _complete(settings: Settings, _variables: Variables) -> Settings:
 def _validate(settings: Settings) -> None:
     if not settings.image:
         raise Refusal("job_image is not set", "Name the image in which the trials run.")
+    if settings.value("job_preload"):
+        raise Refusal("job_preload is set, but each trial must start from nothing", "Unset job_preload.")
     if settings.launcher == "direct":
         raise Refusal("job_launcher is direct", "A trial runs under torchrun, or as it is with job_launcher=node.")
     if settings.max_restarts or settings.done_file:

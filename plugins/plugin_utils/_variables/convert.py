@@ -55,6 +55,12 @@ def job_name(value: Any) -> str:
     return text(value)
 
 
+def module_name(value: Any) -> str:
+    if not all(part.isidentifier() for part in text(value).split(".")):
+        raise ValueError("names of Python modules as an import has them, such as torch or torch.distributed.fsdp")
+    return text(value)
+
+
 def flag(value: Any) -> bool:
     try:
         return bool(boolean(value.strip() if isinstance(value, str) else value))

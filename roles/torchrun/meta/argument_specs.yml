@@ -32,6 +32,11 @@ argument_specs:
         description: >-
           V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on each
           node. Default: V(torchrun).
+      job_preload:
+        type: raw
+        description: >-
+          Python modules to import once on each node, such as V(torch). The ranks then start and restart as forks of
+          that process. It needs C(job_launcher=direct).
       job_source:
         type: raw
         description: >-

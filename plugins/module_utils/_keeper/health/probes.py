@@ -26,7 +26,7 @@ _TELL_SECONDS = 2.0
 _KEEP_SECONDS = 4.0
 
 
-def _is_wanted(settings: Settings, folder: JobFolder) -> bool:
+def is_wanted(settings: Settings, folder: JobFolder) -> bool:
     return bool(settings.value("job_watch_ranks")) and settings.is_gang and ":" not in folder.probe
 
 
@@ -34,13 +34,13 @@ def with_probe(environ: dict[str, str], settings: Settings, folder: JobFolder) -
     """The probe takes its entry out again."""
     given = environ.get("PYTHONPATH")
     path = f"{folder.probe}:{given}" if given else f"{folder.probe}/."
-    return {**environ, "PYTHONPATH": path} if _is_wanted(settings, folder) else environ
+    return {**environ, "PYTHONPATH": path} if is_wanted(settings, folder) else environ
 
 
 class Probes:
     def __init__(self, loop: Loop, plan: NodePlan, folder: JobFolder, secrets: Sequence[str]) -> None:
         self._loop, self._plan, self._folder, self._secrets = loop, plan, folder, secrets
-        self._binding = loop.aside(self._bind) if _is_wanted(plan.settings, folder) else None
+        self._binding = loop.aside(self._bind) if is_wanted(plan.settings, folder) else None
         self._sock: socket.socket | None = None
         self._lock = threading.Lock()
         self._traces: dict[int, Trace] = {}

@@ -10,7 +10,7 @@ import socket
 import threading
 from dataclasses import replace
 from functools import partial
-from typing import Any, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from ..._engines.base import Engine
 from ..._job.folder import JobFolder, write_durably
@@ -30,13 +30,16 @@ from .failures import FailureJudge
 from .rank import Rank
 from .startup import Launcher, Startup
 
+if TYPE_CHECKING:
+    from .warm.preloader import Preloader
+
 _KILL_SECONDS = 30
 
 
 class Attempt:
     """Each of `prepare`, `run`, `examine`, `halt` and `sweep` may be called any number of times, and none blocks."""
 
-    def __init__(
+    def __init__(  # noqa: PLR0913 - the last two are named
         self,
         loop: Loop,
         plan: NodePlan,
@@ -46,10 +49,11 @@ class Attempt:
         recovery: LogRecovery,
         *,
         equip: bool = False,
+        preloader: Preloader | None = None,
     ) -> None:
         """With `equip`, the engine lays out its files again, as it must after an address has changed."""
         self._loop, self._folder, self._secrets = loop, folder, secrets
-        self._startup = Startup(plan, folder)
+        self._startup, self._preloader = Startup(plan, folder), preloader
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
         self.probes = Probes(loop, plan, folder, list(secrets.values()))
         self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
@@ -62,7 +66,7 @@ class Attempt:
         self._rank_argv: tuple[str, ...] = ()
         self._start_messages: dict[Rank, Task[dict[str, Any]]] = {}
         self._judged: set[object] = set()
-        self._running = self._halted = self._sweeping = self._stuck = False
+        self._running = self._halted = self._sweeping = self._stuck = self._is_warm = False
         self._kill_at = math.inf
         self._tidying = Poll(loop, self.engine.is_tidying, True)
         self._closed = threading.Event()
@@ -86,7 +90,7 @@ class Attempt:
 
     def prepare(self) -> None:
         # A launcher would give up on a node that stages for longer than its rendezvous waits.
-        if self.engine.starts_early and not self.plan.stage_source:
+        if self._preloader or (self.engine.starts_early and not self.plan.stage_source):
             self._launch()
 
     def run(self) -> None:
@@ -144,7 +148,8 @@ class Attempt:
         if (self._halted or (self._running and all_started)) and self._ranks_gone and not undecided:
             return Phase.DONE
         if not self._running:
-            return Phase.READY if self._listener else Phase.WAITING
+            imports = self._preloader and not (self._launching and self._launching.is_set())
+            return Phase.READY if self._listener and not imports else Phase.WAITING
         return Phase.RUNNING if all_started else Phase.STARTING
 
     @property
@@ -198,7 +203,12 @@ class Attempt:
     def _launch(self) -> None:
         if self._listener and not self._launching and not self._halted:
             # The thread stays, since a launcher such as Apptainer asks to be killed when its parent thread ends.
-            self._launching = self._loop.aside(lambda: self._startup.launch(self.logs), stay_until=self._closed)
+            self._launching = self._loop.aside(self._start_shims, stay_until=self._closed)
+
+    def _start_shims(self) -> None:
+        self._is_warm = bool(self._preloader and self._preloader.start_shims(self._startup, self.logs))
+        if not self._is_warm:
+            self._startup.launch(self.logs)
 
     def _admit(self, rank: Rank, pipe: int) -> None:
         if self._halted or len(self._ranks) >= self.engine.local_ranks:
@@ -235,7 +245,7 @@ class Attempt:
             if ended and rank not in self._judged:
                 self._judged.add(rank)
                 has_launcher = all(rank.shim_pid != launcher.process.pid for launcher in self._launchers)
-                self.failures.rank_ended(rank, now, has_launcher=has_launcher)
+                self.failures.rank_ended(rank, now, has_launcher=has_launcher and not self._is_warm)
 
     def _examine(self) -> None:
         examinees = [
@@ -263,7 +273,9 @@ class Attempt:
             # Under mpirun or Docker a shim is not our descendant.
             roots = [rank.shim_pid for rank in self._ranks if not rank.closed]
             below = [process for root in roots for process in processes.descendants(root)]
-            return below + processes.descendants(os.getpid(), self._spared()) + processes.tagged(self._folder.root)
+            others = processes.descendants(os.getpid(), self._spared()) + processes.tagged(self._folder.root)
+            kept = self._preloader.pids() if self._preloader else ()
+            return below + [process for process in others if process.id.pid not in kept]
 
         def none_left() -> bool:
             starting = self._startup.busy.locked()
@@ -271,7 +283,7 @@ class Attempt:
 
         processes.wait_until(none_left, 1)
         try:
-            self._startup.release()
+            self._startup.release(keeps_container=bool(self._preloader and self._preloader.sweep()))
         finally:
             self._stuck = not processes.wait_until(none_left, _KILL_SECONDS)
 

@@ -25,9 +25,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
-_ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
+PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
+ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+FORWARDED = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
 _SLURM_SECONDS = 2
 """How far apart Slurm's TERM may reach the processes of a job."""
 _CODE = os.path.abspath(__file__).rpartition("/muster_node/")[0]
@@ -39,8 +39,47 @@ def _load(name: str) -> Any:
     return __import__(f"muster_node.{name}", fromlist=["*"])
 
 
+def connect(sock: socket.socket, path: str) -> None:
+    """By way of the open folder, since a socket's path has about a hundred bytes at most."""
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    sock.connect(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+    os.close(folder)
+
+
+def first_environ() -> dict[str, str]:
+    """As it was given, before Python added its locale."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+    return {name: value for name, _sign, value in entries}
+
+
+def exit_code(status: int) -> int:
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def take_on(order: Any, output: int) -> None:
+    """Give this process all that a rank starts with, but for its command and environment."""
+    for number in (*FORWARDED, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.chdir(order["workdir"])
+    for which, soft, hard in order["limits"]:
+        resource.setrlimit(which, (soft, hard))
+    shell = order["shell"]
+    if shell["umask"] is not None:
+        os.umask(shell["umask"])
+    if shell["nice"] is not None:
+        os.setpriority(os.PRIO_PROCESS, 0, shell["nice"])
+    if shell["cpus"]:
+        os.sched_setaffinity(0, shell["cpus"])
+
+
 class Shim:
-    def __init__(self) -> None:
+    def __init__(self, environ: dict[str, str]) -> None:
+        self._environ = environ
+        self._alarm, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._libc = ctypes.CDLL(None)
         self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._sock = socket.socket(socket.AF_UNIX)
@@ -51,10 +90,7 @@ class Shim:
         self._group = self._slurm = self._awaits_slurm = self._told = self._gone = self._released = False
 
     def run(self) -> int:
-        output = self._introduce()
-        alarm, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_arguments: None)
+        output, alarm = self._introduce(), self._alarm
         while True:
             watches_group = self._code is not None and not self._gone
             ready = select.select([self._sock.fileno(), alarm], [], [], 0.05 if watches_group else None)[0]
@@ -64,21 +100,16 @@ class Shim:
                 return 0
             for message in self._receive() if self._sock.fileno() in ready else ():
                 self._obey(message, output)
-                os.write(bell, b"\0")
+                os.write(self._bell, b"\0")
 
     def _introduce(self) -> int:
-        # By way of the open folder, since a socket's path has about a hundred bytes at most.
-        folder = os.open(os.path.dirname(_CODE), os.O_PATH)
-        self._sock.connect(f"/proc/self/fd/{folder}/ranks.sock")
-        os.close(folder)
-        with open("/proc/self/environ", "rb") as file:  # as given, before Python added its locale
-            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+        connect(self._sock, f"{os.path.dirname(_CODE)}/ranks.sock")
         reader, writer = os.pipe()
         self._kill_pipe, kept = os.pipe()
         self._sock.sendmsg([b" "], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [reader, kept]))])
         os.close(reader)
         os.close(kept)
-        self._say(environ={name: value for name, _sign, value in entries})
+        self._say(environ=self._environ)
         return writer
 
     def _say(self, **message: object) -> None:
@@ -112,50 +143,42 @@ class Shim:
         if not self._child:
             try:
                 self._become(order, output)
-            except (OSError, ValueError) as error:
-                os.write(failure, os.fsencode(f"{order['argv'][0]}: {error}"))
-            finally:
-                os._exit(127)
+            except Exception as error:  # noqa: BLE001 - the child must not go on as a second shim
+                with contextlib.suppress(OSError, ValueError):
+                    os.write(failure, os.fsencode(f"{order['argv'][0]}: {error}"))
+            os._exit(127)
         os.close(failure)
         os.close(output)
-        for number in _FORWARDED:
-            signal.signal(number, self._forward)
+        self._watch_signals()
         self._say(started=True, error=os.fsdecode(os.read(failed, 4096)))
         os.close(failed)
 
+    def _watch_signals(self) -> None:
+        """Only after the fork, so that a rank which runs no new program inherits none of it."""
+        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_arguments: None)
+        for number in FORWARDED:
+            signal.signal(number, self._forward)
+
     def _become(self, order: Any, output: int) -> None:
+        self._bind_to_shim()
+        take_on(order, output)
+        os.execvpe(order["argv"][0], order["argv"], order["environ"])
+
+    def _bind_to_shim(self) -> None:
         os.setpgid(0, 0)
         # When the keeper's end of this pipe closes, the kernel kills the rank's group, even if the shim is frozen.
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._kill_pipe, fcntl.F_SETOWN, -os.getpid())
             fcntl.fcntl(self._kill_pipe, fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(self._kill_pipe, fcntl.F_SETFL, os.O_ASYNC)
-        self._libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        self._libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         # Under Yama, as on Ubuntu, only an ancestor may read a process, and the keeper's py-spy is none.
         keeper = array.array("i", self._sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         self._libc.prctl(_PR_SET_PTRACER, keeper, 0, 0, 0)
-        for number in (*_FORWARDED, signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.chdir(order["workdir"])
-        for which, soft, hard in order["limits"]:
-            resource.setrlimit(which, (soft, hard))
-        self._take_after(order["shell"])
-        os.execvpe(order["argv"][0], order["argv"], order["environ"])
-
-    @staticmethod
-    def _take_after(shell: Any) -> None:
-        if shell["umask"] is not None:
-            os.umask(shell["umask"])
-        if shell["nice"] is not None:
-            os.setpriority(os.PRIO_PROCESS, 0, shell["nice"])
-        if shell["cpus"]:
-            os.sched_setaffinity(0, shell["cpus"])
 
     def _forward(self, number: int, _frame: object) -> None:
-        if number in _ENDING:
+        if number in ENDING:
             self._outside_signal = number
         if number == signal.SIGTERM and self._slurm:
             self._await_slurm()
@@ -200,7 +223,7 @@ class Shim:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 left = not pid
                 if pid and pid == self._child:
-                    self._code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                    self._code = exit_code(status)
                     self._say(exit=self._code, told=self._told, outside_signal=self._outside_signal)
         if self._code is not None and not self._gone and not (self._told and self._still_saving()):
             self._gone = True
@@ -227,8 +250,7 @@ class Shim:
         processes.send([process.id for process in processes.descendants(os.getpid())], *numbers)
 
 
-def main() -> int:
-    shim = Shim()
+def serve_rank(shim: Shim) -> int:
     try:
         return shim.run()
     except OSError as error:
@@ -238,4 +260,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(serve_rank(Shim(first_environ())))

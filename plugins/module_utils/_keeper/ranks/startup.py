@@ -64,28 +64,32 @@ class Startup:
             return self._listen()
 
     def launch(self, logs: Logs) -> None:
-        runtime, self.starters = self.engine.runtime, self.engine.processes()
-        environ = runtime.start_environ(self.plan)
+        self.starters = self.engine.processes()
         for starter in self.starters:
-            # The input is a nameless file, since a pipe could fill up.
-            with self.busy, tempfile.TemporaryFile() if starter.input else open(os.devnull, "r+b") as given:
+            with self.busy:
                 if self.cancelled:
                     return
-                given.write(starter.input)
-                given.seek(0)
                 reader, writer = os.pipe()
                 output = logs.add(reader, starter.name)
-                with open(writer, "wb") as pipe:
-                    process = subprocess.Popen(
-                        starter.argv,
-                        stdin=given,
-                        stdout=pipe,
-                        stderr=pipe,
-                        cwd=runtime.start_dir(self.plan),
-                        env=environment(plan=environ, process=starter.env, keeper={TREE_VARIABLE: self._folder.root}),
-                        start_new_session=True,
-                    )
-                self.launchers.append(Launcher(starter.name, process, output))
+                with open(writer, "wb"):
+                    self.launchers.append(Launcher(starter.name, self.spawn(starter, writer), output))
+
+    def spawn(self, starter: Starter, output: int) -> subprocess.Popen[bytes]:
+        """The caller holds `busy`."""
+        runtime, ours = self.engine.runtime, {TREE_VARIABLE: self._folder.root}
+        # The input is a nameless file, since a pipe could fill up.
+        with tempfile.TemporaryFile() if starter.input else open(os.devnull, "r+b") as given:
+            given.write(starter.input)
+            given.seek(0)
+            return subprocess.Popen(
+                starter.argv,
+                stdin=given,
+                stdout=output,
+                stderr=output,
+                cwd=runtime.start_dir(self.plan),
+                env=environment(plan=runtime.start_environ(self.plan), process=starter.env, keeper=ours),
+                start_new_session=True,
+            )
 
     def start_message(self, inherited: Mapping[str, str], secrets: Mapping[str, str]) -> dict[str, Any]:
         """What a shim needs in order to start its rank."""
@@ -101,10 +105,11 @@ class Startup:
             "environ": with_probe(environ, self.plan.settings, self._folder),
         }
 
-    def release(self) -> None:
+    def release(self, *, keeps_container: bool) -> None:
         if self._mirror:
             self._mirror.release()
-        self.engine.runtime.release(self.plan.settings, self._folder)
+        if not keeps_container:
+            self.engine.runtime.release(self.plan.settings, self._folder)
 
     def _stage(self, mirror: Mirror) -> None:
         plan = self.plan

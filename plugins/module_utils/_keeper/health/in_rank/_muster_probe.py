@@ -50,11 +50,11 @@ def start(here: str) -> None:
         words = os.fsdecode(file.read()).split("\0")[1:]
     program = next((word for word in words if not word.startswith("-")), "")
     if os.path.basename(program) not in _LAUNCHERS:
-        _restore_python_path(here)
-        Probe(here.rpartition("/code/muster_node/")[0]).start()
+        restore_python_path(here)
+        Probe(here).start()
 
 
-def _restore_python_path(here: str) -> None:
+def restore_python_path(here: str) -> None:
     """Our entry ends in `/.` where the variable was unset. There a script's `$PYTHONPATH:x` would have given `:x`."""
     given = os.environ.pop("PYTHONPATH")
     entries = ["" if entry == f"{here}/." else entry for entry in given.split(":") if entry != here]
@@ -73,8 +73,9 @@ def _describe(function: str, file: str) -> tuple[bool, str]:
 
 
 class Probe:
-    def __init__(self, job_folder: str) -> None:
-        self._folder, self._pid, self._main = job_folder, os.getpid(), _thread.get_ident()
+    def __init__(self, here: str) -> None:
+        self._folder = here.rpartition("/code/muster_node/")[0]
+        self._pid, self._main = os.getpid(), _thread.get_ident()
         self._rank = int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
         self._stay, self._running = _thread.allocate_lock(), _thread.allocate_lock()
         self._described: dict[tuple[str, str], tuple[bool, str]] = {}
