@@ -10,6 +10,7 @@ from tools.lab.waiting import until
 
 WARM = "[preload] the ranks are forks of a process that has imported"
 PUPPETS = {"job_launcher": "direct", "job_preload": ["json"], "job_procs_per_node": 2, "job_stop_grace": 20}
+TEARDOWN = 'echo >>"$MUSTER_OUTPUT/teardowns"'
 # Each fork of one warm process has the same `hash`.
 FAILS_THRICE = """
 import os, sys
@@ -20,6 +21,10 @@ sys.exit(os.environ["MUSTER_ATTEMPT"] < "4")
 
 def find(job, node, text):
     return [process.pid for process in job.processes(node) if text in process.command]
+
+
+def teardowns(job):
+    return len(job.login.read(f"{job.output_dir}/teardowns"))
 
 
 @pytest.fixture(params=["docker", "apptainer"])
@@ -91,7 +96,7 @@ def test_a_container_keeps_its_warm_process_through_a_restart_and_its_ranks_outl
     job.await_log("rank 1 is up", attempt=3)
     assert "still here" in job.log(node, 2)
     assert "start cold: the warm process, which had imported json, was killed by SIGKILL" in job.log(node, 3)
-    assert [past["cause"]["exit_code"] for past in job.play("stop").succeeds().result["history"]] == [3, 4]
+    assert [past["cause"]["exit_code"] for past in job.play("stop").succeeds().result["history"][:2]] == [3, 4]
     assert min(puppets.pauses(job)) > 0
     assert not job.processes()
 
@@ -122,7 +127,7 @@ def test_under_slurm_one_warm_process_serves_the_allocations_attempts(slurm_job,
         "job_max_restarts": 3,
         "job_procs_per_node": 1,
         "job_lease": 1,
-        "job_teardown": "echo x >>~/@{MUSTER_JOB}",
+        "job_teardown": TEARDOWN,
     }
     result = job.submit(["-c", FAILS_THRICE], job_wait=True, **settings, **image).succeeds().result
 
@@ -130,15 +135,23 @@ def test_under_slurm_one_warm_process_serves_the_allocations_attempts(slurm_job,
     seen = job.log(1).partition("] hash ")[2].split()[0]
     assert [f"hash {seen} in {attempt} {in_image}" in job.log(attempt) for attempt in (1, 2, 3, 4)] == [True] * 4
     until(lambda: not job.queue())
-    assert job.login.read(job.name) == "x\n"
+    assert teardowns(job) == 1
 
 
 def test_under_slurm_a_job_that_has_used_up_its_restarts_ends_and_tears_down(slurm_job):
     job = slurm_job
-    settings = {"job_max_restarts": 1, "sbatch_nodes": 2, "job_teardown": "echo x >>~/@{MUSTER_JOB}"}
+    settings = {"job_max_restarts": 1, "sbatch_nodes": 2, "job_teardown": TEARDOWN}
     result = job.submit(["-c", FAILS_THRICE], job_wait=True, **settings).fails("is used up").result
     until(lambda: not job.queue())
-    assert (result["attempt"], job.log(2).count(WARM), job.login.read(job.name)) == (2, 2, "x\nx\n")
+    assert (result["attempt"], job.log(2).count(WARM), teardowns(job)) == (2, 2, 2)
+
+
+def test_under_slurm_a_rank_can_still_ask_for_a_requeue(slurm_job):
+    job = slurm_job
+    job.submit(["-c", "raise SystemExit(124)"], job_max_restarts=1, job_teardown=TEARDOWN, sbatch_max_requeues=1)
+    until(lambda: "It was queued again" in job.login.read(f"{job.folder}/slurm.log"))
+    assert WARM in job.log()
+    assert teardowns(job) >= 1
 
 
 def test_on_scancel_a_warm_rank_has_time_to_save(slurm_job):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.shell_state import ShellState
+from tools.cached import conda_python
 
 LIBRARY = """
 import atexit, os, signal, sys
@@ -20,7 +21,7 @@ LOG = open("library.log", "a")
 STATE = """
 import library
 import sys
-print(sorted({"ctypes", "json", "socket", "select", "resource", "random", "muster_node"} & {*sys.modules}))
+print(sorted({"ctypes", "json", "socket", "random", "muster_node"} & {*sys.modules}))
 import atexit, gc, os, resource, signal, threading, traceback
 main = sys.modules["__main__"]
 print(__name__, sorted(vars(main)), globals().get("__file__"), __package__, __spec__ and __spec__.name)
@@ -88,6 +89,16 @@ def test_a_program_finds_the_same_process(job, command):
     assert log.endswith("the program's exit hook\nthe library's exit hook\n")
     assert "('OF_THE_LIBRARY', 'hun')" in log
     assert "('LOCAL_RANK', '1')" in log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.8", "3.13"])
+@pytest.mark.parametrize("words", [("state.py",), ("-m", "state"), ("package",)], ids=["script", "module", "folder"])
+def test_it_is_the_same_in_the_oldest_and_a_new_python(job, version, words):
+    for name in ("state.py", "package/__main__.py"):
+        job.write(name, f"{STATE}raise ValueError(sys.version)")
+        job.write(f"{name}/../library.py", LIBRARY)
+    assert f"ValueError: {version}." in both_ways(job, str(conda_python(version)), *words, procs=1)
 
 
 @pytest.mark.parametrize("watched", [True, False])

@@ -42,8 +42,8 @@ class Imports:
             sys.path[:0] = folder
             if sys.argv[0] != "-c":  # without a file, libraries take the session to be interactive
                 main["__file__"] = os.path.abspath(sys.argv[0])
-            for self._current in self._request["modules"]:  # noqa: B020 - it names the import in every message
-                self._import(self._current)
+            for name in self._request["modules"]:
+                self._import(name)
                 self._require_forkable(inherited)
         main.pop("__file__", None)
         # Python is about to add the folder itself.
@@ -74,6 +74,7 @@ class Imports:
         return ""
 
     def _import(self, name: str) -> None:
+        self._current = name
         self._channel.send(importing=name)
         try:
             __import__(name)

@@ -15,7 +15,8 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 def _serve(channel: int) -> None:
     """Our modules stay out of sys.modules, so that they and the program's own files cannot hide each other."""
     path = [entry for entry in sys.path if entry != _HERE]
-    known, keeps_no_bytecode = {*sys.modules}, sys.dont_write_bytecode
+    # No file can hide a built-in module, and before Python 3.10 a second `atexit` would drop the hooks of the first.
+    known, keeps_no_bytecode = {*sys.modules, *sys.builtin_module_names}, sys.dont_write_bytecode
     library = os.path.dirname(os.__file__)
     our_path = [_HERE.rpartition("/muster_node/")[0], *sorted(path, key=lambda entry: not entry.startswith(library))]
     # In a container the user may be root, and the job's owner must be able to remove the code.
