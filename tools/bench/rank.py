@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ATTEMPT = os.environ.get("MUSTER_ATTEMPT", "1")
+ATTEMPT = os.environ.get("MUSTER_ATTEMPT", "2" if (HERE / "killed").exists() else "1")
 
 
 def mark(name: str, value: float) -> None:

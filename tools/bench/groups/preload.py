@@ -1,0 +1,30 @@
+"""From a rank's death to the next all-reduce, with warm ranks and under NVIDIA's ft_launcher."""
+
+from functools import partial
+from typing import Any
+
+from tools.bench.bench import Bench, Contender
+from tools.bench.death import kill_a_rank, recover
+from tools.bench.ft_launcher import VERSION, ft_launcher
+from tools.bench.launchers import Launcher, install_rank
+from tools.bench.table import Table, against_first
+
+_FIGURE = "death to all-reduce"
+
+
+def peer(bench: Bench, launcher: Launcher) -> float:
+    with bench.job() as job, launcher(job, [install_rank(job)]):
+        return kill_a_rank(job)[_FIGURE]
+
+
+def ours(bench: Bench, **settings: Any) -> float:
+    return recover(bench, job_launcher="direct", **settings)[_FIGURE]
+
+
+def measure(bench: Bench) -> Table:
+    contenders: dict[str, Contender] = {
+        f"ft_launcher {VERSION}": partial(peer, bench, ft_launcher(bench.lab)),
+        "`direct`": partial(ours, bench),
+        "`direct` with `job_preload: [torch]`": partial(ours, bench, job_preload=["torch"]),
+    }
+    return against_first("A rank's death to the next all-reduce on four nodes", "Seconds", bench.compare(contenders))
