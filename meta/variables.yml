@@ -26,7 +26,8 @@ engines:
   shuffle_bench: {reads: [shuffle_, mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]}
   trials:
     reads: [trials_, torchrun_args]
-    refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel, job_preload]
+    refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel, job_preload,
+              job_self_heal, job_min_nodes, job_node_counts, job_max_heals, job_standby_port]
   slurm: {reads: [sbatch_, torchrun_]}
   folds: {reads: [sbatch_, torchrun_, folds_]}
 
@@ -261,6 +262,36 @@ roles:
         doc: How often the whole gang starts again after a failure.
         default: 0
         same_everywhere: true
+      job_self_heal:
+        type: flag
+        doc: >-
+          The nodes replace a lost or faulty member with a host of the C(spares) group, the master too. No controller
+          takes part. It has no effect under Slurm.
+        default: false
+        same_everywhere: true
+      job_min_nodes:
+        type: whole
+        range: [1, 256]
+        doc: With C(job_self_heal) and no spare left, go on with as few nodes as this, and grow back when C(heal) offers one.
+        when_unset: the least of C(job_node_counts), else the full size
+        same_everywhere: true
+      job_node_counts:
+        type: whole
+        list: true
+        range: [1, 256]
+        doc: The numbers of nodes to which a job with C(job_self_heal) may shrink, such as V([2, 4]).
+        when_unset: any from C(job_min_nodes) up
+        same_everywhere: true
+      job_max_heals:
+        type: whole
+        doc: How often a job with C(job_self_heal) may heal itself or grow.
+        default: 20
+        same_everywhere: true
+      job_standby_port:
+        type: whole
+        range: [1, 65535]
+        doc: The port on which each node's standby keeper listens, with C(job_self_heal).
+        when_unset: a free one from 20000 to 29999
       job_no_retry_codes:
         type: whole
         list: true
@@ -511,8 +542,12 @@ roles:
       job_result_file: {}
       heal_max:
         type: whole
-        doc: How often one launch may be healed.
+        doc: How often one launch may be healed. The heals that a job makes by itself do not count.
         default: 3
+      heal_allow:
+        type: text
+        list: true
+        doc: Hosts that were put out for a fault of their own, and that may now come back.
       job_secret_env:
         doc: The job's secrets, again.
       job_force:

@@ -31,11 +31,11 @@ class Follower:
     def __init__(self, play: Play, job: Job, *, whole_launch: bool = False) -> None:
         read = play.variables.read
         named = read("logs_host") or ()
-        for unknown in (host for host in named if host not in job.holders and not job.record.scheduled):
+        for unknown in (host for host in named if host not in job.all_hosts and not job.record.scheduled):
             raise Refusal(f"it is not a node of {job.record.settings.name}", "Correct --host.", host=unknown)
-        self._play, self._whole_launch = play.on([host for host in job.holders if host in play.hosts]), whole_launch
+        self._play, self._whole_launch = play.on([host for host in job.all_hosts if host in play.hosts]), whole_launch
         self._hosts = [host for host in self._play.hosts if job.record.scheduled or host in (named or [host])]
-        nodes = tuple(host for host in named if host not in job.holders)
+        nodes = tuple(host for host in named if host not in job.all_hosts)
         self._query = LogQuery(read("logs_attempt"), read("logs_rank"), read("logs_lines"), nodes, read("logs_times"))
         self._screen = Screen(sys.stdout, job, self._query.rank)
         self._positions: dict[str, Position] = {}

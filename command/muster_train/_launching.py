@@ -91,10 +91,11 @@ class Launch:
             self._doing = "Asking the nodes"
             play.step("job_info")
             heal = play.once("job_heal", registered=play.registered)
+            self._doing = "Reaching the nodes"
+            play.step("job_source", [heal["donor"]] if heal.get("donor") else [])
+            play.step("job_start", heal.get("offered", []), heal=heal)
             if not heal.get("hosts"):
                 return play.verdict(Expect.ANY)
-            self._doing = "Reaching the master"
-            play.step("job_source", [heal["donor"]] if heal["donor"] else [])
             (master,) = play.step("job_start", heal["hosts"][:1], heal=heal).values()
             self._start_workers(master, "Checking the nodes", heal["hosts"][0], heal=heal)
         return self._see_through(play.verdict(Expect.STARTED), detach=True)

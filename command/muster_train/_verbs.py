@@ -181,7 +181,7 @@ def init(hosts: Sequence[str], venv: str | None, slurm: bool) -> None:
 @verb(
     *("job_name", "job_replace", "job_hosts", "job_gpus", "job_procs_per_node", "job_venv", "job_image", "job_env"),
     *("job_secret_env", "job_output_dir", "job_max_restarts", "job_launcher"),
-    *("job_nodes", "job_gpus_per_node", "job_queue", "job_after", "job_sweep"),
+    *("job_nodes", "job_gpus_per_node", "job_queue", "job_after", "job_sweep", "job_self_heal"),
     rare=(*_OF_A_LAUNCH, "wait_timeout", "logs_dest"),
     allow_interspersed_args=False,
 )
@@ -313,11 +313,11 @@ def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
     return call.each(names, _managing.clean)
 
 
-@verb("job_force", "job_secret_env", "job_queue", "heal_max")
+@verb("job_force", "job_secret_env", "job_queue", "heal_max", "heal_allow")
 @_NAME
 @_CHECK
 def heal(call: Call, name: str | None) -> Verdict:
-    """Start a lost or failed job again, with spares for dead nodes.
+    """Start a lost or failed job again, with spares for dead nodes, or offer nodes to one that heals itself.
 
     \b
         muster heal run1 --secret-env HF_TOKEN

@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.result import merge
 from ..module_utils._job.settings import Settings
-from ..plugin_utils._launch.healing import decide
+from ..plugin_utils._launch.healing import Terms, decide
 from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 from ..plugin_utils._variables.definitions import stored_by
@@ -26,19 +26,17 @@ def _heal(task: Task) -> dict[str, Any]:
     views = views_of(task.registered())
     job = merge(views)
     if job is None:
-        return {"hosts": [], "donor": ""}
-    heal = decide(
-        job,
-        views,
-        [str(host) for host in task.task_vars["groups"].get("spares", ())],
-        most=task.variables.read("heal_max"),
-        force=task.variables.force,
-        adapt=lambda settings, model, host: _adapt(task, settings, model, host),
-    )
+        return {"hosts": [], "offered": [], "donor": ""}
+    read, spares = task.variables.read, [str(host) for host in task.task_vars["groups"].get("spares", ())]
+    terms = Terms(spares, read("heal_max"), task.variables.force, read("heal_allow") or ())
+    heal = decide(job, views, terms, lambda settings, model, host: _adapt(task, settings, model, host))
     task.tell(heal=heal, text=heal.why)
+    if heal.spares and not heal.regrouping:
+        donor = min((view for view in views if view.stands_by), key=lambda view: view.record is None).host
+        return {"hosts": [], "offered": list(heal.spares), "donor": donor, "wait": False}
     has_spares = not set(heal.settings) <= set(job.record.launch.hosts)
     donor = job.record.node.host if has_spares else ""
-    return {"hosts": list(heal.settings), "donor": donor, "wait": task.variables.read("job_wait")}
+    return {"hosts": list(heal.settings), "offered": [], "donor": donor, "wait": task.variables.read("job_wait")}
 
 
 def _adapt(task: Task, settings: Settings, model: str, host: str) -> Settings:

@@ -1,4 +1,4 @@
-"""Brings a job's snapshot from a member to the controller, for the spares of a heal."""
+"""Brings a job's snapshot and its standbys' key from a member to the controller, for the spares of a heal."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._operations.look import Look
+from ..module_utils._operations.offer import ReadKey
 from ..module_utils._operations.source import Discard, PackSnapshot
 from ..plugin_utils._ansible import scratch
 from ..plugin_utils._source.source import archive_name
@@ -20,7 +21,12 @@ class ActionModule(ActionBase):
 
 
 def _fetch(task: Task) -> dict[str, Any]:
-    record = task.remote.perform(Look(task.target)).record
+    view = task.remote.perform(Look(task.target))
+    record = view.record
+    if view.standby and view.stands_by:
+        scratch.once(
+            f"key-{view.standby.launch.origin}", lambda into: into.write_text(task.remote.perform(ReadKey(task.target)))
+        )
     if record and record.settings.source:
         archive = task.remote.perform(PackSnapshot(task.target))
         scratch.once(archive_name(record.settings.source), lambda into: task.remote.fetch(archive.path, into))

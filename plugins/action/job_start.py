@@ -23,8 +23,12 @@ def _start(task: Task) -> dict[str, Any]:
     if is_step(task):
         return start_as_planned(task)
     engine, heal, master = task.options["engine"] or "torchrun", steps.heal_of(task), unseal(task.options["master"])
+    if heal and not heal.regrouping:
+        return steps.offer(task, heal)
     if master and master.request and task.host in master.request.others:
         task.tell(launch=master.launch)
+        if task.host in master.request.spares:
+            return {"workers": []} if steps.join_as_spare(task, master, engine) else {}
         steps.join_as_other(task, master, master.request)
         return {}
     task.tell(engine=engine)
@@ -37,7 +41,8 @@ def _start(task: Task) -> dict[str, Any]:
     others = tuple(host for host in steps.present(task, _play(task)) if host not in named) if _has_others(task) else ()
     if master is None:
         request = steps.read_request(task, hosts, engine, heal, [host for host in named if host not in hosts])
-        task.tell(request=replace(request, others=others))
+        spares = request.spares if heal else steps.spares_among(task, [*hosts[1:], *others])
+        task.tell(request=replace(request, others=others, spares=spares))
     waits = task.variables.read("job_wait")
     steps.join(task, node, master or task.answer, reports=master is None)
     return {"name": node.part.settings.name, "wait": waits, "workers": [] if master else [*hosts[1:], *others]}

@@ -29,10 +29,18 @@ wait:
   returned: when the job is known
   type: bool
 hosts:
-  description: The new members, the master first. Empty where there is nothing to heal.
+  description: >-
+    The new members, the master first, and then the hosts that only stand by.
+    Empty where there is nothing to heal.
   returned: success
   type: list
   elements: str
+offered:
+  description: The hosts to add to the standbys of a job that runs and heals itself.
+  returned: success
+  type: list
+  elements: str
+  version_added: 0.2.0
 donor:
   description: The member to fetch the snapshot from, where a spare needs it.
   returned: success

@@ -11,6 +11,8 @@ DEFAULTS: dict[str, Any] = {
     "job_stop_grace": 30.0,
     "job_lease": 60.0,
     "job_max_restarts": 0,
+    "job_self_heal": False,
+    "job_max_heals": 20,
     "job_max_continuations": 100,
     "job_on_event_health": False,
     "job_watch_ranks": True,

@@ -222,6 +222,10 @@ class JobFolder:
     def journal_path(self) -> str:
         return f"{self.root}/journal"
 
+    @property
+    def standby_path(self) -> str:
+        return f"{self.root}/standby.json"
+
     def stop_marker(self, origin: str) -> str:
         return f"{self.root}/stop-{origin}"
 

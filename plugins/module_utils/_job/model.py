@@ -115,6 +115,17 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Peer:
+    """Where a host's standby keeper listens."""
+
+    host: str
+    address: str
+    port: int
+    token: int = 0
+    """Not 0 for one that `heal` has added. It knows nothing of what an earlier one on that host has promised."""
+
+
+@dataclass(frozen=True)
 class Revision:
     """Where the source stood in its git repository."""
 
@@ -144,6 +155,16 @@ class Launch:
     """The hosts that the user named, where the members are picked from them."""
     after: Dict[str, str] = field(default_factory=dict)
     """The jobs of `job_after`, each with the origin of the launch that this one follows."""
+    standbys: Tuple[Peer, ...] = ()
+    """Of the members and the spares. Empty unless the job heals itself."""
+    self_heals: int = 0
+    """Those of `heals` that the standbys have made."""
+    full_size: int = 0
+    """The number of members that the user asked for, where a heal may change it."""
+    faulty: Tuple[str, ...] = ()
+    """Those of `passed_over` that stay out until the user lets them back."""
+    news: str = ""
+    """What the heal that made this launch has changed."""
 
     @property
     def master(self) -> Member:

@@ -22,6 +22,8 @@ USAGE = "usage"
 MISSING_PACKAGE = "missing_package"
 GPU_LOST = "gpu_lost"
 COLLECTIVE_TIMEOUT = "collective_timeout"
+GROWTH = "growth"
+"""No failure: the attempt was stopped so that more nodes can join."""
 
 _THEN_HEAL = "Then run the heal playbook, which takes a spare if there is one."
 

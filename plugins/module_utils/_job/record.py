@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, Iterable, Optional, Tuple
 
 from .codec import FormatError, decode, encode
 from .health import Watched
@@ -65,6 +66,21 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class Fence:
+    """By when an ended launch has no rank left, also on a node that cannot be asked. On one node's clock."""
+
+    everywhere: float = 0
+    sooner: Dict[str, float] = field(default_factory=dict)
+    """For the hosts whose keeper has closed its connection, and so does not run out its lease."""
+
+    def of(self, hosts: Iterable[str]) -> float:
+        return max((min(self.everywhere, self.sooner.get(host, math.inf)) for host in hosts), default=0)
+
+    def shifted(self, seconds: float) -> Fence:
+        return Fence(self.everywhere + seconds, {host: at + seconds for host, at in self.sooner.items()})
+
+
+@dataclass(frozen=True)
 class Record:
     format: int
     attempt: int
@@ -96,6 +112,10 @@ class Record:
     """In the master's records alone."""
     waiting: Optional[Waiting] = None
     """Set until the job has nodes. The launch's members are then all the hosts that it may get."""
+    fence: Optional[Fence] = None
+    """In a gang's last record, as uptimes."""
+    held_until: float = 0
+    """The uptime until which ranks of an earlier launch may have run elsewhere."""
 
     @property
     def scheduled(self) -> bool:
@@ -151,6 +171,7 @@ class PastAttempt:
     by_master: bool = True
     created_at: Optional[float] = None
     spent: Dict[str, float] = field(default_factory=dict)
+    heals: int = 0
 
     @classmethod
     def of(cls, record: Record) -> PastAttempt:
@@ -165,6 +186,7 @@ class PastAttempt:
             outcome.by_master,
             record.created_at,
             record.watched.spent if record.watched else {},
+            record.launch.heals,
         )
 
 
@@ -200,6 +222,28 @@ class Standing:
 
 
 @dataclass(frozen=True)
+class StandbyRecord:
+    """What a standby keeper keeps on its node."""
+
+    launch: Launch
+    """The newest that it knows."""
+    machine: Machine
+    process: Optional[ProcessId]
+    key_file: int
+    """The number of its open file that holds the link's key, in memory."""
+    accepted: Optional[Launch] = None
+    """A successor that it has voted for. It may have been chosen without this node hearing of it."""
+    unfit: str = ""
+    """Why the node could not run the job now."""
+    sees_output: Optional[bool] = None
+    """On a spare: whether the output folder that the master has made was there."""
+    outcome: Optional[Outcome] = None
+    """Where the standbys have given the job up."""
+    alive: bool = False
+    """Set by the reader."""
+
+
+@dataclass(frozen=True)
 class NodeView:
     """One host's answer about one job."""
 
@@ -216,7 +260,7 @@ class NodeView:
     stopped: bool = False
     """A stop is on record."""
     stops: Tuple[str, ...] = ()
-    """The launches that have been stopped, where the node has no record any more."""
+    """The launches that have been stopped, where the node may have no record of them."""
     clock: float = field(default=0, compare=False)
     """The node's time of day. Only this may be compared with the times in its records."""
     history: Tuple[PastAttempt, ...] = ()
@@ -229,6 +273,16 @@ class NodeView:
     runs: Dict[str, RunView] = field(default_factory=dict)
     """Of a sweep: those that have been started on this host."""
     placements: Dict[str, Placement] = field(default_factory=dict)
+    standby: Optional[StandbyRecord] = None
+
+    @property
+    def stands_by(self) -> bool:
+        return self.standby is not None and self.standby.alive
+
+    @property
+    def is_kept(self) -> bool:
+        """Some keeper of the job is there, if only a standby."""
+        return self.alive or self.stands_by
 
     @property
     def is_running(self) -> bool:
@@ -236,10 +290,14 @@ class NodeView:
 
 
 def require_owner(record: Record, owner: str | None) -> None:
+    require_owned(record.launch, owner, record.settings.name, record.node.host)
+
+
+def require_owned(launch: Launch, owner: str | None, name: str, host: str) -> None:
     """People who share an account on the nodes must not end each other's jobs by reusing a name."""
-    if owner is not None and record.launch.owner != owner:
+    if owner is not None and launch.owner != owner:
         raise Refusal(
-            f"the job {record.settings.name} belongs to {record.launch.owner}, not to {owner}",
+            f"the job {name} belongs to {launch.owner}, not to {owner}",
             "Choose another job_name, or set job_force=true if you mean that job.",
-            host=record.node.host,
+            host=host,
         )

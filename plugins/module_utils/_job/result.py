@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Sequence
 
-from . import sweep, waiting
+from . import self_healing, sweep, waiting
 from .codec import encode
 from .goodput import goodput, time_spent
 from .health import Health
 from .model import Cause, Kind, NodeStatus, State
-from .record import NodeView, PastAttempt, Placement, Progress, Record, Standing
+from .reasons import GROWTH
+from .record import NodeView, PastAttempt, Placement, Progress, Record, StandbyRecord, Standing
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
 
@@ -41,6 +42,10 @@ class Job:
     """Of a sweep."""
     last_attempts: dict[str, int] = field(default_factory=dict)
     """Of each run that the journal knows, cleaned ones too."""
+    standbys: dict[str, StandbyRecord] = field(default_factory=dict)
+    """By host, the ended ones too."""
+    is_healing: bool = False
+    """The launch has ended, and the standbys are about to start the next."""
 
     @property
     def out_of_reach(self) -> bool:
@@ -68,6 +73,25 @@ class Job:
         """The inventory's hosts that have the job's records, logs and output."""
         return (self.login,) if self.login else self.record.launch.hosts
 
+    @property
+    def all_hosts(self) -> tuple[str, ...]:
+        """The holders, and the hosts that have been members or may become ones."""
+        launch = self.record.launch
+        return tuple(dict.fromkeys([*self.holders, *launch.passed_over, *self.spares, *self.standbys]))
+
+    @property
+    def spares(self) -> dict[str, str]:
+        """The hosts that stand by, each with what keeps it from taking a member's place, if anything does."""
+        launch, alive = self.record.launch, {host: each for host, each in self.standbys.items() if each.alive}
+        hosts = dict.fromkeys([*(peer.host for peer in launch.standbys), *alive]) if self.state.active else {}
+        gone = "its standby keeper has ended, or the node cannot be reached"
+        return {host: alive[host].unfit if host in alive else gone for host in hosts if host not in launch.hosts}
+
+    @property
+    def passed_over(self) -> dict[str, str]:
+        """Less the hosts that `heal` has let back since."""
+        return {host: why for host, why in self.record.launch.passed_over.items() if host not in self.spares}
+
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
         nodes = [
@@ -92,7 +116,8 @@ class Job:
             "launch": launch.id,
             "owner": launch.owner,
             "heals": launch.heals,
-            "passed_over": launch.passed_over,
+            "passed_over": self.passed_over,
+            "spares": [{"host": host, "fit": not why, "why": why or None} for host, why in self.spares.items()],
             "address": launch.master.address,
             "port": launch.port,
             "output_dir": record.output_dir,
@@ -140,12 +165,30 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     records = [view.record for view in views if view.record]
     if not records:
         return None
+    # A master that was cut off may have begun an attempt that has the number of its successor's first.
+    heals = {record.launch.origin: record.launch.heals for record in sorted(records, key=lambda it: it.launch.heals)}
+    records = [record for record in records if record.launch.heals == heals[record.launch.origin]]
     newest = max(records, key=lambda it: (it.attempt, not it.waiting, it.started_at is not None, it.created_at))
     if newest.scheduled:
         return _scheduled(next(view for view in views if view.record is newest), newest)
     if newest.waiting:
         return _waiting(views, newest)
-    return _started([_less_waiting(view) for view in views], newest)
+    return _with_standbys(_started([_less_waiting(view) for view in views], newest), views)
+
+
+def _with_standbys(job: Job, views: Sequence[NodeView]) -> Job:
+    """The end of a launch is not the job's while a standby may start another."""
+    launch, cause = job.record.launch, job.cause
+    own = {view.host: view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin}
+    job = replace(job, standbys=own)
+    if job.stopped or not self_healing.goes_to_standbys(job.record, job.state, cause):
+        return job
+    if any(each.alive and not each.outcome for each in own.values()):
+        return replace(job, state=State.PENDING, cause=None, is_healing=True)
+    given_up = [each.outcome.cause for each in own.values() if each.outcome and each.launch.heals >= launch.heals]
+    remedy = next((each.remedy for each in given_up if each), "")
+    state = State.LOST if cause and cause.reason == GROWTH else job.state
+    return replace(job, state=state, cause=replace(cause, remedy=remedy) if cause and remedy else cause)
 
 
 def _less_waiting(view: NodeView) -> NodeView:
@@ -204,6 +247,7 @@ def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
     history = (*_history([_less_waiting(view) for view in views], record.attempt), current)
     standings = {view.host: view.standing for view in own if view.standing}
     job = Job(record, state, cause, (), history, unconfirmed, stopped, clock=own[0].clock)
+    job = replace(job, standbys={view.host: view.standby for view in views if view.standby and view.stands_by})
     entries = sorted((entry.attempt, entry.run) for view in views for entry in view.placements.values())
     return replace(job, standings=standings, runs=runs, last_attempts={run: attempt for attempt, run in entries})
 
@@ -333,9 +377,9 @@ def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
     return doubted if view is None or view.unreachable else view.alive or view.strays
 
 
-def _authority(past: PastAttempt) -> tuple[bool, ...]:
+def _authority(past: PastAttempt) -> tuple[int, ...]:
     """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
-    return past.by_master, bool(past.spent), past.state is not State.LOST, past.cause is not None
+    return past.heals, past.by_master, bool(past.spent), past.state is not State.LOST, past.cause is not None
 
 
 def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:

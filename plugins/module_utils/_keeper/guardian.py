@@ -102,8 +102,8 @@ def _outlast_keeper(pipe: int, lease_end: float) -> None:
 
 
 def _run_hooks_for_dead_keeper(boot: Boot) -> None:
-    """In a gang, another member sends the alert."""
-    alerts = boot.settings.on_event and len(boot.launch.members) == 1
+    """In a gang, another member sends the alert, and a standby does where there is one."""
+    alerts = boot.settings.on_event and len(boot.launch.members) == 1 and not boot.launch.standbys
     if alerts or boot.settings.teardown_seconds:
         record = boot.folder.load(boot.folder.attempts()[-1])
         if record.launch.id == boot.launch.id and not record.outcome:

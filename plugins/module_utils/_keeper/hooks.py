@@ -57,9 +57,10 @@ class Hooks:
 
     def alert(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
         """Blocks for `job_on_event_timeout` at most. What goes wrong is only logged."""
-        job = merge([NodeView(record.node.host, record=record, alive=event == "health", history=tuple(history))])
-        result = job.as_result() if job else {}
-        given = json.dumps({**result, "event": event}).encode() + b"\n"
+        alive, news = event in ("health", "heal"), {"change": record.launch.news} if event == "heal" else {}
+        job = merge([NodeView(record.node.host, record=record, alive=alive, history=tuple(history))])
+        result = {key: value for key, value in job.as_result().items() if key != "spares"} if job else {}
+        given = json.dumps({**result, "event": event, **news}).encode() + b"\n"
         hook = _Hook("job_on_event", plan.on_event, plan.settings.on_event_timeout, {"MUSTER_EVENT": event}, given)
         self._run_and_log(plan, hook)
 

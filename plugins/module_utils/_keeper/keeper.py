@@ -11,6 +11,7 @@ from typing import Callable
 
 from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
+from .._job.self_healing import goes_to_standbys
 from .._node import processes
 from .._node.records import abort_cause
 from .boot import Boot
@@ -54,6 +55,8 @@ class Keeper:
         self._writer = RecordWriter(loop, boot.folder)
 
     def run(self) -> None:
+        if self._boot.launch.news and self._attempt.plan.node_rank == 0:
+            self._alert("heal", self._record)
         while (pause := self.turn()) is not None:
             self._loop.wait(pause)
         self.record_end()
@@ -91,6 +94,7 @@ class Keeper:
             command=plan.command,
             versions=self._boot.versions,
             output_dir=plan.output_dir,
+            held_until=self._boot.hold_until,
             output_shared=self._link.output_shared,
         )
 
@@ -157,9 +161,11 @@ class Keeper:
     def record_end(self) -> None:
         outcome = self._supervisor.order.outcome
         record = replace(self._ended(outcome), nodes=self._link.nodes, output_shared=self._link.output_shared)
+        record = replace(record, fence=self._link.fence if record.settings.is_gang else None)
         self._writer.put(record)
         # If the master is gone and left no verdict, the first worker sends the alert.
-        if self._attempt.plan.node_rank == (0 if outcome and outcome.by_master else 1):
+        speaks = self._attempt.plan.node_rank == (0 if outcome and outcome.by_master else 1)
+        if speaks and not goes_to_standbys(record, record.state, outcome.cause if outcome else None):
             self._alert("end", record)
         if self._boot.settings.teardown_seconds:
             self._hook_runs.append(self._loop.aside(lambda: self._hooks.tear_down(self._attempt.plan, record.state)))

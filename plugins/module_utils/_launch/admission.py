@@ -10,18 +10,32 @@ from .._job import roster
 from .._job.model import Cause, Launch, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job, merge
+from .._job.self_healing import goes_to_standbys, is_quorum
 from .model import Heal, Plan, Probe, Request
 from .queue import admission as queue
+from .standby.admission import with_standbys
 
 
 def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
+    gang = [probe for probe in probes if probe.view.host not in request.spares]
+    spares = [probe for probe in (*probes, *others) if probe.view.host in request.spares]
+    plan = _admit(gang, request, [*spares, *(probe for probe in others if probe.view.host not in request.spares)])
+    heals_itself = plan.starts and gang[0].settings.value("job_self_heal")
+    plan = with_standbys(plan, gang, spares, request) if heals_itself else plan
+    if plan.starts and request.heal and request.heal.earlier and request.heal.regrouping:
+        return replace(plan, launch=request.heal.regrouping.applied_to(plan.launch, request.heal.earlier))
+    return plan
+
+
+def _admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> Plan:
     views = [probe.view for probe in (*probes, *others)]
     job = merge([*views, *(NodeView(host, "the node is unreachable") for host in request.absent)])
     if request.heal:
         return _admit_heal(job, probes, request, request.heal)
     elsewhere = [probe.view.host for probe in others if probe.view.is_running and not probe.view.is_queued]
-    if elsewhere and not request.replace:
+    has_moved = job is not None and bool(job.record.launch.standbys) and job.record.launch.pool[0] in request.hosts
+    if elsewhere and not (request.replace or has_moved):
         raise Refusal(
             f"the job {probes[0].settings.name} is already running on other hosts ({name_some(elsewhere)})",
             "Set job_replace=true to stop it there and start anew, or choose another job_name.",
@@ -99,12 +113,9 @@ def stands(state: State, request: Request) -> bool:
 
 def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal: Heal) -> Plan:
     earlier = heal.earlier
-    if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped:
+    if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped or job.is_healing:
         raise Refusal("another launch, heal or stop came first", "See the job's status, then try again.")
-    plan = _new_plan(job, probes, request, (), {})
-    kept = {name: getattr(earlier, name) for name in ("owner", "revision", "pool", "after")}
-    launch = replace(plan.launch, heals=earlier.heals + 1, passed_over=heal.passed_over, **kept)
-    return replace(plan, launch=launch, doubted=heal.doubted)
+    return replace(_new_plan(job, probes, request, (), {}), doubted=heal.doubted)
 
 
 def _new_plan(
@@ -149,6 +160,8 @@ def _require_same_everywhere(probes: Sequence[Probe], names: Sequence[str]) -> N
 def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) -> None:
     """Two controllers, each with part of a split cluster in reach, must not both choose a new master."""
     reached = [view.host for view in views if view.host in launch.hosts and not view.unreachable]
+    if launch.standbys and not force:
+        _require_standbys_outvoted(launch, views)
     if launch.master.host not in reached and 2 * len(reached) <= len(launch.hosts) and not force:
         raise Refusal(
             f"replacing this master takes a majority of the job's {len(launch.hosts)} members, "
@@ -158,12 +171,28 @@ def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) 
         )
 
 
+def _require_standbys_outvoted(launch: Launch, views: Sequence[NodeView]) -> None:
+    """A quorum of a launch's members always has one that has voted for its successor, if there is any."""
+    reached = [view.host for view in views if not view.unreachable]
+    own = [view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin]
+    later = [each for it in own for each in (it.launch, it.accepted) if each and each.heals > launch.heals]
+    for each in (launch, *later):
+        silent = [host for host in each.hosts if host not in reached]
+        if not is_quorum(each, reached):
+            raise Refusal(
+                f"the job may have healed itself on {name_some(silent)}, which cannot be reached",
+                "Make sure that they are down, then set job_force=true.",
+                host=silent[0],
+            )
+
+
 def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force: bool) -> None:
     outcome, placement = job.record.outcome, job.record.waiting and job.record.waiting.placement
     if placement and job.out_of_reach and not force:
         summary = "the job was started there, and the node cannot be reached"
         raise Refusal(summary, "Make sure that it is down, then set job_force=true.", host=job.unconfirmed[0])
-    if not (outcome and (outcome.final or job.record.waiting) and outcome.by_master):
+    is_over = outcome and (outcome.final or job.record.waiting) and outcome.by_master
+    if not is_over or (outcome and goes_to_standbys(job.record, outcome.state, outcome.cause) and not job.stopped):
         require_majority(job.record.launch, views, force=force)
 
 
@@ -200,7 +229,7 @@ def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[st
         own = probe.view.record
         if launch.pool and not (own and own.launch.origin == launch.origin):
             continue  # a host that the job has done without
-        record = own if own and own.launch.id == launch.id else job.record
+        record = own if own and (own.launch.id == launch.id or launch.standbys) else job.record
         found += record.settings.differences(probe.settings, probes[0].shipment.changed)
     return list(dict.fromkeys(found))
 

@@ -23,12 +23,18 @@ from .._node.records import is_kept, recorded_view
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
+from . import notes
 from .model import Part, Preview, Probe
 
 
 def cause_of(error: Refusal | OSError, host: str) -> Cause:
     cause = (error if isinstance(error, Refusal) else refusal_for(error)).cause
     return replace(cause, host=cause.host or host)
+
+
+def alone(host: str) -> Launch:
+    """Stands in for the launch where only the node's own part of a plan matters."""
+    return Launch("", "", "", 1, (Member(host, "127.0.0.1", "lo", 1),), 1, 1)
 
 
 class NodeCheck:
@@ -75,19 +81,19 @@ class NodeCheck:
     def _examine(self, *, link_port_is_ours: bool) -> Probe:
         part, settings, folder, view = self.part, sweep.first_run(self.part.settings), self.part.folder, self.probe.view
         site = prepare_site(settings, part.host, self.source)
-        alone = Launch("", "", "", 1, (Member(part.host, "127.0.0.1", "lo", 1),), 1, 1)
-        plan = plan_node(settings, alone, site, view.attempt + 1)
+        launch = alone(part.host)
+        plan = plan_node(settings, launch, site, view.attempt + 1)
         storage.require_room(plan.output_dir, "job_output_dir")
         site = replace(site, engine_env=engine_for(plan, folder).configure())
-        plan = plan_node(settings, alone, site, plan.attempt)
+        plan = plan_node(settings, launch, site, plan.attempt)
         image = runtime_for(settings).find_image(plan, folder, check_mode=part.check_mode)
-        plan = plan_node(settings, alone, replace(site, image=image), plan.attempt)
+        plan = plan_node(settings, launch, replace(site, image=image), plan.attempt)
         engine = engine_for(plan, folder)
         facts = engine.check(check_mode=part.check_mode)
 
         devices = gpus.of_job(plan.environ)
         if part.settings.runs:
-            require_runs_apart([plan_node(each, alone, site, 1) for each in sweep.all_runs(part.settings)])
+            require_runs_apart([plan_node(each, launch, site, 1) for each in sweep.all_runs(part.settings)])
         posted, wanted = reservations.read(), settings.value("job_gpus_per_node")
         hello = Hello(
             node=network.candidate(part.host, settings.network),
@@ -96,10 +102,12 @@ class NodeCheck:
             login=engine.login(0 if part.is_master else part.ssh_port),
             follows=view.record.launch.id if view.record else "",
         )
+        link_port = settings.link_port or network.free_port([hello.port])
         return replace(
             self.probe,
             hello=hello,
-            link_port=settings.link_port or network.free_port([hello.port]),
+            link_port=link_port,
+            standby_port=self._standby_port([hello.port, link_port]) if settings.value("job_self_heal") else 0,
             notes=(*_logout_notes(), *_image_notes(image), *engine.warnings(hello.procs)),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
             gpus=tuple(gpu.uuid for gpu in devices),
@@ -109,6 +117,12 @@ class NodeCheck:
             image=image,
             engine_env=site.engine_env,
         )
+
+    def _standby_port(self, taken: Sequence[int]) -> int:
+        port: int | None = self.part.settings.value("job_standby_port")
+        if port and not (self.probe.view.stands_by or notes.pending(self.part.folder)[1:]):
+            network.require_free(port, "job_standby_port")
+        return port or network.free_port(taken)
 
     def _busy(self, devices: Sequence[Gpu], posted: Sequence[Notice], *, link_port_is_ours: bool) -> Cause | None:
         """What a running job of this name holds is kept for this launch, and looked at once that job has ended."""
@@ -120,7 +134,8 @@ class NodeCheck:
             keeping = Posting(record.launch.id, settings.name, record.launch.owner, settings.engine, notices.FRONT)
             self._held.enter_context(contextlib.closing(keeping)).want(own)
         is_running = bool(record and not record.waiting)
-        others = [replace(each, wants=tuple({*each.wants} - own)) for each in posted if each.tag != tag]
+        ours = (tag, notices.tag_of(view.standby.launch.origin) if view.standby else "")
+        others = [replace(each, wants=tuple({*each.wants} - own)) for each in posted if each.tag not in ours]
         try:
             if not part.force:
                 seen = [

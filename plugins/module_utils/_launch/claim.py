@@ -15,15 +15,15 @@ from .._job.model import Cause, Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
 from .._keeper.boot import Boot
-from .._keeper.protocol import FENCE, SLACK
 from .._keeper.remains import clear_remains
-from .._node import gpus, network, processes, reservations, snapshot, storage
+from .._node import gpus, network, processes, reservations, snapshot, standby_file, storage
 from .._node.gpus import Gpu
-from .._node.records import abort_cause, end, is_here, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
+from .._node.records import abort_cause, end, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from . import notes
+from .hold import hold_until
 from .model import Part, Plan, Probe
 from .spawn import spawn_keeper
 
@@ -40,12 +40,19 @@ class Claim:
     secrets: Dict[str, str]
 
     def run(self) -> NodeView:
-        settings, launch = self.part.settings, self.plan.launch
         with self.taken() as earlier:
-            posting = Posting(launch.id, settings.name, launch.owner, settings.engine)
-            with contextlib.closing(posting):
-                self.start(posting, self.hold_until(earlier), lambda plan: self._take_gpus(plan, posting, earlier))
+            self._post_and_start(earlier, self.hold_until(earlier))
         return recorded_view(self.part.folder, self.part.host)
+
+    def follow_on(self, hold: float) -> None:
+        """For a standby, on a node where the earlier launch has ended."""
+        with self.part.folder.locked():
+            self._post_and_start(self._claimable(self.part.folder), hold)
+
+    def _post_and_start(self, earlier: Record | None, hold: float) -> None:
+        settings, launch = self.part.settings, self.plan.launch
+        with contextlib.closing(Posting(launch.id, settings.name, launch.owner, settings.engine)) as posting:
+            self.start(posting, hold, lambda plan: self._take_gpus(plan, posting, earlier))
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[Record | None]:
@@ -66,7 +73,7 @@ class Claim:
         record = latest(self.part.folder)[0]
         if record and not record.waiting:
             raise Refusal(f"another job is named {self.part.settings.name}", "Clean that job, and launch again.")
-        self._require_not_stopped(self.part.folder)
+        self.require_not_stopped()
 
     def start(self, posting: Posting, hold: float, take_gpus: Callable[[NodePlan], tuple[Gpu, ...]]) -> Launch:
         """The caller holds the lock. No rank starts before the uptime `hold`."""
@@ -107,11 +114,11 @@ class Claim:
             raise Refusal(
                 f"another launch or heal of {self.part.settings.name} came first", "See its status, then try again."
             )
-        self._require_not_stopped(folder)
+        self.require_not_stopped()
         return earlier
 
-    def _require_not_stopped(self, folder: JobFolder) -> None:
-        if os.path.exists(folder.stop_marker(self.plan.launch.origin)):
+    def require_not_stopped(self) -> None:
+        if os.path.exists(self.part.folder.stop_marker(self.plan.launch.origin)):
             raise Refusal(f"the job {self.part.settings.name} has been stopped", "Launch it again if it should run.")
 
     def numbered(self) -> Launch:
@@ -155,18 +162,7 @@ class Claim:
         return None
 
     def hold_until(self, earlier: Record | None) -> float:
-        """Until when ranks of the earlier launch may live on a machine that this launch does not reach."""
-        if self.plan.hold:
-            return processes.uptime() + self.plan.hold + SLACK + FENCE
-        if earlier is None or earlier.waiting:
-            return 0
-        final = earlier.outcome if earlier.outcome and earlier.outcome.final else None
-        doubted = set(self.plan.doubted) & set(final.unconfirmed if final else earlier.launch.hosts)
-        moved = earlier.machine.name != processes.this_machine().name and not final
-        if not doubted and not moved:
-            return 0
-        since = earlier.ended_uptime if final and is_here(earlier) else None
-        return (since or processes.uptime()) + earlier.settings.lease + SLACK + FENCE
+        return hold_until(self.plan, earlier, processes.this_machine(), processes.uptime())
 
 
 def vacate(part: Part, plan: Plan) -> NodeView:
@@ -182,6 +178,7 @@ def _revoke(folder: JobFolder, earlier: Record | None, plan: Plan) -> None:
     """Outside the lock, since it may take the whole stop grace."""
     if earlier and plan.replace:
         record_stop(folder, earlier)
+    standby_file.end(folder, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
     if earlier:
         end(earlier, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
     if earlier and plan.replace:

@@ -79,8 +79,11 @@ class Master(Pending):
         others = [self._probes[host] for host in self._terms.request.others if host in self._probes]
         plan = admission.admit(probes, self._terms.request, others)
         if not plan.starts:
-            return Decision(plan, views=tuple(probe.view for probe in probes))
-        unused = [probe.view.host for probe in (*probes, *others) if probe.view.host not in plan.launch.hosts]
+            return Decision(
+                plan, views=tuple(probe.view for probe in (*probes, *(others if plan.launch.standbys else ())))
+            )
+        used = {*plan.launch.hosts, *(peer.host for peer in plan.launch.standbys)}
+        unused = [probe.view.host for probe in (*probes, *others) if probe.view.host not in used]
         vacated = self._delegate(plan, unused)
         problem = next((result.problem for result in vacated if result.problem), None)
         if problem or self.leaving:
@@ -120,8 +123,11 @@ class Master(Pending):
         record = own.views[0].record if own.views else None
         if record and record.launch.id == plan.launch.id:
             plan = replace(plan, launch=record.launch)
-        results = [own, *self._delegate(plan, plan.launch.hosts[1:])]
-        problem = next((result.problem for result in results if result.problem), None)
+        spares = [peer.host for peer in plan.launch.standbys if peer.host not in plan.launch.hosts]
+        results = [own, *self._delegate(plan, [*plan.launch.hosts[1:], *spares])]
+        problem = next((result.problem for result in results[: len(plan.launch.hosts)] if result.problem), None)
+        left_out = [result.problem for result in results[len(plan.launch.hosts) :] if result.problem]
+        plan = replace(plan, notes=(*plan.notes, *(f"The job does without the spare {each}" for each in left_out)))
         views = [view for result in results for view in result.views]
         if own.views:
             if problem and not self.leaving:

@@ -14,6 +14,7 @@ from .._job.record import NodeView, Waiting
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._job.source import Shipment
+from .regrouping import Regrouping
 
 GIVE_UP = signal.SIGUSR1
 """To a pending keeper, from a controller that knows that some node will not come."""
@@ -26,10 +27,13 @@ class Heal:
     why: str
     """What is done, or why nothing is."""
     settings: Dict[str, Settings] = field(default_factory=dict)
-    """For each host of the new gang, the master first."""
+    """For each host of the new gang, the master first, and then for each of `spares`."""
     earlier: Optional[Launch] = None
-    passed_over: Dict[str, str] = field(default_factory=dict)
+    regrouping: Optional[Regrouping] = None
+    """None for a job that runs, to which the spares are only offered."""
     doubted: Tuple[str, ...] = ()
+    spares: Tuple[str, ...] = ()
+    """The hosts that get a standby and no rank."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Request:
     """Hosts that cannot be reached, and that `job_nodes` lets the job do without."""
     queue: bool = False
     after: Tuple[str, ...] = ()
+    spares: Tuple[str, ...] = ()
+    """Those of `hosts` and `others` that only stand by, for a job that heals itself."""
 
     @property
     def origin(self) -> str:
@@ -90,6 +96,7 @@ class Probe:
     problem: Optional[Cause] = None
     hello: Hello = Hello(Candidate(""))  # noqa: RUF009 - frozen
     link_port: int = 0
+    standby_port: int = 0
     notes: Tuple[str, ...] = ()
     facts: Dict[str, Any] = field(default_factory=dict)
     """For the engine's check of the whole gang."""

@@ -14,6 +14,7 @@ from .._job.record import NodeView
 from .._keeper.link.connection import Connection
 from .._keeper.loop import Loop
 from .._node import processes
+from .._node.records import abort, recorded_view
 from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
 from .model import GIVE_UP, Decision, Invitation, Plan, Probe, Request
@@ -39,6 +40,20 @@ class Terms:
 
 
 def take_node(claim: Claim) -> NodeView:
+    view, host = _start_keeper(claim), claim.part.host
+    for me in (peer for peer in claim.plan.launch.standbys if peer.host == host):
+        from .standby.keeper import stand_by  # noqa: PLC0415 - only a job that heals itself pays for compiling it
+
+        try:
+            stand_by(claim, me)
+        except (Refusal, OSError) as error:
+            abort(claim.part.folder, claim.plan.launch.id, cause_of(error, host))
+            raise
+        return recorded_view(claim.part.folder, host)
+    return view
+
+
+def _start_keeper(claim: Claim) -> NodeView:
     if claim.part.host not in claim.plan.launch.hosts:
         return vacate(claim.part, claim.plan)
     if claim.plan.waiting is None:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import json
 import os
 import signal
 import socket
 import traceback
-from typing import Callable, Collection, Mapping, NoReturn
+from typing import Callable, Collection, Generic, Mapping, NoReturn, TypeVar
 
+from .._job.codec import decode, encode
 from .._job.folder import JobFolder
 from .._job.masking import mask
 from .._job.model import Refusal
 from .._keeper.boot import READY, Boot, say_ready
+from .._keeper.loop import Loop
+from .._node import processes
 from .._node.code import install_code
 from .._node.logout import outlast_session
+
+T = TypeVar("T")
 
 
 def spawn_keeper(boot: Boot) -> None:
@@ -44,6 +50,37 @@ def spawn_alone(
         run()
 
     _spawn(alone, {listener.fileno() if listener else None}, secrets)
+
+
+class Child(Generic[T]):
+    """Work in a fork, which is killed after so many seconds. Its result wakes the loop."""
+
+    def __init__(self, loop: Loop, kind: type[T], work: Callable[[], T], seconds: float) -> None:
+        self._loop, self._kind, self._said = loop, kind, b""
+        self.is_done = False
+        self.result: T | None = None
+        """None if it was cut short."""
+        self._sock, theirs = socket.socketpair()
+
+        def answer() -> None:
+            processes.kill_timer()(loop.now() + seconds)
+            theirs.sendall(json.dumps(encode(work())).encode())
+
+        child = os.fork()
+        if not child:
+            _detached(answer, 2, {theirs.fileno()})
+        theirs.close()
+        os.waitpid(child, 0)
+        loop.watch(self._sock, self._read)
+
+    def _read(self) -> None:
+        data = self._sock.recv(1 << 16)
+        self._said += data
+        if not data:
+            self._loop.close(self._sock)
+            self.is_done = True
+            with contextlib.suppress(ValueError):
+                self.result = decode(self._kind, json.loads(self._said))
 
 
 def _spawn(work: Callable[[], None], kept: Collection[int | None], secrets: Mapping[str, str]) -> None:

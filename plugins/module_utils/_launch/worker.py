@@ -39,7 +39,7 @@ class Worker(Pending):
                 f"cannot connect to {master.host} at {network.endpoint(addresses[0], port)}: {why}",
                 "Open job_port and job_link_port between the nodes, or choose another job_network.",
             )
-        if not self._check.part.is_member:  # the master does not expect it, and must know of it before ALL_ASKED
+        if self._host in self._terms.request.others:  # the master does not expect it, and must know before ALL_ASKED
             self._wait(lambda: self._is_admitted, _CONNECT_SECONDS)
 
     def _connections(self) -> Collection[Connection]:

@@ -79,6 +79,13 @@ def endpoint(ip: str, port: int) -> str:
     return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
 
 
+def address_towards(ip: str) -> str:
+    """This node's own, by the routing table. Nothing is sent."""
+    with socket.socket(family_of(ip), socket.SOCK_DGRAM) as sock:
+        sock.connect((ip, 1))
+        return str(sock.getsockname()[0])
+
+
 def listen(ip: str, port: int) -> socket.socket:
     return socket.create_server((ip, port), family=family_of(ip), backlog=socket.SOMAXCONN)
 

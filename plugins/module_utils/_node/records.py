@@ -15,7 +15,7 @@ from .._job.folder import JobFolder, make_private, open_private, write_durably
 from .._job.model import Cause, Launch, State
 from .._job.record import Invocation, NodeView, PastAttempt, Record, RunView
 from .._job.settings import Settings
-from . import claims, journal, processes
+from . import claims, journal, processes, standby_file
 
 _KILL_SECONDS = 30
 _KEEPER_SECONDS = 20
@@ -68,6 +68,8 @@ def is_kept(record: Record) -> bool:
 
 def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     """What the records and the process table say. For a Slurm job that is only half of the truth."""
+    # First: a standby that has ended has started its last keeper before.
+    standby = standby_file.read(folder)
     record, damage = latest(folder)
     alive = record is not None and is_kept(record)
     if record and not alive and not record.verdict:
@@ -75,7 +77,7 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
         alive = record is not None and is_kept(record)
     attempts = folder.attempts()
     if record is None:
-        return NodeView(host, attempt=max(attempts, default=0), damage=damage, stops=folder.stops())
+        return NodeView(host, attempt=max(attempts, default=0), damage=damage, stops=folder.stops(), standby=standby)
     if not record.outcome:
         with contextlib.suppress(OSError, ValueError), open(folder.results(record.attempt), "rb") as file:
             record = replace(record, extra=json.load(file))
@@ -100,6 +102,8 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
         is_queued=alive and bool(record.waiting),
         runs={run: each for run, each in runs.items() if each and not each.record.waiting},
         placements=placements,
+        standby=standby,
+        stops=folder.stops() if standby else (),
     )
 
 
@@ -121,9 +125,13 @@ def run_view(view: NodeView) -> RunView | None:
 
 
 def record_stop(folder: JobFolder, record: Record) -> None:
+    mark_stopped(folder, record.launch.origin)
+
+
+def mark_stopped(folder: JobFolder, origin: str) -> None:
     """An empty file, so that a full disk takes it too."""
     make_private(folder.root)
-    marker = open_private(folder.stop_marker(record.launch.origin), os.O_WRONLY)
+    marker = open_private(folder.stop_marker(origin), os.O_WRONLY)
     with contextlib.suppress(OSError):
         os.fsync(marker)
     os.close(marker)
@@ -169,6 +177,11 @@ def abort(folder: JobFolder, launch: str, cause: Cause) -> None:
     """Give up a launch that could not start on every node. Unlike a stop, it leaves the job failed."""
     record = latest(folder)[0]
     if record and record.launch.id == launch and is_kept(record) and not (record.waiting and record.settings.sweep):
-        with contextlib.suppress(OSError):  # without the note it ends as stopped
-            write_durably(folder.abort_note(launch), json.dumps(encode(cause)).encode())
-        end(record, signal.SIGUSR1)
+        tell_to_abort(folder, record, cause)
+        end(record, signal.SIGCONT)
+
+
+def tell_to_abort(folder: JobFolder, record: Record, cause: Cause) -> None:
+    with contextlib.suppress(OSError):  # without the note it ends as stopped
+        write_durably(folder.abort_note(record.launch.id), json.dumps(encode(cause)).encode())
+    processes.send([record.keeper], signal.SIGUSR1)

@@ -95,7 +95,7 @@ class Clean(Operation[Cleaned]):
 
     def _require_ended(self, folder: JobFolder) -> None:
         view = view_of(folder, self.target.host, history=False)
-        if view.alive:
+        if view.is_kept:
             raise Refusal(f"the job {self.target.name} is still running", "Stop it first.")
         if view.record:
             require_owner(view.record, self.owner)

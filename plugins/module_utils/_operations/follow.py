@@ -12,7 +12,7 @@ from typing import Dict, Iterator, Optional, Tuple
 from .._job.codec import FormatError
 from .._job.folder import JobFolder, host_folder_name
 from .._job.record import Record
-from .._node import times
+from .._node import standby_file, times
 from .._node.processes import uptime
 from .._node.records import latest, runs_in
 from .._node.tail import LogFile, LogQuery, logs_of, start_of_last
@@ -68,6 +68,9 @@ class Follow(Operation[Output]):
 
     def perform(self) -> Output:
         record, began = latest(self.target.folder)[0], uptime()
+        standby = standby_file.read(self.target.folder)
+        if standby and standby.alive and not (record and record.launch.origin == standby.launch.origin):
+            return self._await_first_attempt(record)
         if record is None:
             return Output((), self.position or Position(), has_more=False)
         position = self.position or self._start(record)
@@ -77,6 +80,14 @@ class Follow(Operation[Output]):
                 return output
             time.sleep(_SLOW_POLL_SECONDS if record.scheduled or record.waiting else _POLL_SECONDS)
             record = (record.waiting and latest(self.target.folder)[0]) or record
+
+    def _await_first_attempt(self, earlier: Record | None) -> Output:
+        """On a spare, whose logs so far are those of other launches."""
+        folder, began = self.target.folder, uptime()
+        first = earlier.attempt + 1 if earlier else 1
+        while max(folder.attempts(), default=0) < first and uptime() - began < self.longest and not controller_left():
+            time.sleep(_SLOW_POLL_SECONDS)
+        return Output((), self.position or Position({folder.root: first}), has_more=False)
 
     def _start(self, record: Record) -> Position:
         position = Position()

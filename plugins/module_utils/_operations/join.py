@@ -18,7 +18,7 @@ from .._launch.master import Master
 from .._launch.model import Decision, Invitation, Part
 from .._launch.pending import Pending, Terms, fault
 from .._launch.worker import Worker
-from .._node import detached, processes, storage
+from .._node import detached, processes, standby_file, storage
 from .._node.records import latest, recorded_view
 from .base import Operation
 from .decision import END, Handle
@@ -47,8 +47,9 @@ class Join(Operation[Joined]):
 
     def perform(self) -> Joined:
         if not self.part.is_member:
-            record = latest(self.part.folder)[0]
-            is_ours = record and not record.scheduled and record.launch.owner == self.terms.request.owner
+            record, standby = latest(self.part.folder)[0], standby_file.read(self.part.folder)
+            known = [each.launch for each in (None if record and record.scheduled else record, standby) if each]
+            is_ours = any(launch.owner == self.terms.request.owner for launch in known)
             if not (is_ours or (self.part.after and record is None)):
                 return Joined()
         reader, writer = os.pipe()

@@ -37,7 +37,8 @@ def _standing(record: Record) -> Standing | None:
     if own is None:
         return None
     holders = tuple(map(str, notices.holders(posted, own.wants)))
-    return Standing(len(notices.ahead_of(own, posted, own.wants)) + 1, holders)
+    ahead = [each for each in notices.ahead_of(own, posted, own.wants) if each.ticket != notices.FRONT]
+    return Standing(len(ahead) + 1, holders)
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class ListJobs(Operation[Listing]):
                 continue
             except (OSError, Refusal) as error:
                 view = NodeView(self.host, damage=f"the job {name} cannot be read: {error}")
-            if (view.record or view.damage) and not _is_elsewhere(view):
+            if view.stands_by or ((view.record or view.damage) and not _is_elsewhere(view)):
                 jobs[name] = view
-            ended = {key: each.record.created_at for key, each in jobs.items() if each.record and not each.alive}
+            ended = {key: each.record.created_at for key, each in jobs.items() if each.record and not each.is_kept}
             if len(ended) > self.limit:
                 del jobs[min(ended, key=ended.__getitem__)]
         posted = [each for each in reservations.read() if each.holds or each.wants or each.uid != os.getuid()]

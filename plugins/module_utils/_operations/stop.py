@@ -9,11 +9,11 @@ from typing import Optional
 
 from .._job.folder import JobFolder
 from .._job.model import Cause, Outcome, Refusal, State
-from .._job.record import NodeView, Placement, Record, require_owner
+from .._job.record import NodeView, Placement, Record, require_owned, require_owner
 from .._keeper.remains import clear_remains
 from .._launch import notes
-from .._node import journal, processes
-from .._node.records import STOPPED_A_RUN, abort, end, is_kept, latest, record_stop, runs_in, stop_runs
+from .._node import journal, processes, standby_file
+from .._node.records import STOPPED_A_RUN, abort, end, is_kept, latest, mark_stopped, record_stop, runs_in, stop_runs
 from .base import Operation, Target
 from .look import view_of
 
@@ -39,7 +39,14 @@ class Stop(Operation[Stopped]):
         before = view_of(folder, host)
         if before.record:
             require_owner(before.record, self.owner)
-        changed = before.alive or before.strays or bool(pending)
+        if before.standby and before.stands_by:
+            require_owned(before.standby.launch, self.owner, self.target.name, host)
+        changed = before.is_kept or before.strays or bool(pending)
+        if before.standby and not self.check_mode:  # first, so that it starts no other keeper
+            with contextlib.suppress(OSError), folder.locked():
+                mark_stopped(folder, before.standby.launch.origin)
+            processes.send([before.standby.process] if before.stands_by else [], signal.SIGUSR1)
+            before = view_of(folder, host)
         if before.record and before.record.scheduled and not self.check_mode:
             from .._slurm import manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
@@ -47,6 +54,8 @@ class Stop(Operation[Stopped]):
                 manage.stop(manage.parts_of(folder, before.record), host, locked=folder)
         elif before.record and not self.check_mode:
             return Stopped(self._end(folder, before.record), changed)
+        elif not self.check_mode:
+            standby_file.end(folder, signal.SIGUSR1)
         return Stopped(view_of(folder, host), changed)
 
     def _end(self, folder: JobFolder, record: Record) -> NodeView:
@@ -62,6 +71,7 @@ class Stop(Operation[Stopped]):
         if not (record.waiting and record.settings.sweep):  # that keeper goes on with the other runs
             end(record, signal.SIGUSR1)
         stop_runs(runs_in(folder, record).values())
+        standby_file.end(folder, signal.SIGUSR1)
         with contextlib.suppress(OSError), folder.locked():
             clear_remains(folder)
         view = view_of(folder, self.target.host)

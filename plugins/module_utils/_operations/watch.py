@@ -9,9 +9,9 @@ from typing import Iterator, Tuple
 
 from .._job import sweep
 from .._job.model import State, name_some
-from .._job.record import NodeView, Record
+from .._job.record import NodeView, Record, StandbyRecord
 from .._keeper.remains import clear_remains
-from .._node import journal
+from .._node import journal, standby_file
 from .._node.processes import uptime
 from .._node.records import is_kept, latest
 from .._node.tail import last_lines
@@ -57,9 +57,10 @@ class Watch(Operation[Round]):
         if record and record.scheduled:
             return _watch_slurm(self)
         while True:
-            record, waited = latest(folder)[0], uptime() - began
+            standby, record, waited = standby_file.read(folder), latest(folder)[0], uptime() - began
             # A keeper that waits ends just after it has started the one that runs the job.
             over = record is None or (self._is_over(record) and (not record.waiting or latest(folder)[0] == record))
+            over = over and not (standby and standby.alive and self._awaits_heal(standby, record))
             news = record and 0 < self.output_after <= waited and self.has_news(record)
             if over or news or waited >= self.longest or controller_left():
                 break
@@ -78,6 +79,14 @@ class Watch(Operation[Round]):
         if self.until_started or not record.settings.runs or is_kept(record):
             return not is_kept(record) or (self.until_started and record.is_under_way)
         return not any(self._runs_alive(record))
+
+    def _awaits_heal(self, standby: StandbyRecord, record: Record | None) -> bool:
+        """Whether the node's standby keeps the wait open, though its keeper does not."""
+        launch, host = standby.launch, self.target.host
+        if self.until_started:
+            is_running = record and record.launch.id == launch.id and record.is_under_way and is_kept(record)
+            return host in launch.hosts and not is_running
+        return not self.only_master or launch.master.host == host
 
     def _runs_alive(self, record: Record) -> Iterator[bool]:
         """A sweep's keeper ends with its last start. So the latest runs come first, as the likeliest to go on."""

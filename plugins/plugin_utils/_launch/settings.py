@@ -90,6 +90,15 @@ def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
         raise Refusal(f"{both[0]} is in both job_env and job_secret_env", "Take it out of job_env.")
     if settings.port and settings.port == settings.link_port:
         raise Refusal(f"job_port and job_link_port are both {settings.port}", "Give each its own port.")
+    for name in ("job_min_nodes", "job_node_counts"):
+        if settings.value(name) and not settings.value("job_self_heal"):
+            raise Refusal(f"{name} is set, but job_self_heal is not", "Set job_self_heal=true.")
+    if (
+        settings.value("job_self_heal")
+        and (settings.runs or settings.engine == "shuffle_bench")
+        and settings.engine != "slurm"
+    ):
+        raise Refusal("job_self_heal does not go with a sweep or a benchmark", "Launch that again instead.")
     if settings.gpus is not None and len(settings.gpus) < settings.options.get("job_gpus_per_node", 0):
         summary = f"job_gpus_per_node is {settings.options['job_gpus_per_node']}, and job_gpus has {len(settings.gpus)}"
         raise Refusal(summary, "Lower the one, or widen the other.")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._job.model import Cause
+from ...module_utils._job.model import Cause, State, name_some
 from ...module_utils._job.record import NodeView, PastAttempt, Progress
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
@@ -64,7 +64,9 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
             else []
         ),
         *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
-        *(f"Passed over: {host} {why}." for host, why in launch.passed_over.items()),
+        *(f"Passed over: {host} {why}." for host, why in job.passed_over.items()),
+        *(f"Spare: {host} is {f'not fit: {why}' if why else 'fit'}." for host, why in job.spares.items()),
+        *_without_standby(job),
         *(f"{view.host}: {view.damage}" for view in views if view.damage),
     ]
     if any(series["trials"] for series in job.node_results.values()):
@@ -77,6 +79,15 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     if job.cause:
         parts.append(f"Cause: {describe_cause(job.cause)}")
     return "\n".join(parts)
+
+
+def _without_standby(job: Job) -> list[str]:
+    launch = job.record.launch
+    hosts = [host for host in launch.hosts if host not in job.standbys or not job.standbys[host].alive]
+    is_shown = hosts and launch.standbys and job.state is State.RUNNING and len(hosts) < len(launch.hosts)
+    return (
+        [f"No standby keeper was seen on {name_some(hosts)}. heal starts one where it has ended."] if is_shown else []
+    )
 
 
 def _progress(progress: Progress | None) -> list[str]:
@@ -96,7 +107,12 @@ def _heading(job: Job) -> list[str]:
         return describe_waiting(job)
     if record.scheduled:
         return describe_slurm(job)
-    return [f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}"]
+    if job.is_healing:
+        return [
+            f"{record.settings.name}: {job.state.value} (attempt {record.attempt} has ended, and the nodes heal it)"
+        ]
+    size = f", on {len(job.nodes)} of {record.launch.full_size} nodes" * (len(job.nodes) < record.launch.full_size)
+    return [f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, port {record.launch.port}{size}"]
 
 
 def describe_jobs(jobs: Mapping[str, Job], foreign: Sequence[Mapping[str, Any]] = ()) -> str:

@@ -99,7 +99,7 @@ def _judge_job(
         texts.insert(0, describe_unchanged(job))
     unreachable = {view.host for view in views if view.unreachable}
     error = "" if check_mode and expect is not Expect.REMOVABLE else _shortfall(job, expect, unreachable, force=force)
-    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan))
+    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan, views))
 
 
 def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
@@ -117,7 +117,7 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
     name, state = job.record.settings.name, job.state
     if expect in (Expect.STARTED, Expect.SUCCEEDED):
         under_way = state is State.RUNNING or (
-            state is State.PENDING and bool(job.record.scheduled or job.record.waiting)
+            state is State.PENDING and bool(job.record.scheduled or job.record.waiting or job.is_healing)
         )
         if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
             return ""
@@ -136,7 +136,7 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
     return ""
 
 
-def _warnings(job: Job, plan: Plan | None) -> list[str]:
+def _warnings(job: Job, plan: Plan | None, views: Sequence[NodeView]) -> list[str]:
     settings = job.record.settings
     if not (plan and plan.starts):
         return list(plan.notes) if plan else []
@@ -145,6 +145,13 @@ def _warnings(job: Job, plan: Plan | None) -> list[str]:
         f"Restarts are on, but the nodes do not share job_output_dir ({job.record.output_dir}): "
         "a restarted job may not find its checkpoints."
     )
+    if job.record.launch.standbys:
+        unshared = job.record.output_shared is False or any(
+            view.standby and view.standby.sees_output is False for view in views
+        )
+        warning = (
+            f"The nodes do not share job_output_dir ({job.record.output_dir}): a spare will not find the checkpoints."
+        )
     names = [found[1] for word in (*settings.command, *settings.args) if (found := _AS_IN_A_SHELL.fullmatch(word))]
     literal = [f"No shell runs the command, so ${name} reaches it as that text. Write @{{{name}}}." for name in names]
     unused = [f"job_sweep has {name}, but nothing uses @{{{name}}}." for name in unused_names(settings)]

@@ -19,10 +19,12 @@ from ...module_utils._launch.model import Heal, Part, Request
 from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.decision import AwaitDecision
 from ...module_utils._operations.join import Join
+from ...module_utils._operations.offer import OfferNode
 from .._ansible import scratch
 from .._engines.registry import ENGINES
 from .._launch.answers import Answer, unseal
 from .._launch.launching import MOST_NODES, Node, watch
+from .._launch.remote import UnreachableError
 from .._launch.settings import read_secrets, read_settings
 from .._output.describe import describe_preview, describe_unchanged, lines_to_paste
 from .._output.result_file import write_result
@@ -85,7 +87,17 @@ def read_request(
         absent=tuple(left_out),
         queue=task.variables.read("job_queue"),
         after=() if heal else _after(task),
+        spares=heal.spares if heal else spares_among(task, hosts[1:]),
     )
+
+
+def spares_among(task: Task, hosts: Sequence[str]) -> tuple[str, ...]:
+    """A host of the spares group is a member all the same if job_hosts or another group makes it one."""
+    groups = task.task_vars["groups"]
+    if not (groups.get("spares") and task.variables.read("job_self_heal")):
+        return ()
+    members = task.job_hosts() if task.names_hosts else [*groups.get("master", ()), *groups.get("workers", ())]
+    return tuple(host for host in hosts if host in groups["spares"] and host not in members)
 
 
 def _after(task: Task) -> tuple[str, ...]:
@@ -108,6 +120,33 @@ def join(task: Task, node: Node, master: Answer, *, reports: bool, gives_up: boo
     joined = node.join(master.request, master.invitation, reports=reports, gives_up=gives_up)
     task.tell(invitation=joined.invitation, handle=joined.handle)
     return replace(task.answer, view=joined.view)
+
+
+def join_as_spare(task: Task, master: Answer, engine: str) -> bool:
+    """Whether it has joined. The job starts without a spare that cannot."""
+    before = task.answer
+    try:
+        join(task, read_node(task, [master.host], engine), master, reports=False)
+    except Refusal as refusal:
+        Display().warning(f"{task.host} cannot be a spare: {refusal.cause.summary}.")
+        task.answer = before
+        if master.request and not isinstance(refusal, UnreachableError):
+            join_as_other(task, master, master.request)
+        return False
+    return True
+
+
+def offer(task: Task, heal: Heal) -> dict[str, Any]:
+    """Give a job that runs a standby on this host. The job is none the worse if that fails."""
+    launch = heal.earlier
+    key = scratch.path_of(f"key-{launch.origin if launch else ''}")
+    if launch is None or not key.exists():
+        raise Refusal("no standby of the job could be asked", "See the job's status, then run heal again.")
+    node = read_node(task, [""], "", heal)
+    task.tell(engine=None)
+    operation = OfferNode(node.part, launch, key.read_text(), node.secrets)
+    task.tell(view=task.remote.perform_with_source(node.source, operation))
+    return {"changed": True}
 
 
 def join_as_other(task: Task, master: Answer, request: Request) -> None:
@@ -162,8 +201,9 @@ def wait(task: Task, name: str, *, until_started: bool, follow: bool, deadline: 
     target = task.target_of(name)
     view = watch(task.remote, target, until_started=until_started, deadline=deadline, show=show, only_master=follow)
     # Once the job has ended here, what the other hosts said while it ran no longer holds.
-    task.tell(view=view, views=tuple(other for other in task.answer.views if view.alive or not other.alive))
-    return {"running": view.alive, "deadline": deadline, "_is_elsewhere": bool(view.record and view.record.waiting)}
+    task.tell(view=view, views=tuple(other for other in task.answer.views if view.alive or not other.is_kept))
+    is_elsewhere = bool(view.record and view.record.waiting) or (view.standby is not None and not view.alive)
+    return {"running": view.alive, "deadline": deadline, "_is_elsewhere": is_elsewhere, "_stands_by": view.stands_by}
 
 
 def conclude(task: Task, answers: Sequence[Answer], expect: Expect, *, will_fail: bool) -> dict[str, Any]:

@@ -300,7 +300,11 @@ argument_specs:
       heal_max:
         type: raw
         description: >-
-          How often one launch may be healed. Default: V(3).
+          How often one launch may be healed. The heals that a job makes by itself do not count. Default: V(3).
+      heal_allow:
+        type: raw
+        description: >-
+          Hosts that were put out for a fault of their own, and that may now come back.
       job_secret_env:
         type: raw
         description: >-

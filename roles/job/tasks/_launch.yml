@@ -40,6 +40,6 @@
     - _job_followed.has_job | default(false) and not _job_followed.running
     - ('workers' in _job_workers) or (_job_workers is skipped and 'cause' in _job_followed)
   vars:
-    _job_shows_output: "{{ _job_followed._is_elsewhere | default(false) }}"
+    _job_shows_output: "{{ _job_followed._is_elsewhere | default(true) }}"
   register: _job_confirmed
   failed_when: false

@@ -17,6 +17,13 @@
   register: _job_fetched
   failed_when: false
 
+- name: Offer nodes to a job that runs
+  muster.train.job_start:
+    heal: "{{ _job_heal }}"
+  when: inventory_hostname in _job_heal.offered | default([])
+  register: _job_offered
+  failed_when: false
+
 # The new master is known only now, so run_once cannot pick it.
 - name: Start the master
   muster.train.job_start:
@@ -52,5 +59,6 @@
 - name: Conclude
   ansible.builtin.import_tasks: _conclude.yml
   vars:
-    _job_steps: [_job_seen, _job_heal, _job_fetched, _job_master, _job_workers, _job_followed, _job_confirmed]
+    _job_steps: [_job_seen, _job_heal, _job_fetched, _job_offered,
+                 _job_master, _job_workers, _job_followed, _job_confirmed]
     _job_expect: "{{ ('succeeded' if _job_heal.wait else 'started') if _job_heal.hosts | default([]) else 'any' }}"

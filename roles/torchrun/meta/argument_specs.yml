@@ -206,6 +206,30 @@ argument_specs:
         type: raw
         description: >-
           How often the whole gang starts again after a failure. Default: V(0).
+      job_self_heal:
+        type: raw
+        description: >-
+          The nodes replace a lost or faulty member with a host of the C(spares) group, the master too. No controller
+          takes part. It has no effect under Slurm. Default: V(false).
+      job_min_nodes:
+        type: raw
+        description: >-
+          With C(job_self_heal) and no spare left, go on with as few nodes as this, and grow back when C(heal) offers
+          one. Default: the least of C(job_node_counts), else the full size.
+      job_node_counts:
+        type: raw
+        description: >-
+          The numbers of nodes to which a job with C(job_self_heal) may shrink, such as V([2, 4]). Default: any from
+          C(job_min_nodes) up.
+      job_max_heals:
+        type: raw
+        description: >-
+          How often a job with C(job_self_heal) may heal itself or grow. Default: V(20).
+      job_standby_port:
+        type: raw
+        description: >-
+          The port on which each node's standby keeper listens, with C(job_self_heal). Default: a free one from 20000 to
+          29999.
       job_no_retry_codes:
         type: raw
         description: >-

@@ -137,7 +137,7 @@ def test_a_job_runs_on_while_only_the_controller_cannot_reach_its_master():
 
 def heal(views, spares="xy", *, force=False):
     views = [*views, *map(NodeView, spares)]
-    return _healing.decide(merge(views), views, spares, most=3, force=force, adapt=lambda settings, *_hosts: settings)
+    return _healing.decide(merge(views), views, _healing.Terms(spares, 3, force), lambda settings, *_hosts: settings)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_host_is_passed_over_from_its_second_failure_while_a_spare_exists():
     past = (PastAttempt(0, State.FAILED, CRASH, origin="old"),)
     twice = [replace(view, history=past) for view in once]
     assert list(heal(once).settings) == list(heal(twice, "").settings) == ["a", "b", "c"]
-    assert heal(twice).passed_over == {"b": "caused 2 failures; x took its place"}
+    assert heal(twice).regrouping.passed_over == {"b": "caused 2 failures; x took its place"}
 
 
 def test_heals_are_capped():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._job.model import Cause, Kind, Outcome, State
-from ..._job.reasons import GPU_LOST, USAGE
+from ..._job.reasons import GPU_LOST, USAGE, Origin
 from ..._job.settings import Settings
 
 QUICK_DEATH = 30.0
@@ -16,8 +16,8 @@ IDLE_RUNS = 3
 
 
 class Budget:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, has_standbys: bool = False) -> None:
+        self._settings, self._has_standbys = settings, has_standbys
         self._restarts = self._continuations = self._quick_deaths = self._idle_runs = 0
 
     def after_failure(self, cause: Cause, lasted: float) -> tuple[Outcome, float]:
@@ -25,6 +25,8 @@ class Budget:
         settings = self._settings
         self._quick_deaths = self._quick_deaths + 1 if lasted < QUICK_DEATH else 0
         if cause.kind is Kind.FATAL or cause.reason in (USAGE, GPU_LOST) or not settings.max_restarts:
+            return Outcome(State.FAILED, cause), 0
+        if self._has_standbys and cause.origin is Origin.NODE:  # they replace that node
             return Outcome(State.FAILED, cause), 0
         if self._restarts >= settings.max_restarts:
             return _given_up(cause, f"job_max_restarts ({settings.max_restarts}) is used up."), 0

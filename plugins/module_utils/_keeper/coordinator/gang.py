@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..._job import roster
 from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
-from ..._job.reasons import COLLECTIVE_TIMEOUT, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
+from ..._job.reasons import COLLECTIVE_TIMEOUT, GROWTH, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
@@ -38,7 +38,7 @@ class Gang:
     def __init__(self, settings: Settings, launch: Launch, now: float) -> None:
         self._settings, self._launch = settings, launch
         self._members = {host: _Member(host) for host in launch.hosts}
-        self._budget = Budget(settings)
+        self._budget = Budget(settings, has_standbys=bool(launch.standbys))
         self._stop = self._ever_settled = False
         self._abort: Cause | None = None
         self._loss: Cause | None = None
@@ -59,13 +59,14 @@ class Gang:
         for member in self._members.values():
             member.report, member.progress = None, 0
 
-    def beat(self, host: str, attempt: int, progress: int, now: float) -> None:
+    def beat(self, host: str, attempt: int, progress: int, now: float, seen: float | None = None) -> None:
+        """`seen` is the time up to which a worker has heard the master. A lease needs the link to work both ways."""
         member = self._members[host]
         if member.lost:
             return
         if member.heard is None:
             self._last_join = now
-        member.heard = now
+        member.heard = now if seen is None else max(seen, member.heard or seen)
         if attempt == self.order.attempt and progress != member.progress:
             member.progress, self._quiet_since, self._progressed = progress, now, True
 
@@ -309,7 +310,7 @@ class Gang:
         if self._stop:
             return Outcome(State.STOPPED)
         if self._abort:
-            return Outcome(State.FAILED, self._abort)
+            return Outcome(State.STOPPED if self._abort.reason == GROWTH else State.FAILED, self._abort)
         if self._loss and not (cause and cause.kind is Kind.FATAL):
             return Outcome(State.LOST, self._loss)
         return None

@@ -29,6 +29,8 @@ class Connection:
         self.error = ""
         self.hung_up = False
         """The peer's machine closed or refused it, which silence never does."""
+        self.was_closed_by_peer = False
+        """In the orderly way, as a kernel does for a process that has ended. A firewall only resets or refuses."""
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         loop.watch(sock, self._read)
         self.flush()
@@ -64,6 +66,7 @@ class Connection:
         try:
             data = self.sock.recv(1 << 18)
             if not data:
+                self.was_closed_by_peer = True
                 raise ConnectionResetError
             for message in self._channel.feed(data):
                 self._on_message(self, message)

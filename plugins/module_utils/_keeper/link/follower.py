@@ -9,10 +9,11 @@ from typing import Any
 from ..._job.codec import decode, encode
 from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, State
+from ..._job.record import Fence
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..loop import Loop
-from ..protocol import BEAT, SLACK, Order, Phase, Report, Step
+from ..protocol import BEAT, FENCE, SLACK, Order, Phase, Report, Step
 from .connection import Connection, dial
 
 _DIALS_AT_ONCE = 8
@@ -37,6 +38,8 @@ class Follower:
         self._heard = loop.now()
         self._next_beat = self._next_dial = 0.0
         self._hung_up: float | None = None
+        self._masters_clock = 0.0
+        """At `_heard`."""
         self.lease_end = loop.now() + max(settings.lease + SLACK, settings.start_timeout)
 
     def exchange(self, report: Report, progress: int, now: float) -> Order:
@@ -46,6 +49,15 @@ class Follower:
             self._speak(report, progress, now)
             self._judge_master(report, now)
         return self._order
+
+    @property
+    def fence(self) -> Fence:
+        """The master counts every lease from what each worker has last heard of it, so each knows the latest end."""
+        if self._connection is None:  # no rank starts without this node
+            return Fence()
+        is_gone = self._connection.was_closed_by_peer
+        sooner = {self._launch.master.host: (self._hung_up or self._loop.now()) + FENCE} if is_gone else {}
+        return Fence(self._heard + BEAT + self._settings.lease + SLACK + FENCE, sooner)
 
     def watched(self, attempt: int) -> Watched | None:
         """Only the master knows."""
@@ -77,7 +89,8 @@ class Follower:
     def _speak(self, report: Report, progress: int, now: float) -> None:
         if self._connection and (report != self._sent or now >= self._next_beat):
             news = {"report": encode(report)} if report != self._sent else {}
-            self._connection.send({"clock": now, "attempt": report.attempt, "progress": progress, **news})
+            clocks = {"clock": now, "seen": self._masters_clock + min(now - self._heard, BEAT)}
+            self._connection.send({**clocks, "attempt": report.attempt, "progress": progress, **news})
             self._sent, self._next_beat = report, now + BEAT * 0.9
 
     def _hear(self, connection: Connection, message: dict[str, Any]) -> None:
@@ -92,7 +105,8 @@ class Follower:
                 other.close()
             self._replaced += filter(None, [self._connection])
             self._connection, self._dials, self._sent, self._hung_up = connection, [], None, None
-        self._heard = self._loop.now()
+        if "now" in message:
+            self._heard, self._masters_clock = self._loop.now(), message["now"]
         if "lease" in message:
             # Counted from when we sent the beat, so a late answer never lengthens the lease.
             self.lease_end = message["clock"] + message["lease"]

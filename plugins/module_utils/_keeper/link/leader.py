@@ -8,10 +8,11 @@ from typing import Any
 from ..._job.codec import decode, encode
 from ..._job.health import Watched
 from ..._job.model import Launch, NodeStatus
+from ..._job.record import Fence
 from ..._job.settings import Settings
 from ..coordinator.gang import Gang
 from ..loop import Loop
-from ..protocol import BEAT, SLACK, Order, Report
+from ..protocol import BEAT, FENCE, SLACK, Order, Report
 from .server import Server
 
 
@@ -26,7 +27,7 @@ class Leader:
         self.lease_end = loop.now() + settings.lease
         self.nodes: tuple[NodeStatus, ...] = self._gang.nodes
         self.output_shared: bool | None = None
-        self._server = Server(loop, listener, key, launch.hosts[1:], lambda: {"order": encode(self._order)}, self._hear)
+        self._server = Server(loop, listener, key, launch.hosts[1:], self._greeting, self._hear)
 
     def exchange(self, report: Report, progress: int, now: float) -> Order:
         self._gang.beat(self._host, report.attempt, progress, now)
@@ -45,6 +46,14 @@ class Leader:
                 self._server.broadcast({"order": encode(order)})
         return self._order
 
+    @property
+    def fence(self) -> Fence:
+        """No worker has been given a longer lease than the master's own."""
+        closed = [host for host, connection in self._server.connections.items() if connection.was_closed_by_peer]
+        return Fence(
+            self.lease_end + FENCE, {host: self._hung_up.get(host, self._loop.now()) + FENCE for host in closed}
+        )
+
     def watched(self, attempt: int) -> Watched | None:
         return self._gang.watched(attempt)
 
@@ -59,15 +68,18 @@ class Leader:
     def close(self) -> None:
         self._server.close()
 
+    def _greeting(self) -> dict[str, Any]:
+        return {"order": encode(self._order), "now": self._loop.now()}
+
     def _hear(self, host: str, message: dict[str, Any]) -> None:
         now = self._loop.now()
         self._hung_up.pop(host, None)
         if "clock" in message:
-            self._gang.beat(host, message["attempt"], message["progress"], now)
+            self._gang.beat(host, message["attempt"], message["progress"], now, min(message["seen"], now))
             if "report" in message:
                 is_news = self._gang.hear(decode(Report, message["report"]), message["clock"], now)
                 self._next_decision = now if is_news else self._next_decision
-            self._server.connections[host].send({"clock": message["clock"], "lease": self.lease_end - now})
+            self._server.connections[host].send({"clock": message["clock"], "lease": self.lease_end - now, "now": now})
 
     def _notice_departures(self, now: float) -> None:
         self._server.drop_strangers(now)

@@ -34,18 +34,20 @@ class Server:
         loop: Loop,
         listener: socket.socket | None,
         key: str,
-        workers: Collection[str],
+        workers: Collection[str] | None,
         greeting: Callable[[], dict[str, Any]],
         on_message: Callable[[str, dict[str, Any]], None],
     ) -> None:
-        self._loop, self._listener, self._key, self._workers = loop, listener, key, frozenset(workers)
+        """Without a list of workers, any host that has the key is one."""
+        self._loop, self._listener, self._key = loop, listener, key
+        self._workers, self._takes_any = frozenset(workers or ()), workers is None
         self._greeting, self._on_message = greeting, on_message
         self._strangers: dict[Connection, str] = {}
         """Connections that no worker has chosen yet, each with the host that it has named, if any."""
         self._hosts: dict[Connection, str] = {}
         self.connections: dict[str, Connection] = {}
         if listener:
-            _allow_files(2 * len(workers) + _SPARE_CONNECTIONS + _OTHER_FILES)
+            _allow_files(2 * len(self._workers) + _SPARE_CONNECTIONS + _OTHER_FILES)
             loop.watch(listener, lambda: self._accept(listener))
 
     def broadcast(self, message: dict[str, Any]) -> None:
@@ -90,7 +92,7 @@ class Server:
         if self._strangers.get(connection):
             self._admit(connection, self._strangers.pop(connection))
         elif connection in self._strangers:
-            if message["host"] not in self._workers:
+            if not (self._takes_any or message["host"] in self._workers):
                 raise FormatError("not a member")
             self._strangers[connection] = message["host"]
             connection.send(self._greeting())

@@ -45,7 +45,9 @@ class Followed:
             self._view = replace(view, clock=0, is_queued=view.is_queued or bool(launches))
             records = [view.record, *(run.record for run in view.runs.values() if run.alive)] if view.alive else []
             kept = [record for record in records if record and is_kept(record)]
-            self._keepers, self._signature = launches or [each.guardian or each.keeper for each in kept], signature
+            standby = [view.standby.process] if view.standby and view.stands_by else []
+            self._keepers = launches or [each.guardian or each.keeper for each in kept] or standby
+            self._signature = signature
         return self._view
 
 
