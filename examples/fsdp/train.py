@@ -1,8 +1,9 @@
 """Train a small transformer under FSDP to predict the next byte of this very file.
 
 Runs under torchrun, with NCCL on GPUs and gloo without. Where all nodes share the output folder, it writes
-checkpoints there and resumes from the newest. A batch depends only on step and rank, so a resumed run ends with the
-same loss as an undisturbed one. On TERM or USR1 it writes a checkpoint and exits with 143.
+checkpoints there and resumes from the newest. A step's batch is the same for any number of ranks, so a run that
+resumes, even on fewer nodes, ends with the loss of an undisturbed one. On TERM or USR1 it writes a checkpoint and
+exits with 143.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_di
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
-BYTES, CONTEXT, WIDTH, LAYERS, BATCH = 256, 32, 64, 2, 8
+BYTES, CONTEXT, WIDTH, LAYERS = 256, 32, 64, 2
 INTERRUPTED = 128 + signal.SIGTERM
 
 
@@ -109,10 +110,12 @@ def is_shared(folder: Path, device: torch.device) -> bool:
     return shared
 
 
-def batch(text: torch.Tensor, step: int) -> torch.Tensor:
-    windows = text.unfold(0, CONTEXT + 1, 1)
-    picks = torch.randint(len(windows), (dist.get_world_size(), BATCH), generator=torch.Generator().manual_seed(step))
-    return windows[picks[dist.get_rank()]]
+def share_of_batch(text: torch.Tensor, step: int, size: int) -> tuple[torch.Tensor, float]:
+    """This rank's windows, and the weight of their mean loss. FSDP averages over ranks, whose shares may differ."""
+    windows, ranks = text.unfold(0, CONTEXT + 1, 1), dist.get_world_size()
+    picks = torch.randint(len(windows), (size,), generator=torch.Generator().manual_seed(step))
+    own = picks[dist.get_rank() :: ranks]
+    return windows[own if len(own) else picks[:1]], len(own) * ranks / size
 
 
 def train(options: argparse.Namespace, device: torch.device, signals: list[int]) -> int:
@@ -133,7 +136,8 @@ def train(options: argparse.Namespace, device: torch.device, signals: list[int])
     done, loss = checkpoints.resume() if checkpoints else (0, float("nan"))
 
     for step in range(done + 1, options.steps + 1):
-        local_loss = model(batch(text, step).to(device))
+        windows, weight = share_of_batch(text, step, options.batch)
+        local_loss = model(windows.to(device)) * weight
         local_loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -165,6 +169,7 @@ def positive(text: str) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=positive, default=60)
+    parser.add_argument("--batch", type=positive, default=24, help="of all ranks together")
     parser.add_argument("--checkpoint-every", type=positive, default=20, metavar="STEPS")
     parser.add_argument("--log-every", type=positive, default=10, metavar="STEPS")
     parser.add_argument("--pace", type=float, default=0.0, metavar="SECONDS", help="a pause after each step")

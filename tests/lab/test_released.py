@@ -58,6 +58,7 @@ def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_j
 
     now = job.status()
     assert now["history"][0]["cause"].pop("origin") == "unknown"
+    assert [node.pop("gpus") for node in now["nodes"]] == [None, None]
     assert {key: now[key] for key in before} == before
     assert (now["state"], now["history"][0]["cause"]["exit_code"]) == ("running", 3)
     assert not job.launch(command).succeeds().changed

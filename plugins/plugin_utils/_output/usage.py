@@ -55,10 +55,8 @@ def _holder(process: Mapping[str, Any]) -> str:
 def _holders(gpu: Mapping[str, Any]) -> dict[str, list[str]]:
     """Each with its pids, unless it is a job. Another account's ranks cannot be told from other processes."""
     reserved = gpu["reserved_by"]
-    if reserved:
-        return {f"{reserved['owner']}: job {reserved['job']}": []}
-    found: dict[str, list[str]] = {}
-    for process in gpu["processes"]:
+    found: dict[str, list[str]] = {f"{reserved['owner']}: job {reserved['job']}": []} if reserved else {}
+    for process in (each for each in gpu["processes"] if not (reserved and each["job"] == reserved["job"])):
         found.setdefault(_holder(process), []).extend([] if process["job"] else [str(process["pid"])])
     return found
 

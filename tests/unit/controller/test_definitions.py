@@ -10,6 +10,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.definition
     DEFINITIONS,
     ROLES,
     same_everywhere,
+    stored_by,
 )
 from ansible_collections.muster.train.plugins.plugin_utils._variables.options import options_of
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
@@ -47,7 +48,7 @@ def test_a_default_is_not_stored_so_that_older_records_compare_equal():
 def test_what_the_master_decides_for_all_must_be_the_same_everywhere():
     assert {"job_no_retry_codes", "job_stall_startup_timeout", "job_max_continuations"} <= set(same_everywhere())
     assert not {"job_start_timeout", "job_venv", "job_env", "job_done_file"} & set(same_everywhere())
-    assert set(same_everywhere()) <= set(BLANK.variables())
+    assert set(same_everywhere()) <= {*BLANK.variables(), *stored_by("torchrun")}
 
 
 def test_every_check_of_preflight_but_ssh_can_be_ignored():

@@ -12,8 +12,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.folder import Jo
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView, PastAttempt
 from ansible_collections.muster.train.plugins.module_utils._job.result import merge
-from ansible_collections.muster.train.plugins.module_utils._keeper import outputs
-from ansible_collections.muster.train.plugins.module_utils._keeper.keeper import Keeper
+from ansible_collections.muster.train.plugins.module_utils._keeper import keeper, outputs
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, SLACK, Weight
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup
 from ansible_collections.muster.train.plugins.module_utils._node import gpus, network
@@ -204,7 +203,7 @@ def test_the_verdict_waits_for_a_done_file_that_hangs(cluster):
         (Direct, "rank_command"),
         (Direct, "rank_environ"),
         (Direct, "results"),
-        (Keeper, "_read_stop"),
+        (keeper, "abort_cause"),
         (network, "candidate"),
         (gpus, "of_job"),
     ],

@@ -17,7 +17,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import Lau
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._job.shell_state import ShellState
-from ansible_collections.muster.train.plugins.module_utils._keeper.boot import READY, Boot
+from ansible_collections.muster.train.plugins.module_utils._keeper.boot import Boot
 from ansible_collections.muster.train.plugins.module_utils._node import processes
 from ansible_collections.muster.train.plugins.plugin_utils._launch.node_code import node_code
 from tools.lab.lab import ROOT
@@ -27,8 +27,8 @@ GUARD = """
 import json, sys
 from ansible_collections.muster.train.plugins.module_utils._job.codec import decode
 from ansible_collections.muster.train.plugins.module_utils._keeper.boot import Boot
-from ansible_collections.muster.train.plugins.module_utils._keeper.guardian import guard
-guard(decode(Boot, json.load(sys.stdin)))
+from ansible_collections.muster.train.plugins.module_utils._launch.spawn import spawn_keeper
+spawn_keeper(decode(Boot, json.load(sys.stdin)))
 """
 
 
@@ -57,14 +57,12 @@ class LocalJob:
         environ = {"PATH": f"{os.path.dirname(sys.executable)}:{os.defpath}", "LANG": "C.UTF-8"}
         site = Site("n0", str(self.path), os.getuid(), environ, str(self.work), shell=shell or ShellState())
         boot = Boot(settings, launch, site, self.folder, "key", secrets or {}, None, 0, ())
-        said = subprocess.run(
+        subprocess.run(
             [sys.executable, "-c", GUARD],
             input=json.dumps(encode(boot)).encode(),
             env={"PYTHONPATH": str(ROOT / "playbooks/collections")},
-            capture_output=True,
             check=True,
         )
-        assert said.stdout == READY, said.stderr.decode()
         return self
 
     def run(self, *command, **settings):

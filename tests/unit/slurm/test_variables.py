@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.muster.train.plugins.module_utils._job import sweep
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._slurm import folds
 from ansible_collections.muster.train.plugins.module_utils._slurm.node import procs_of
 from ansible_collections.muster.train.plugins.module_utils._slurm.request import Request, parse_time
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
@@ -99,7 +99,7 @@ def test_folds_are_names_numbers_or_ranges(given, names):
 
 @pytest.mark.parametrize(("given", "own"), [("/runs/", "/runs/fold-3"), ("/r/@{MUSTER_FOLD}", "/r/@{MUSTER_FOLD}")])
 def test_no_two_folds_share_an_output_folder(given, own):
-    assert folds.settings_of(read("folds", folds_list="0-9", job_output_dir=given), "3").output_dir == own
+    assert sweep.settings_of(read("folds", folds_list="0-9", job_output_dir=given), "fold-3").output_dir == own
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ class Schedule:
         dice = self._dice = random.Random(seed)
         size, spares = dice.choice([1, 2, 3, 3, 3, 3, 4, 5]), dice.choice([0, 1, 1, 2, 2, 3])
         options = {"job_self_heal": True, **({"job_min_nodes": dice.randint(1, size)} if dice.random() < 0.5 else {})}
-        settings = Settings("job", "torchrun", lease=dice.choice([1, 2, 5]), start_timeout=12, stop_grace=1)
+        settings = Settings("job", "torchrun", lease=dice.choice([1, 2, 5, 15, 15]), start_timeout=12, stop_grace=1)
         self._settings = replace(settings, max_restarts=dice.randint(0, 2), options=options)
         self.network = Network(dice)
         self.hosts = {
@@ -156,7 +156,7 @@ class Schedule:
         faults: list[Callable[[Host], None]] = [
             *(self._cut_power, self._cut_power, self._crash, self._split, self._split, self._split, self._degrade),
             *(self._kill_keeper, self._freeze_keeper, self._kill_standby, self._fail_rank, self._take_gpus),
-            *(self._stop, self._heal, self._heal, self._finish_now),
+            *(self._stop, self._heal, self._heal, self._finish_now, self._split_and_kill, self._split_and_kill),
         ]
         fault = dice.choice(faults)
         self.diary.append(f"{self.network.now:5.1f} {fault.__name__} {victim.name}")
@@ -179,7 +179,16 @@ class Schedule:
         back = [(outside, inside) for inside, outside in pairs]
         cut = self._dice.choice([pairs + back, pairs + back, pairs, back, pairs[:1] + back[:1]])
         self.network.blocked.update(cut)
-        self._later(self._dice.choice([4, 25]), lambda: self.network.blocked.difference_update(cut))
+        self._later(self._dice.choice([4, 25, 50]), lambda: self.network.blocked.difference_update(cut))
+
+    def _split_and_kill(self, host: Host) -> None:
+        """One side ends its launch at once, while the other has a whole lease to go."""
+        others = [each for each in self.hosts.values() if each is not host]
+        cut = [pair for each in others for pair in ((host.name, each.name), (each.name, host.name))]
+        self.network.blocked.update(cut)
+        self._later(50, lambda: self.network.blocked.difference_update(cut))
+        masters = [each for each in others if each.keeper and each.keeper.launch.master.host == each.name]
+        self._later(2, self._dice.choice([*masters, *masters, *others[-1:], host]).kill_keeper)
 
     def _degrade(self, _host: Host) -> None:
         self.network.loss = self._dice.uniform(0.1, 0.5)

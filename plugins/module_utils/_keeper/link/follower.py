@@ -110,9 +110,10 @@ class Follower:
         if "lease" in message:
             # Counted from when we sent the beat, so a late answer never lengthens the lease.
             self.lease_end = message["clock"] + message["lease"]
-        if "order" in message:
-            self._order = decode(Order, message["order"])
-            self.nodes, self.output_shared = self._order.nodes, self._order.output_shared
+        order = decode(Order, message["order"]) if "order" in message else None
+        # The greeting on a new connection may have been overtaken on the old one.
+        if order and (order.attempt, order.step) >= (self._order.attempt, self._order.step):
+            self._order, self.nodes, self.output_shared = order, order.nodes, order.output_shared
 
     def _judge_master(self, report: Report, now: float) -> None:
         leaving = (report.stop or report.abort) and report.phase >= Phase.DONE

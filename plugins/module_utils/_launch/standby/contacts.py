@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..._job.model import Launch, Peer
 from ..._keeper.protocol import SLACK
-from .protocol import Message, Phase
+from .protocol import Message
 
 
 class Contacts:
@@ -17,13 +17,12 @@ class Contacts:
         self.leader = ""
         self._last: dict[str, Message] = {}
         self._heard_at: dict[str, float] = {}
-        self._sent_go: set[str] = set()
 
     def begin(self, launch: Launch, me: Peer) -> None:
-        self._launch, self._me = launch, me
+        self._me = me
         self.peers = {peer.host: peer for peer in launch.standbys if peer.host != me.host}
         self._last = {host: each for host, each in self._last.items() if self.peers.get(host) == each.sender}
-        self.leader, self._sent_go = "", set()
+        self.leader = ""
 
     def note(self, message: Message, now: float) -> bool:
         """False for the late message of a standby that another on its host has followed."""
@@ -66,16 +65,6 @@ class Contacts:
 
     def is_behind(self, host: str, number: int) -> bool:
         return host in self._last and self._last[host].number < number
-
-    def awaits_go(self, host: str) -> bool:
-        """Whether a worker has not been sent the master's start yet."""
-        return host in self._launch.hosts and host not in self._sent_go
-
-    def needs_go(self, host: str, number: int) -> bool:
-        self._sent_go.add(host)
-        last = self._last.get(host)
-        has_begun = last and last.number == number and last.local and last.local.phase is not Phase.NONE
-        return host in self._launch.hosts and not has_begun
 
     def knows(self, host: str, number: int, *, is_over: bool, stop: bool) -> bool:
         last = self._last.get(host)

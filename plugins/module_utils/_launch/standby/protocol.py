@@ -89,6 +89,14 @@ class Vote:
 
 
 @dataclass(frozen=True)
+class Go:
+    """What the master's start has added to the launch. The workers may follow."""
+
+    first_attempt: int
+    public_key: str
+
+
+@dataclass(frozen=True)
 class Message:
     sender: Peer
     number: int
@@ -109,7 +117,6 @@ class Message:
     """The offer was made after the launch had ended."""
     vote: Optional[Vote] = None
     call: Optional[Call] = None
-    go: Optional[Launch] = None
-    """The launch as its master has started it. The workers may follow."""
+    go: Optional[Go] = None
     abort: Optional[Cause] = None
     """Why the launch will never have all its members."""

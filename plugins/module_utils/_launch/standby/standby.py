@@ -18,7 +18,7 @@ from ..._job.settings import Settings
 from ..._keeper.protocol import BEAT, SLACK
 from . import paxos
 from .contacts import Contacts
-from .protocol import Call, Local, Message, Offer, Phase, Succession, Vote
+from .protocol import Call, Go, Local, Message, Offer, Phase, Succession, Vote
 from .successor import Survey, given_up, is_fit, no_quorum
 
 CHECK_EVERY = 30.0
@@ -72,7 +72,7 @@ class Standby:
         self._offer: Offer | None = None
         self._proposer: paxos.Proposer | None = None
         self._abort: Cause | None = None
-        self._go: Launch | None = None
+        self._go: Go | None = None
         self._has_settled = self._has_acted = self._has_aborted = self._is_first = False
         self._asked_at = self._ended_at = self._quorate_at = self._can_grow_since = self._leads_since = math.inf
         self._led_at = self._next_call = self._next_ballot = now
@@ -113,7 +113,7 @@ class Standby:
 
     def _obey(self, message: Message, now: float) -> None:
         hosts = self.current.launch.hosts
-        if self._rank is None or hosts.index(message.sender.host) < self._rank:
+        if self._rank is None or message.sender.host in hosts[: self._rank]:
             self._led_at, self._is_first = now, False
         self._go, self._abort = self._go or message.go, self._abort or message.abort
         if message.call and self._asked_at == math.inf:
@@ -191,15 +191,15 @@ class Standby:
             self._node.abort(launch, self._abort)
         elif self.current.is_ours and not self._has_acted and (self._rank == 0 or self._go):
             self._has_acted = True
-            self._node.start(self._go or launch, self._hold_until)
+            self._node.start(replace(launch, **vars(self._go)) if self._go else launch, self._hold_until)
 
     def _lead(self, now: float) -> None:
         if self.current.is_waiting:
             return
         if self.current.is_ours and not self._has_settled:
             self._abort = self._abort or self._trouble(now)
-            if self._rank == 0 and self._go is None:
-                self._go = self._node.started(self.current.launch)
+            if self._rank == 0 and self._go is None and (started := self._node.started(self.current.launch)):
+                self._go, self._next_call = Go(started.first_attempt, started.public_key), now
         if self._local.phase is Phase.ENDED:
             self._propose(now)
         elif self._rank == 0 and self._local.settled:
@@ -308,7 +308,7 @@ class Standby:
         contacts, launch = self._contacts, self.current.launch
         called = [host for host in contacts.peers if calls_all or host in launch.hosts] if calls else []
         if now < self._next_call and not (leads and has_news):
-            called = [host for host in called if self._go and contacts.awaits_go(host)]
+            called = []
         elif called:
             self._next_call = now + BEAT
         if has_news and contacts.leader in contacts.peers:
@@ -320,7 +320,7 @@ class Standby:
         if not (called or answered or told):
             return []
         state = self._state(now)
-        orders = {"call": self._proposer and self._proposer.call, "abort": self._abort} if leads else {}
+        orders = {"call": self._proposer and self._proposer.call, "abort": self._abort, "go": self._go} if leads else {}
         calling = replace(state, wants_reply=True, leads=leads, **orders)  # type: ignore[arg-type]
         outgoing = [(contacts.peers[host], calling) for host in called] + [(peer, state) for peer in answered]
         news = [(peer, replace(state, news=self.current)) for peer in told]
@@ -328,11 +328,7 @@ class Standby:
 
     def _for(self, host: str, message: Message) -> Message:
         """A launch names every member, so it is sent only to those that need it."""
-        if self._contacts.is_behind(host, self.current.number):
-            message = replace(message, news=self.current)
-        if message.leads and self._go and self._contacts.needs_go(host, self.current.number):
-            message = replace(message, go=self._go)
-        return message
+        return replace(message, news=self.current) if self._contacts.is_behind(host, self.current.number) else message
 
     def _all_know(self, now: float, *, calls_all: bool) -> bool:
         """Whether this standby may leave."""

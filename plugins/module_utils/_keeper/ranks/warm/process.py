@@ -91,7 +91,7 @@ class _WarmProcess:
         self._channel.sock.close()
         os.setsid()
         appearance.show([f"muster.train shim {self._request['job']}"])
-        of_the_imports = descriptors()
+        of_the_imports, order = descriptors(), None
         try:
             os._exit(serve_rank(_ForkedShim(environ, self)))
         except _IsRank as forked:

@@ -1,0 +1,31 @@
+"""The seeded simulation of self-healing, and proof that its checks can fail."""
+
+from ansible_collections.muster.train.plugins.module_utils._job.model import State
+from ansible_collections.muster.train.plugins.module_utils._launch.standby import standby, successor
+from tools.chaos.simulation.__main__ import run
+from tools.chaos.simulation.schedule import Breach
+
+
+def breaches(stories):
+    return {breach for story in stories for breach in story.breaches}
+
+
+def is_caught(breach):
+    return any(breach in breaches(run(range(first, first + 50))) for first in range(1, 3000, 50))
+
+
+def test_no_rule_is_broken_and_jobs_outlive_their_masters():
+    stories = run(range(1, 501))
+
+    assert breaches(stories) == set()
+    assert sum(story.new_masters > 0 and story.state is State.SUCCEEDED for story in stories) > 20
+
+
+def test_without_the_majority_a_launch_gets_two_successors(monkeypatch):
+    monkeypatch.setattr(standby, "is_quorum", lambda _launch, hosts: bool(hosts))
+    assert is_caught(Breach.TWO_WINNERS)
+
+
+def test_without_the_wait_for_the_lease_two_attempts_run_at_once(monkeypatch):
+    monkeypatch.setattr(successor.Survey, "_hold", lambda _survey: 0)
+    assert is_caught(Breach.OVERLAP)
