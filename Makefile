@@ -61,7 +61,11 @@ docs: $(VENV) ## Write the files that are made from meta/variables.yml
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
 	$(WITH_VENV) tools/molecule.sh $(SCENARIOS)
 
-chaos: lab-up ## Inject 200 faults into jobs in the lab, or those of the seeds in SEEDS
+chaos: lab-up ## 100,000 simulated schedules and 500 faults in the lab, or only the seeds in SEEDS
+ifndef SEEDS
+	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.chaos.simulation 100000
+	"$(BIN)/python" -m tools.chaos --self-heal
+endif
 	"$(BIN)/python" -m tools.chaos $(SEEDS)
 
 sharing: lab-up ## Many jobs on few GPUs: in a simulation, and from two users in the lab

@@ -5,7 +5,7 @@ import queue
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.chaos.seeds import FAULTS_A_SEED, case_of
+from tools.chaos.seeds import FAULTS_A_SEED, case_of, self_healing_case_of
 from tools.chaos.summary import passes, summarise
 from tools.chaos.trial import Trial, run_case
 from tools.lab.engine import LabError
@@ -27,21 +27,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.chaos", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=seed_range, default=[_ALL], help="such as 7 or 1-5 (default: 1-50)")
     parser.add_argument("--at-once", type=int, default=5, choices=range(1, MOST_RACKS + 1), metavar="JOBS")
+    parser.add_argument("--self-heal", action="store_true", help="jobs that heal themselves, with six faults each")
     options = parser.parse_args()
     lab = Lab.from_environment()
+    prefix, make_case = ("self-heal", self_healing_case_of) if options.self_heal else ("seed", case_of)
     free: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in range(1, options.at_once + 1):
         free.put(number)
 
     def run(seed: int) -> Trial:
-        number, folder = free.get(), ROOT / f"build/chaos/seed-{seed}"
+        number, folder = free.get(), ROOT / f"build/chaos/{prefix}-{seed}"
         try:
-            trial = run_case(lab, number, case_of(seed), folder)
+            trial = run_case(lab, number, make_case(seed), folder)
         finally:
             free.put(number)
         lines = [f"seed {seed}: {', '.join(trial.injected)}", *(f"  {f.count}: {f.text}" for f in trial.findings)]
         if trial.findings:
-            lines.append(f"  See {folder / 'diary.txt'}. To replay: make chaos SEEDS={seed}")
+            replay = f"'--self-heal {seed}'" if options.self_heal else seed
+            lines.append(f"  See {folder / 'diary.txt'}. To replay: make chaos SEEDS={replay}")
         print("\n".join(lines), file=sys.stderr, flush=True)
         return trial
 

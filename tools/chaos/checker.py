@@ -20,6 +20,7 @@ class Count(StrEnum):
     LOST_LOG = "lost logs"
     STUCK = "stuck jobs"
     WRONG_CAUSE = "wrong causes"
+    NOT_HEALED = "faults that self-healing left to a controller"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Evidence:
     deaths: list[tuple[str, str]] = field(default_factory=list)
     """The host and gang, wherever nothing was left that could have written a log."""
     stuck: str = ""
+    rescues: list[str] = field(default_factory=list)
+    """The faults after which a job that should heal itself had ended."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ def check(evidence: Evidence) -> list[Finding]:
         Count.LOST_LOG: _lost_logs(evidence),
         Count.STUCK: iter([evidence.stuck] if evidence.stuck else []),
         Count.WRONG_CAUSE: _wrong_causes(evidence),
+        Count.NOT_HEALED: (f"{number}. {what}" for number, what in enumerate(evidence.rescues, 1)),
     }
     return [Finding(count, text) for count, texts in found.items() for text in dict.fromkeys(texts)]
 

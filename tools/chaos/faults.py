@@ -8,9 +8,13 @@ from functools import partial
 from tools.chaos.checker import Census, Strike
 from tools.chaos.seeds import Fault, Kind
 from tools.chaos.subject import StuckError, Subject
+from tools.lab.job import STATE
 from tools.lab.rack import COMMON, HOME
 
 _BLIP_SECONDS = 2
+_HANG_SECONDS = 10
+"""Longer than the lease."""
+_JOBS = f"{HOME}/{STATE}/jobs"
 _STEPS_TO_SURVIVE = 15
 _TASKS = {"fsdp": 3, "heal": 5, "stop": 1}
 """How many tasks of a playbook run before its verdict."""
@@ -64,6 +68,10 @@ class Blow:
             Kind.MOVE: self._move,
             Kind.KILL_CONTROLLER: self._kill_controller,
             Kind.RACE: self._race,
+            Kind.LOSSY_LINK: partial(blade.degrade, _HANG_SECONDS),
+            Kind.HUNG_FILESYSTEM: partial(self._survive, partial(blade.hang_filesystem, _JOBS, _HANG_SECONDS)),
+            Kind.GPU_FAULT: self._fail_gpu,
+            Kind.SECOND_FAULT: self._strike_twice,
         }
         self._subject.note(f"FAULT: {self._what}, attempt {self._rank.attempt}")
         time.sleep(self._dice.random())
@@ -115,6 +123,10 @@ class Blow:
         subject = self._subject
         self._doom()
         fault()
+        if subject.case.heals_itself:
+            subject.running()
+            self._blade.restore()
+            return
         subject.await_no_process(f"on the other nodes after {self._what}", self._peers)
         if self._dice.random() < 0.5:
             subject.play("heal")
@@ -122,6 +134,27 @@ class Blow:
         else:
             subject.await_no_process(f"after {self._what}")
         self._blade.restore()
+
+    def _fail_gpu(self) -> None:
+        self._doom(may_be_late=False)
+        self._blade.run(f"install -o trainer /dev/null {COMMON}/{self._rank.gang}-{self._rank.rank}.ecc")
+
+    def _strike_twice(self) -> None:
+        """The second fault comes while the next launch holds its ranks back, or just as they start."""
+        subject, survivor = self._subject, self._dice.choice(self._peers)
+
+        def keepers() -> set[int]:
+            return {process.pid for process in survivor.processes() if " keeper " in process.command}
+
+        def strike() -> None:
+            earlier = keepers()
+            self._blade.cut_power()
+            subject.until("the next launch", lambda: keepers() - earlier or not survivor.processes(), 0.2)
+            for pid in keepers():
+                survivor.run(f"kill -s KILL {pid} || true")
+            subject.doomed.update(life.gang for life in subject.lives() if life.attempt <= self._rank.attempt + 1)
+
+        self._die(strike)
 
     def _has_left_victim(self) -> bool:
         pids = {process.pid for process in self._blade.processes() if "muster" in process.command}

@@ -94,6 +94,8 @@ def main() -> None:
         if order.exists():
             order.unlink()
             print("loss " * 60_000, flush=True)
+        if order.with_name(f"{GANG}-{RANK}.ecc").exists():
+            raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
         life.say()
         time.sleep(STEP)
     while finish.read_text() == str(RANK):  # as if it still wrote the last checkpoint

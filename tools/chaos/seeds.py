@@ -6,6 +6,7 @@ from enum import StrEnum
 
 NODES = 3
 FAULTS_A_SEED = 4
+FAULTS_A_SELF_HEALING_SEED = 6
 SEEDS_A_DECK = 7
 """Seeds 1 to 7 have every kind between them, as have 8 to 14, and so on."""
 
@@ -37,6 +38,18 @@ class Kind(StrEnum):
     MOVE = "move the job to another host"
     KILL_CONTROLLER = "kill the controller"
     RACE = "launch, stop and heal at once"
+    LOSSY_LINK = "make a link slow and lossy"
+    HUNG_FILESYSTEM = "hang the filesystem of the records"
+    GPU_FAULT = "fail a rank with a GPU fault"
+    SECOND_FAULT = "cut a node's power, and kill a keeper of the next launch"
+
+
+_TAKE_A_SPARE = (Kind.STOP_NODE, Kind.CUT_POWER, Kind.SPLIT, Kind.GPU_FAULT, Kind.SECOND_FAULT)
+_TAKE_NONE = (
+    *(Kind.KILL_RANK, Kind.KILL_SHIM, Kind.KILL_KEEPER, Kind.FREEZE_KEEPER, Kind.KILL_GUARDIAN, Kind.KILL_BOTH),
+    *(Kind.FREEZE_ALL, Kind.BLIP, Kind.LOSSY_LINK, Kind.HUNG_FILESYSTEM),
+)
+WITH_A_CONTROLLER = tuple(kind for kind in Kind if kind not in (Kind.GPU_FAULT, Kind.SECOND_FAULT))
 
 
 @dataclass(frozen=True)
@@ -55,13 +68,16 @@ class Case:
     """What the ranks do about SIGTERM."""
     faults: tuple[Fault, ...]
     ending: str
+    spares: int = 1
+    heals_itself: bool = False
+    """No controller takes part between the launch and the ending."""
 
 
 def case_of(seed: int) -> Case:
     deck, hand = divmod(seed - 1, SEEDS_A_DECK)
     dealer, dice = random.Random(f"deck {deck}"), random.Random(f"case {seed}")
     agents = [Kind.KILL_AGENT, Kind.FREEZE_AGENT]
-    kinds = [kind for kind in Kind if kind not in agents] + [Kind.KILL_RANK, Kind.RACE]
+    kinds = [kind for kind in WITH_A_CONTROLLER if kind not in agents]
     dealer.shuffle(kinds)
     # Only the first hand has torchrun, whose every start costs seconds.
     dealt = (agents + kinds)[hand * FAULTS_A_SEED :][:FAULTS_A_SEED]
@@ -73,4 +89,21 @@ def case_of(seed: int) -> Case:
         on_term=dice.choice(["die", "exit", "ignore"]),
         faults=tuple(Fault(kind, dice.getrandbits(32)) for kind in dealt),
         ending=dice.choice(["wait", "wait", "stop"]),
+    )
+
+
+def self_healing_case_of(seed: int) -> Case:
+    """Half of its faults cost a node, and there is a spare for each and one more."""
+    dice, half = random.Random(f"self-healing {seed}"), FAULTS_A_SELF_HEALING_SEED // 2
+    dealt = [*dice.choices(_TAKE_A_SPARE, k=half), *dice.sample(_TAKE_NONE, half)]
+    dice.shuffle(dealt)
+    return Case(
+        seed,
+        launcher="direct" if seed % 20 else "torchrun",
+        ranks_a_node=dice.choice([1, 1, 2]),
+        on_term=dice.choice(["die", "exit", "ignore"]),
+        faults=tuple(Fault(kind, dice.getrandbits(32)) for kind in dealt),
+        ending=dice.choice(["wait", "wait", "stop"]),
+        spares=half + 1,
+        heals_itself=True,
     )

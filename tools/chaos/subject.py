@@ -56,6 +56,7 @@ class Subject:
             "job_stall_timeout": 7,
             "job_stall_startup_timeout": 60,
             "job_max_restarts": 9,
+            "job_self_heal": case.heals_itself,
             "job_fatal_patterns": [".*loss.*loss.*nan"],
         }
 
@@ -137,6 +138,9 @@ class Subject:
             if gang and self.goes_on(gang, 3):
                 self.needs_launch = False
                 return self.members(gang)
+            if not gang and self.case.heals_itself and not self.needs_launch:
+                self.play("status")
+                self.evidence.rescues.append(self.evidence.strikes[-1].what if self.evidence.strikes else "no fault")
             if not gang and (self.needs_launch or not (self.play("heal").green and self.processes())):
                 self.play("fsdp", job_replace=True)
         raise StuckError(f"the job did not run again in {_REVIVALS} tries")

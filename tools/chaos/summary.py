@@ -9,6 +9,7 @@ from tools.chaos.seeds import Kind
 from tools.chaos.trial import Trial
 
 RIGHT_HOST = 0.95
+HEALED = 0.99
 
 
 def _counts(trials: Sequence[Trial]) -> Counter[Count]:
@@ -17,7 +18,9 @@ def _counts(trials: Sequence[Trial]) -> Counter[Count]:
 
 def passes(trials: Sequence[Trial]) -> bool:
     counts, judged = _counts(trials), sum(trial.judged for trial in trials)
-    return judged - counts.pop(Count.WRONG_CAUSE, 0) >= RIGHT_HOST * judged and not counts
+    wrong, unhealed = counts.pop(Count.WRONG_CAUSE, 0), counts.pop(Count.NOT_HEALED, 0)
+    healable = sum(len(trial.injected) for trial in trials if trial.case.heals_itself)
+    return judged - wrong >= RIGHT_HOST * judged and healable - unhealed >= HEALED * healable and not counts
 
 
 def summarise(trials: Sequence[Trial]) -> str:
@@ -26,5 +29,5 @@ def summarise(trials: Sequence[Trial]) -> str:
         f"{kinds.total()} faults in {len(trials)} jobs: {sum(trial.attempts for trial in trials)} attempts, "
         f"{sum(trial.lines for trial in trials)} log lines and {sum(trial.judged for trial in trials)} causes checked"
     )
-    injected = Table("Faults", ("Kind", "Injected"), [(kind, kinds[kind]) for kind in Kind])
+    injected = Table("Faults", ("Kind", "Injected"), [(kind, kinds[kind]) for kind in Kind if kinds[kind]])
     return f"{injected}\n\n{Table(title, ('Count', 'Found'), [(count, counts[count]) for count in Count])}"

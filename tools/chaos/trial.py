@@ -27,7 +27,7 @@ class Trial:
 def run_case(lab: Lab, rack_number: int, case: Case, folder: Path) -> Trial:
     """What happened, the evidence and the nodes' files are left in the folder."""
     injected = []
-    with Rack(lab, rack_number, NODES + 1) as rack:
+    with Rack(lab, rack_number, NODES + case.spares) as rack:
         subject = Subject(case, rack)
         evidence = subject.evidence
         try:

@@ -1,6 +1,6 @@
 """Many light nodes inside one lab node.
 
-A blade has its own sshd, network, process table, host name and small disk, and an address in the lab's subnet.
+A blade has its own sshd, network, process table, host name, boot id and small disk, and an address in the lab's subnet.
 All of it lives in namespaces that end with this process, so nothing is left to clear up.
 """
 
@@ -11,6 +11,7 @@ import os
 import shlex
 import subprocess
 import threading
+import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -95,7 +96,10 @@ class Blade:
         enter = ("nsenter", f"--target={self._rack.pid}", "--mount", "unshare", "--net", "--uts", "--mount")
         boot = ("bash", "-ec", _BOOT, "boot", node.interface, hardware, str(self._interface), self.name)
         self._shell = _Shell(node, *enter, *boot)
-        self.run(f"""/usr/sbin/sshd -o PidFile=none -o LogLevel=VERBOSE -E {self.home}.sshd
+        boot_id = f"{self.home}.boot-{uuid.uuid4()}"
+        self.run(f"""echo {boot_id[-36:]} >{boot_id}
+            {_MOUNT} {boot_id} /proc/sys/kernel/random/boot_id none {_MS_BIND} ''
+            /usr/sbin/sshd -o PidFile=none -o LogLevel=VERBOSE -E {self.home}.sshd
             timeout 60 bash -c 'until ss -Hltn "sport = 22" | grep -q .; do sleep 0.05; done'""")
 
     def run(self, script: str) -> str:
@@ -145,6 +149,23 @@ class Blade:
             chain output {{ type filter hook output priority 0; {outgoing} drop; }}
         }}"""
         self.run(f"nft -f - <<<'{rules}'" + (f" && sleep {seconds} && nft flush ruleset" if seconds else ""))
+
+    def degrade(self, seconds: float) -> None:
+        """Drop a tenth of the packets that arrive, and all beyond 60 a second."""
+        rules = """table inet faults { chain input {
+            type filter hook input priority 0
+            iif net0 numgen random mod 10 == 0 drop
+            iif net0 limit rate over 60/second drop
+        }; }"""
+        self.run(f"nft -f - <<<'{rules}' && sleep {seconds} && nft flush ruleset")
+
+    def hang_filesystem(self, folder: str, seconds: float) -> None:
+        """Cover the folder with a FUSE mount that nobody serves. Whatever has waited for it then fails."""
+        options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
+        unmount = """python3 -ISc 'import ctypes, sys; sys.exit(ctypes.CDLL(None).umount2(sys.argv[1].encode(), 2))'"""
+        self.run(
+            f"exec 3<>/dev/fuse && {_MOUNT} hung {folder} fuse 0 {options} && sleep {seconds} && {unmount} {folder}"
+        )
 
     def restore(self) -> None:
         """Undo stop, cut_power and cut_off."""

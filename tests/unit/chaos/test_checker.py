@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tools.chaos.checker import IN_FLIGHT, Census, Claim, Count, Evidence, Finding, Life, Strike, check
-from tools.chaos.seeds import SEEDS_A_DECK, Kind, case_of
+from tools.chaos.seeds import SEEDS_A_DECK, WITH_A_CONTROLLER, case_of
 from tools.chaos.summary import passes
 from tools.chaos.trial import Trial
 from tools.lab.lab import ROOT
@@ -141,7 +141,7 @@ def test_a_run_passes_with_one_wrong_cause_in_twenty_and_with_nothing_else(count
 def test_each_deck_of_seeds_has_every_kind_and_a_seed_always_gives_the_same_case():
     for first in range(1, 50, SEEDS_A_DECK):
         cases = [case_of(seed) for seed in range(first, first + SEEDS_A_DECK)]
-        assert {fault.kind for case in cases for fault in case.faults} == set(Kind)
+        assert {fault.kind for case in cases for fault in case.faults} == set(WITH_A_CONTROLLER)
     program = "from tools.chaos.seeds import case_of; print(case_of(7))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == str(case_of(7))
 
