@@ -126,6 +126,17 @@ def test_heal_puts_a_spare_in_a_dead_workers_place(make_job):
     assert leftovers(job) == []
 
 
+def test_a_spare_takes_the_dead_masters_place_with_no_controller(make_job):
+    job = make_job(3, spares=1, job_lease=3, job_self_heal=True)
+    launch(job, "idle").succeeds()
+    job.await_log("is up")
+    job.nodes[0].stop()
+
+    result = job.play("wait", "--timeout=5").succeeds().result
+    assert [node["host"] for node in result["nodes"]] == ["node4", "node2", "node3"]
+    assert leftovers(job) == []
+
+
 def test_the_example_runs_with_users_and_folders_that_differ_by_host(make_job):
     job = make_job(2, host_vars={"node2": {"ansible_user": "admin"}}, job_output_dir=None, job_source=None)
     given = {"job_command": None, "job_state_dir": "~/it's a $folder", "job_wait": True}

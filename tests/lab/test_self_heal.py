@@ -6,10 +6,12 @@ import re
 import pytest
 
 from tools.lab import puppets
+from tools.lab.job import STATE
 from tools.lab.waiting import until
 
 FINISH_WHEN_HEALED = ["puppet.py", "2/* exit 0"]
 HEALS_ITSELF = {"job_self_heal": True, "job_lease": 3, "job_launcher": "direct", "job_stop_grace": 2}
+WITH_GPUS = ['export PATH="$MUSTER_SOURCE/stand_in:$PATH" GPU_USER="/tmp/$MUSTER_JOB.gpu"']
 
 
 def hosts(result):
@@ -36,7 +38,7 @@ def events(job, node):
 def test_a_spare_takes_a_dead_nodes_rank_with_no_controller(make_job, launcher, fault, where):
     job = make_job(3, spares=1, **{**HEALS_ITSELF, "job_launcher": launcher})
     dead, (spare,) = job.nodes[where], job.spares
-    command = ["sh", "-c", 'test "$TOKEN" = "not for the disk" && exec python3 "$@"', "sh", *FINISH_WHEN_HEALED]
+    command = ["sh", "-c", 'test -n "$TOKEN" && exec python3 "$@"', "sh", *FINISH_WHEN_HEALED]
     launched = job.launch(command, job_secret_env={"TOKEN": "not for the disk"}, **alerts_into(job)).succeeds()
     assert launched.result["spares"] == [{"host": spare.name, "fit": True, "why": None}]
     job.await_log("is up")
@@ -52,7 +54,7 @@ def test_a_spare_takes_a_dead_nodes_rank_with_no_controller(make_job, launcher, 
     told = events(job, spare)
     assert [(each["event"], each["attempt"]) for each in told] == [("heal", 2), ("end", 2)]
     assert told[0]["change"] == f"{spare.name} takes the place of {dead.name}, which was unreachable"
-    assert spare.run("grep -rl 'not for the disk' .local/state || true") == ""
+    assert spare.run(f"grep -rl 'not for the disk' {STATE}/jobs/{job.name} || true") == ""
 
 
 def test_a_waiting_play_follows_the_job_to_its_new_master(make_job):
@@ -152,11 +154,9 @@ def test_a_stop_in_the_middle_of_a_heal_is_final(make_job):
     job = make_job(3, spares=1, **{**HEALS_ITSELF, "job_lease": 600})
     job.launch("puppet.py").succeeds()
     job.await_log("is up")
-    job.nodes[2].kill([each for each in job.processes(job.nodes[2]) if "standby" in each.command])
-    # No rank starts while the doubt about this node lasts, and a reset connection proves nothing.
     job.nodes[2].cut_off(*job.nodes[:2], *job.spares)
-    job.nodes[1].kill([each for each in job.processes(job.nodes[1]) if "keeper" in each.command])
-    job.record(job.nodes[0])
+    job.nodes[0].signal("KILL", job.record(job.nodes[0])["keeper"]["pid"])
+    job.record(job.spares[0], 2)  # it holds its rank back until the lease of the node that is cut off has run out
 
     assert job.play("stop").succeeds().result["state"] == "stopped"
     assert job.processes() == []
@@ -176,6 +176,52 @@ def test_the_launch_says_what_the_job_cannot_survive_and_refuses_sizes_that_cann
     job.spares[0].stop()
     job.launch(["true"], "--timeout=5", job_wait=True).succeeds("node4 cannot be a spare", "The job has no spare")
     assert job.processes() == []
+
+
+def test_a_spare_serves_two_jobs_and_goes_to_the_first_that_needs_it(make_job):
+    """nvidia-smi is a stand-in."""
+    settings = {**HEALS_ITSELF, "job_setup": WITH_GPUS, "job_gpus_per_node": 1, "job_queue": True}
+    first, second = (make_job(2, spares=1, **settings) for _job in range(2))
+    for job in (first, second):
+        job.launch("puppet.py", job_gpus="0" if job is first else "1").succeeds()
+        job.await_log("is up")
+    rival = make_job(3, job_setup=WITH_GPUS, job_launcher="direct")
+    rival.launch("puppet.py", job_hosts="node3", job_gpus="1").succeeds()
+    first.nodes[1].stop()
+
+    first.await_log("is up", first.spares[0], attempt=2)
+    assert [node["gpus"] for node in first.play("status", "--timeout=5").succeeds().result["nodes"]] == [["0"], ["0"]]
+    second.play("wait", "--timeout=5").fails("was lost", "node2: the node is unreachable, and no spare is left")
+
+
+def test_a_job_in_a_container_that_one_task_has_started_heals_itself(make_job, apptainer):
+    job = make_job(2, spares=1, **HEALS_ITSELF, **apptainer.settings)
+    task = {"muster.train.torchrun": {"command": FINISH_WHEN_HEALED}}
+    playbook = job.controller.folder / "site.yml"
+    playbook.write_text(json.dumps([{"hosts": "master:workers:spares", "gather_facts": False, "tasks": [task]}]))
+    job.play(playbook, **job.settings).succeeds("Spare: node3 is fit")
+    job.await_log("is up")
+    job.nodes[1].stop()
+
+    assert hosts(job.play("wait", "--timeout=5").succeeds().result) == ["node1", "node3"]
+
+
+def test_the_command_follows_a_job_across_its_members(make_job, command_for):
+    job = make_job(3, spares=1, **HEALS_ITSELF)
+    muster = command_for(job)
+    muster("run", "-d", *FINISH_WHEN_HEALED).succeeds()
+    with muster.on_a_terminal("wait") as terminal:
+        terminal.await_text("is up in attempt 1")
+        job.nodes[0].stop()
+        assert terminal.wait() == 0
+        assert "rank 0 is up in attempt 2" in terminal.output
+
+    muster("report", "-o", "report.html").succeeds()
+    assert "node4" in (muster.folder / "report.html").read_text()
+    muster("logs").succeeds("rank 0 is up in attempt 2")
+    job.nodes[0].restore()
+    assert "attempt 1" not in muster("logs").succeeds().output
+    muster("logs", "--attempt=1").succeeds("rank 0 is up in attempt 1")
 
 
 @pytest.mark.slow

@@ -47,7 +47,7 @@ class Bench:
             yield job
         finally:
             job.close()
-            for node in job.nodes:
+            for node in (*job.nodes, *job.spares):
                 node.run('rm -rf "$@"', f"{STATE}/jobs/{job.name}", job.output_dir)
 
 

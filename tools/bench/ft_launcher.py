@@ -32,8 +32,8 @@ def _download(cache: Path) -> Path:
     return folder
 
 
-def ft_launcher(lab: Lab) -> Launcher:
-    """It may restart the ranks once."""
+def ft_launcher(lab: Lab, *, as_spare: bool = False) -> Launcher:
+    """It may restart the ranks once. With `as_spare` it is started on the job's spares, and waits there."""
     first = lab.nodes()[0]
     if not first.exists(_HOME):
         docker("cp", _download(lab.cache), f"{first.container}:{_HOME}")
@@ -44,7 +44,7 @@ def ft_launcher(lab: Lab) -> Launcher:
             *("env", f"PYTHONPATH={_HOME}", f"{VENV}/bin/python", "-m", MODULE),
             *(f"--nnodes={len(job.nodes)}", "--nproc-per-node=1", "--max-restarts=1", "--ignore-missing-fault-tol-cfg"),
             *("--rdzv-backend=c10d", f"--rdzv-endpoint={job.nodes[0].address}:{PORT}", f"--rdzv-id={job.name}"),
-            *(f"--rdzv-conf=is_host={int(rank == 0)}", f"--local-addr={job.nodes[rank].address}"),
+            *(f"--rdzv-conf=is_host={int(rank == 0)}", f"--local-addr={(*job.nodes, *job.spares)[rank].address}"),
         ]
 
     def launch(job: Job, command: Sequence[str]) -> AbstractContextManager[None]:
@@ -52,7 +52,7 @@ def ft_launcher(lab: Lab) -> Launcher:
         return running(
             *(
                 [*ssh, node.name, f"{shlex.join([*words(job, rank), *command])} >{job.output_dir}/{rank}.log 2>&1"]
-                for rank, node in enumerate(job.nodes)
+                for rank, node in (enumerate(job.spares, len(job.nodes)) if as_spare else enumerate(job.nodes))
             )
         )
 

@@ -28,8 +28,12 @@ def install_rank(job: Job) -> str:
 
 def marks(job: Job, name: str, ranks_per_node: int = 1) -> list[float]:
     """Wait for this mark from every rank. It blocks, because polling would take processor time from the job."""
-    script = 'timeout 180 grep -m "$1" "^$2 " < <(exec tail -n +1 -f "$3/marks" 2>&-)'
-    lines = job.nodes[0].run(script, str(len(job.nodes) * ranks_per_node), name, job.output_dir).splitlines()
+    script = 'timeout 120 grep -m "$1" "^$2 " < <(exec tail -n +1 -f "$3/marks" 2>&-)'
+    lines = (
+        (*job.nodes[:1], *job.spares)[-1]
+        .run(script, str(len(job.nodes) * ranks_per_node), name, job.output_dir)
+        .splitlines()
+    )
     return [float(line.split()[1]) for line in lines]
 
 
