@@ -1,0 +1,132 @@
+"""What the standbys put in the place of a launch that has ended."""
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
+from ansible_collections.muster.train.plugins.module_utils._job.model import (
+    Cause,
+    Kind,
+    Launch,
+    Member,
+    Outcome,
+    Peer,
+    State,
+)
+from ansible_collections.muster.train.plugins.module_utils._job.record import Fence
+from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
+from ansible_collections.muster.train.plugins.module_utils._job.self_healing import is_quorum, size_for
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._launch.standby.protocol import (
+    Local,
+    Message,
+    Offer,
+    Phase,
+    Succession,
+    Vote,
+)
+from ansible_collections.muster.train.plugins.module_utils._launch.standby.successor import Survey
+
+
+def launch_of(hosts, **fields):
+    members = tuple(Member(host, host, "eth0", 1) for host in hosts)
+    return Launch("l", "l", "ada", 1, members, 1, 2, standbys=(Peer("a", "a", 3),), full_size=len(hosts), **fields)
+
+
+def failed(host, reason=None, kind=Kind.EXIT):
+    return Outcome(State.FAILED, Cause(kind, "it failed", host, reason=reason))
+
+
+LOST = Outcome(State.LOST, Cause(Kind.LOST, "it was silent", "b"))
+
+
+def successor(reached, outcome=LOST, current=None, unfit="", fences=None, restarts=0, **options):
+    """The members are a, b and c. Other letters are spares."""
+    current, heard = current or Succession(launch_of("abc")), {}
+    for host in reached:
+        node = Candidate(host, (Address("eth0", f"10.0.0.{ord(host)}", 24),), host)
+        offer = Offer(unfit="in use") if host in unfit else Offer(Hello(node))
+        is_member = host in current.launch.hosts
+        local = (
+            Local(Phase.ENDED, 4, outcome=outcome, fence=(fences or {}).get(host, Fence())) if is_member else Local()
+        )
+        heard[host] = Message(Peer(host, host, 3), 1, local=local, offer=offer, vote=Vote() if is_member else None)
+    settings = Settings("job", "torchrun", max_restarts=restarts, options=options)
+    return Survey(current, settings, heard).successor("a")
+
+
+def hosts(succession):
+    return None if succession.outcome else "".join(succession.launch.hosts)
+
+
+@pytest.mark.parametrize(
+    ("members", "reached", "is_enough"),
+    [("ab", "a", True), ("ab", "b", False), ("abc", "a", False), ("abc", "bc", True), ("abcd", "cd", False)],
+)
+def test_a_quorum_is_a_majority_or_the_masters_half(members, reached, is_enough):
+    assert is_quorum(launch_of(members), reached) is is_enough
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ({}, [0, 0, 0, 4, 4]),
+        ({"job_min_nodes": 2}, [0, 2, 3, 4, 4]),
+        ({"job_node_counts": [1, 2]}, [1, 2, 2, 4, 4]),
+        ({"job_node_counts": [1, 2], "job_min_nodes": 2}, [0, 2, 2, 4, 4]),
+    ],
+)
+def test_the_size_is_the_largest_allowed_and_never_more_than_the_launch_had(options, sizes):
+    settings = Settings("job", "torchrun", options=options)
+    assert [size_for(available, launch_of("abcd"), settings) for available in range(1, 6)] == sizes
+
+
+def test_the_first_fit_spare_takes_the_rank_and_the_attempts_go_on_counting():
+    launch = successor("acxyz", unfit="x").launch
+    assert (launch.hosts, launch.first_attempt, launch.self_heals) == (("a", "y", "c"), 5, 1)
+    assert (launch.passed_over, launch.faulty) == ({"b": "was unreachable; y took its place"}, ())
+
+
+def test_a_member_whose_keeper_alone_was_lost_keeps_its_rank():
+    assert hosts(successor("abcx")) == "abc"
+
+
+def test_a_job_shrinks_around_its_old_members_before_it_takes_a_spare():
+    current = Succession(launch_of("abcd"))
+    assert hosts(successor("adx", current=current, job_node_counts=[2])) == "ad"
+    assert hosts(successor("adx", current=current, job_min_nodes=2)) == "axd"
+
+
+def test_without_a_spare_the_job_ends_and_says_why():
+    outcome = successor("ac").outcome
+    assert (outcome.state, outcome.cause.host) == (State.LOST, "b")
+    assert "b: the node is unreachable, and no spare is left" in outcome.cause.remedy
+
+
+@pytest.mark.parametrize(
+    ("reason", "restarts", "after"), [("gpu_ecc", 1, "abc"), ("gpu_ecc", 0, None), ("gpu_lost", 1, None)]
+)
+def test_without_a_spare_a_faulty_node_is_kept_as_far_as_a_restart_would_keep_it(reason, restarts, after):
+    assert hosts(successor("abc", failed("b", reason), restarts=restarts)) == after
+
+
+def test_a_full_disk_puts_out_one_node_and_a_gpu_fault_every_node_that_has_one():
+    for reason, after in (("disk_full", None), ("gpu_ecc", "axy")):
+        first = successor("abcxy", failed("b", reason))
+        assert (hosts(first), first.launch.faulty) == ("axc", ("b",))
+        assert hosts(successor("axcy", failed("c", reason), first)) == after
+
+
+def test_starts_that_keep_failing_and_job_max_heals_end_the_job():
+    current = Succession(launch_of("abc"), failed_starts=2)
+    assert "3 starts in a row" in successor("abcx", failed("b", kind=Kind.START), current).outcome.cause.remedy
+    current = replace(current, launch=launch_of("abc", self_heals=2))
+    assert "job_max_heals" in successor("abcx", current=current, job_max_heals=2).outcome.cause.remedy
+
+
+def test_the_ranks_wait_for_the_earliest_known_end_of_a_doubted_members_lease_and_for_no_other():
+    fences = {"a": Fence(60), "c": Fence(50)}
+    assert successor("acx", fences=fences).hold == 50
+    assert successor("acx", fences={**fences, "a": Fence(60, {"b": 2})}).hold == 2
+    assert successor("abcx", fences=fences).hold == 0
