@@ -1,5 +1,6 @@
 ---
-# Needs the awx.awx collection, and CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN in the environment. See docs/awx.md.
+# Needs the awx.awx collection, and CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN in the environment.
+# See docs/guides/awx.md.
 - name: Load muster.train into AWX
   hosts: localhost
   gather_facts: false

@@ -1,6 +1,7 @@
 ---
 # The definition of every variable of a job. After a change, run `make docs`: it writes the roles' argument specs,
-# docs/variables.md and the nodes' table of defaults. Conversion, module options and the spelling check read this file.
+# docs/reference/variables.md and the nodes' table of defaults.
+# Conversion, module options and the spelling check read this file.
 # The roles that prepare nodes are ordinary ones: their argument specs define their variables.
 #
 # A variable is defined under the one role where it has a `type`:

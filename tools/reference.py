@@ -19,11 +19,12 @@ from tools.lab.lab import ROOT
 _MARK = "<!-- Made by `make docs` from meta/variables.yml and the roles' argument specs. -->"
 _MADE = "Made by `make docs` from meta/variables.yml. Edit that file."
 _INTRODUCTION = """\
-Variables are flat, so `-e name=value`, `-e @job.yml`, the inventory and [AWX surveys](awx.md) all serve. Numbers,
-booleans, lists and mappings may be given as text, such as `"4"`, `"true"` or JSON. An empty value means the default.
+Set a variable with `-e name=value`, in a job file (`-e @job.yml`), in the inventory or in an
+[AWX survey](../guides/awx.md). Numbers, booleans, lists and mappings may be given as text, such as `"4"`, `"true"` or
+JSON. An empty value means the default.
 
-Each section is a role or one of its entry points, which `ansible-doc -t role muster.train.ROLE` shows too. The `job_`
-variables under `torchrun` go with the other launch playbooks as well, whose sections list what they add or change."""
+Each section is a role or one of its entry points. `ansible-doc -t role muster.train.ROLE` shows the same text. The
+`job_` variables under `torchrun` also apply to the other launch playbooks, whose sections list only the differences."""
 _FIRST = ("torchrun", "job")
 
 
@@ -70,7 +71,7 @@ def pages() -> dict[Path, str]:
     entries = sorted(entry_points(), key=_place)
     by_role = {role: list(own) for role, own in groupby(entries, lambda entry: entry.role)}
     readmes = {ROOT / "roles" / role / "README.md": _readme(role, own) for role, own in by_role.items()}
-    return {ROOT / "docs/variables.md": "\n\n".join(_reference(list(_distinct(entries)))) + "\n", **readmes}
+    return {ROOT / "docs/reference/variables.md": "\n\n".join(_reference(list(_distinct(entries)))) + "\n", **readmes}
 
 
 def _place(entry: EntryPoint) -> tuple[int, bool]:
@@ -102,13 +103,13 @@ def _row(option: Option) -> str:
 
 def _readme(role: str, entries: Sequence[EntryPoint]) -> str:
     rows = "".join(
-        f"| [`{entry.name}`](../../docs/variables.md#{_anchor(entry)}) | {entry.summary} |\n"
+        f"| [`{entry.name}`](../../docs/reference/variables.md#{_anchor(entry)}) | {entry.summary} |\n"
         for entry in _distinct(entries)
     )
     return (
         f"# muster.train.{role}\n\n{_MARK}\n\n| Entry point | Does |\n|---|---|\n{rows}\n"
         f"`ansible-doc -t role muster.train.{role}` lists the variables. "
-        "[Your own playbooks](../../docs/own-playbooks.md) shows how to use a role.\n"
+        "[Your own playbooks](../../docs/guides/own-playbooks.md) shows how to use a role.\n"
     )
 
 

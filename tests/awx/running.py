@@ -42,7 +42,7 @@ def set_up(awx, *options, **settings):
 
 @contextmanager
 def loaded_awx(folder):
-    """As docs/awx.md has it: set up, make a credential of the new type, and set up again to attach it."""
+    """As docs/guides/awx.md has it: set up, make a credential of the new type, and set up again to attach it."""
     with empty_awx(checkout.copy(folder / "project")) as awx:
         # The credential is there from the start, to spare a run. It gets its type afterwards.
         tokens = awx.create("credentials", name="tokens", inputs={"variables": f"TOKEN='{SECRET}'\nOTHER=also-secret"})

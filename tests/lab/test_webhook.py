@@ -13,7 +13,7 @@ from tools.lab.lab import ROOT
 
 
 def test_the_webhook_example_posts_each_restart_and_the_end(tmp_path):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/supervision.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/guides/supervision.md").read_text(), re.DOTALL)
     (example,) = [yaml.safe_load(block) for block in blocks if "WEBHOOK" in block]
     posts = []
 

@@ -1,4 +1,4 @@
-"""The ends of the ranges in docs/install.md, each with real jobs."""
+"""The ends of the ranges in docs/guides/install.md, each with real jobs."""
 
 from pathlib import Path
 

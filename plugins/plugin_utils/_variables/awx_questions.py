@@ -30,7 +30,7 @@ def questions(
     for pattern in ask:
         matching = [name for name in options if fnmatchcase(name, pattern)]
         if not matching:
-            raise Refusal(f"{pattern} matches no variable of these roles", "See docs/variables.md for their names.")
+            raise Refusal(f"{pattern} matches no variable of these roles", "See docs/reference/variables.md.")
         names += [name for name in matching if name not in names and not _matches(name, omit)]
     for name in set(required) - set(names):
         raise Refusal(f"{name} is required, but not asked", "Add it to ask, or take it out of required.")

@@ -8,7 +8,7 @@ from tools.lab.lab import ROOT
 from tools.reference import definition_files, pages
 
 PAGES = {**definition_files(), **pages()}
-REFERENCE = PAGES[ROOT / "docs/variables.md"]
+REFERENCE = PAGES[ROOT / "docs/reference/variables.md"]
 
 
 def test_the_files_made_from_the_definitions_are_current():
