@@ -1,4 +1,4 @@
-"""The README's commands, as they stand there, in a copy of the work tree."""
+"""The commands of the README and of the cluster guide, as they stand there, in a copy of the work tree."""
 
 import re
 import shutil
@@ -12,6 +12,7 @@ from tools import checkout
 from tools.lab.job import STATE
 from tools.lab.lab import ROOT
 
+GUIDE = "docs/guides/cluster.md"
 SCREEN = 50
 TRAIN = """
 import signal, sys
@@ -24,8 +25,8 @@ signal.pause()
 """
 
 
-def blocks(language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     return [textwrap.dedent(block).strip() for block in found]
 
 
@@ -45,7 +46,7 @@ def shell(tmp_path):
 
 @pytest.mark.slow
 def test_the_demo_shows_a_falling_loss(shell, tmp_path):
-    demo, _test = blocks("sh")[0].splitlines()
+    demo, _test = blocks("README.md", "sh")[0].splitlines()
     # pip's settings stay those of the real home.
     environment = checkout.default_settings(Path.home()) | {"XDG_STATE_HOME": str(tmp_path)}
 
@@ -64,12 +65,12 @@ def test_the_steps_to_ones_own_cluster_run_ones_own_script(make_job, shell, tmp_
     for node in job.nodes:
         node.run('rm -rf "$1"', f"{STATE}/jobs/{job.name}")
     (tmp_path / "clone/inventories/cluster/hosts.yml").write_text(job.controller.inventory.read_text())
-    (tmp_path / "clone/job.yml").write_text(blocks("yaml")[0])
+    (tmp_path / "clone/job.yml").write_text(blocks(GUIDE, "yaml")[0])
     (tmp_path / "my-project").mkdir()
     (tmp_path / "my-project/train.py").write_text(TRAIN)
 
     said = {}
-    for line in blocks("sh")[1].splitlines():
+    for line in blocks(GUIDE, "sh")[0].splitlines():
         playbook = re.search(r"playbooks/(\w+)", line)[1]
         said[playbook] = shell(line, job.controller.environment | {"HOME": str(tmp_path)})
         if playbook == "fsdp":

@@ -44,3 +44,9 @@ def test_every_page_that_code_or_a_message_names_exists():
     named = {name for path in FILES for name in re.findall(rb"\bdocs/[\w/-]+\.md", path.read_bytes())}
     assert named
     assert [name for name in named if not (ROOT / name.decode()).exists()] == []
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    manual = {page for page in PAGES if page.is_relative_to(ROOT / "docs")}
+    assert manual - {target for target, _anchor in links(index)} == {index}
