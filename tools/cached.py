@@ -53,7 +53,12 @@ def node_software(lab: Lab, *specs: str) -> str:
         installer = [venv("py-rattler==0.28.*") / "python", ROOT / "tools/conda_prefix.py"]
         subprocess.run([*installer, f"--used-at={SOFTWARE}/{folder.name}", folder, *specs], check=True, umask=0o022)
 
-    return f"{SOFTWARE}/{_once('conda', list(specs), build, lab.software).name}"
+    return node_folder(lab, "conda", list(specs), build)
+
+
+def node_folder(lab: Lab, kind: str, recipe: list[str], build: Callable[[Path], None]) -> str:
+    """A folder that `build` fills, as the lab's nodes see it."""
+    return f"{SOFTWARE}/{_once(kind, recipe, build, lab.software).name}"
 
 
 def awx_collection() -> Path:
