@@ -5,6 +5,9 @@ import resumable
 import torch
 import toy
 
+# On CPUs, DeepSpeed would compile an optional shared-memory all-reduce. Without it, the nodes need no C++ compiler.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
 options = toy.options()
 config = {"train_micro_batch_size_per_gpu": toy.BATCH, "zero_optimization": {"stage": 2, "reduce_bucket_size": 10_000}}
 model = toy.Model()

@@ -57,8 +57,8 @@ def test_a_recipe_resumes_after_a_stop_a_killed_rank_and_a_stray_term(lab, make_
 
     job.launch([script, f"@{options}"]).succeeds()
     await_a_save(job, 1)
-    assert job.play("stop").succeeds().result["state"] == "stopped"
-    assert [job.record(node, 1)["outcome"]["exit_code"] for node in job.nodes] == [0, 0]
+    stopped = job.play("stop").succeeds().result
+    assert (stopped["state"], [node["exit_code"] for node in stopped["nodes"]]) == ("stopped", [0, 0])
 
     job.launch([script, f"@{options}"]).succeeds()
     await_a_save(job, 2)
