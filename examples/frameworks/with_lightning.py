@@ -45,7 +45,8 @@ trainer = lightning.Trainer(
     devices=devices,
     num_nodes=int(os.environ["WORLD_SIZE"]) // devices,
     max_steps=options.steps,
-    callbacks=[Resumable()],
+    # Where rich is installed, the default bar writes to a log only when training ends.
+    callbacks=[Resumable(), lightning.pytorch.callbacks.TQDMProgressBar()],
     enable_checkpointing=False,
     logger=False,
 )
