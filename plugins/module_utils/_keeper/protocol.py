@@ -8,6 +8,7 @@ from typing import Dict, Optional, Tuple
 
 from .._job.health import GpuEvent
 from .._job.model import Cause, NodeStatus, Outcome
+from .._job.reasons import GPU_LOST
 from .._job.roster import Hello, Roster
 
 BEAT = 0.5
@@ -63,6 +64,11 @@ class Failure:
     weight: Weight
     at: float
     """On the reporting node's own clock."""
+
+    @property
+    def precedence(self) -> Tuple[int, ...]:
+        """No other rank can break a GPU, and programs have many ways to say that they have lost a peer."""
+        return self.weight is Weight.FATAL, self.cause.reason in (GPU_LOST, "gpu_ecc"), self.weight
 
 
 @dataclass(frozen=True)

@@ -223,6 +223,14 @@ def test_a_quiet_death_is_blamed_though_its_peers_fail_first():
     assert script.clear().outcome.cause.host == "n2"
 
 
+def test_a_broken_gpu_is_blamed_though_a_peer_has_raised_an_error_of_its_own_first():
+    script = Script()
+    script.start()
+    script.fail("n0", reason="exception", age=1)
+    script.fail("n2", Weight.LATE, reason="gpu_ecc")
+    assert script.clear().outcome.cause.host == "n2"
+
+
 def test_of_two_crashes_the_older_is_blamed_though_its_report_comes_later():
     script = Script()
     script.start()

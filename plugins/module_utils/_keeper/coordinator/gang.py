@@ -85,7 +85,7 @@ class Gang:
         report, earlier = replace(report, sightings=()), member.report
         member.report, member.sees_output = report, report.sees_output
         known, failure = self._failures.get(member.host), report.failure
-        if failure and (known is None or failure.weight > known.weight):
+        if failure and (known is None or failure.precedence > known.precedence):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
         return report != earlier
 
@@ -316,7 +316,7 @@ class Gang:
         return None
 
     def _first_failure(self) -> Failure | None:
-        return min(self._failures.values(), key=lambda failure: (-failure.weight, failure.at), default=None)
+        return max(self._failures.values(), key=lambda failure: (failure.precedence, -failure.at), default=None)
 
     def _reports(self) -> list[Report]:
         return [member.report for member in self._members.values() if member.report]

@@ -32,8 +32,9 @@ class FailureJudge:
         return bool(self._pending)
 
     def note(self, cause: Cause, weight: Weight, at: float) -> None:
-        if self.failure is None or weight > self.failure.weight:
-            self.failure = Failure(replace(cause, host=cause.host or self._host), weight, at)
+        failure = Failure(replace(cause, host=cause.host or self._host), weight, at)
+        if self.failure is None or failure.precedence > self.failure.precedence:
+            self.failure = failure
 
     def rank_ended(self, rank: Rank, now: float, *, has_launcher: bool) -> None:
         self._pending.append((self._logs.catch_up(), now, lambda: self._judge_rank(rank, now, has_launcher)))
