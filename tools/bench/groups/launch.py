@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from tools import checkout
 from tools.bench.bench import Bench
 from tools.bench.deepspeed import VERSION, deepspeed
 from tools.bench.launchers import BASELINE, Launcher, first_all_reduce, fsdp, parallel_ssh
 from tools.bench.table import Table, against_first
+from tools.lab.command import Command
 from tools.lab.job import Job
 from tools.lab.lab import ROOT
 
@@ -38,8 +40,22 @@ def installed() -> Iterator[Launcher]:
         yield launch
 
 
+def by_command(folder: Path, *options: str) -> Launcher:
+    @contextmanager
+    def launch(job: Job, command: Sequence[str]) -> Iterator[None]:
+        muster = Command(folder, job.controller, {"job_name": job.name, **job.settings})
+        run = muster.start("run", "-d", *options, *command)
+        try:
+            yield
+        finally:
+            run.succeeds()
+
+    return launch
+
+
 def measure(bench: Bench) -> Table:
-    with deepspeed(bench.lab) as with_pdsh, installed() as from_galaxy:
+    with deepspeed(bench.lab) as with_pdsh, installed() as from_galaxy, tempfile.TemporaryDirectory() as folder:
+        command = checkout.install_command(Path(folder))
         launchers = {
             BASELINE: parallel_ssh(bench),
             "parallel `ssh` with no agent": parallel_ssh(bench, agent=False),
@@ -47,6 +63,8 @@ def measure(bench: Bench) -> Table:
             "`fsdp` with torchrun": fsdp(),
             "`fsdp` with `job_launcher: direct`": fsdp(job_launcher="direct"),
             "`muster.train.fsdp` with torchrun, installed, default Ansible settings": from_galaxy,
+            "`muster run -d` with torchrun": by_command(command),
+            "`muster run -d --launcher direct`": by_command(command, "--launcher=direct"),
         }
         figures = bench.compare({name: partial(first_all_reduce, bench, how) for name, how in launchers.items()})
     return against_first("Command to first all-reduce on four nodes", "Seconds", figures)

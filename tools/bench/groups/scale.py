@@ -1,12 +1,17 @@
 """A light job on more and more nodes."""
 
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from tools import checkout
 from tools.bench.bench import Bench, seconds
 from tools.bench.table import Table, by_size
-from tools.lab.controller import Controller
+from tools.lab.command import Command
+from tools.lab.controller import Controller, Play
 from tools.lab.job import STATE
 from tools.lab.rack import COMMON, Rack
 from tools.lab.waiting import until
@@ -18,11 +23,11 @@ _SETTINGS = {"job_launcher": "direct", "job_max_restarts": 1, "job_start_timeout
 _SSH = {"ansible_timeout": 300, "ansible_ssh_extra_args": "-o ServerAliveInterval=60"}
 
 
-def cost(rack: Rack, controller: Controller, playbook: str, **variables: Any) -> dict[str, float]:
+def cost(rack: Rack, controller: Controller, start: Callable[[], Play]) -> dict[str, float]:
     controller.hang_up()
     before = [blade.sessions() for blade in rack.blades]
     worked = sum(blade.processor_seconds() for blade in rack.blades)
-    play = controller.start(playbook, (), {"job_name": "scale", **_SSH, **variables})
+    play = start()
     usage = play.usage()
     play.succeeds()
     worked = sum(blade.processor_seconds() for blade in rack.blades) - worked
@@ -51,21 +56,29 @@ def restart(rack: Rack) -> dict[str, float]:
     return figures
 
 
-def sample(bench: Bench, size: int) -> dict[str, float]:
+def sample(bench: Bench, installed: Path, size: int) -> dict[str, float]:
     with Rack(bench.lab, 1, size) as rack:
         inventory = rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]})
         with closing(Controller(inventory)) as controller:
-            play = partial(cost, rack, controller)
+
+            def play(playbook: str, **variables: Any) -> dict[str, float]:
+                given = {"job_name": "scale", **_SSH, **variables}
+                return cost(rack, controller, partial(controller.start, playbook, (), given))
+
+            muster = Command(installed, controller, {"job_name": "by-command", **_SSH, **_SETTINGS})
             steps = {
                 "`fsdp`": play("fsdp", job_command=["sh", "-c", _PROGRAM, "infinity"], **_SETTINGS),
                 "Restart": restart(rack),
                 "`status`": play("status"),
                 "`stop`": play("stop"),
                 "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **_SETTINGS),
+                "`muster run -d`": cost(rack, controller, partial(muster.start, "run", "-d", "sleep", "infinity")),
             }
     return {f"{step}, {name}": value for step, figures in steps.items() for name, value in figures.items()}
 
 
-def measure(bench: Bench) -> Table:
-    figures = bench.compare({f"{size} nodes": partial(sample, bench, size) for size in SIZES})
+def measure(bench: Bench, sizes: Sequence[int] = SIZES) -> Table:
+    with tempfile.TemporaryDirectory() as folder:
+        installed = checkout.install_command(Path(folder))
+        figures = bench.compare({f"{size} nodes": partial(sample, bench, installed, size) for size in sizes})
     return by_size("A light job on many nodes", figures)
