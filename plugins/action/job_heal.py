@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._job.result import merge
+from ..module_utils._job.merge import merge
 from ..module_utils._job.settings import Settings
 from ..plugin_utils._launch.healing import Terms, decide
 from ..plugin_utils._output.verdict import views_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._job.result import merge
+from ..module_utils._job.merge import merge
 from ..module_utils._operations.look import ListJobs, Look
 from ..plugin_utils._tasks.task import NAME, Task, run_task
 from ..plugin_utils._variables.options import option_for

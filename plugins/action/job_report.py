@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import decode
-from ..module_utils._job.result import merge
+from ..module_utils._job.merge import merge
 from ..module_utils._operations.digest import Digested
 from ..plugin_utils._ansible import scratch
 from ..plugin_utils._launch.settings import read_secrets

@@ -7,8 +7,8 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.codec import encode
+from ..module_utils._job.merge import merge
 from ..module_utils._job.model import Refusal, State
-from ..module_utils._job.result import merge
 from ..module_utils._operations.base import Target
 from ..module_utils._operations.compare import SaveComparison
 from ..plugin_utils._output.comparison import Tuning, benchmark_of, describe_comparison, row_of

@@ -13,10 +13,10 @@ from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.health import Condition
 from .._job.masking import mask
+from .._job.merge import merge
 from .._job.model import State
 from .._job.plan import NodePlan
 from .._job.record import NodeView, PastAttempt, Record
-from .._job.result import merge
 from .._node.bash import ANY_LINE_ENDS
 from .._node.storage import memory_file
 from .logs.logfile import LogFile

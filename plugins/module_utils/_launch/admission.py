@@ -7,9 +7,10 @@ from typing import Sequence
 
 from .._engines.registry import engine_class
 from .._job import roster
+from .._job.merge import merge
 from .._job.model import Cause, Launch, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
-from .._job.result import Job, merge
+from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, is_quorum
 from .model import Heal, Plan, Probe, Request
 from .queue import admission as queue

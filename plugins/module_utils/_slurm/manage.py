@@ -9,9 +9,9 @@ from typing import ContextManager, Sequence
 
 from .._job import after
 from .._job.folder import JobFolder
+from .._job.merge import merge
 from .._job.model import Cause, Kind, Outcome, Refusal, State
 from .._job.record import NodeView, Record
-from .._job.result import merge
 from .._node.processes import uptime
 from .._node.records import latest, record_stop, recorded_view
 from . import runs, view

@@ -9,9 +9,10 @@ from enum import StrEnum
 from typing import Any
 
 from ...module_utils._job.codec import encode
+from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
 from ...module_utils._job.record import NodeView
-from ...module_utils._job.result import Job, merge, refused_result
+from ...module_utils._job.result import Job, refused_result
 from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer
 from .._launch.sweeps import unused_names

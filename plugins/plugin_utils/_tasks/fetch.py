@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._job.codec import decode, encode
+from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal, name_some
-from ...module_utils._job.result import merge
 from ...module_utils._operations.output import Contents, HashOutput, ListOutput
 from .._fetch import choice, copying
 from .._launch.answers import Answer

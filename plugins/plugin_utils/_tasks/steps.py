@@ -11,8 +11,8 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
-from ...module_utils._job.result import merge
 from ...module_utils._job.settings import Settings
 from ...module_utils._job.source import Shipment
 from ...module_utils._launch.model import Heal, Part, Request

@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job import roster
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
     Kind,
@@ -17,7 +18,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
     State,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, PastAttempt, Record
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._launch.admission import admit

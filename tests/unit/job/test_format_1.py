@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.record import Record
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._node.tail import last_lines
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.look import Look

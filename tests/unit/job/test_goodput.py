@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ansible_collections.muster.train.plugins.module_utils._job.health import Health, Watched
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, NodeStatus, Outcome, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, PastAttempt, Record
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 
 LAUNCH = Launch("l", "l", "ada", 1, (Member("n0", "127.0.0.1", "lo", 1), Member("n1", "127.0.0.1", "lo", 1)), 1, 2)

@@ -9,9 +9,9 @@ import pytest
 from ansible_collections.muster.train.plugins.module_utils._engines.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView, PastAttempt
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._keeper import keeper, outputs
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, SLACK, Weight
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, NodeStatus, Outcome, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Failure, Phase, Report, Weight
 from ansible_collections.muster.train.plugins.module_utils._operations import submit
 from ansible_collections.muster.train.plugins.module_utils._slurm import client, wire

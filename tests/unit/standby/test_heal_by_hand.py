@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import NodeStatus, Refusal, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record, StandbyRecord
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.plugin_utils._launch.healing import Terms, decide
 from tests.unit.standby.test_successor import LOST, launch_of

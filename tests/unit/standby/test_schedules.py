@@ -1,7 +1,7 @@
 """The seeded simulation of self-healing, and proof that its checks can fail."""
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import State
-from ansible_collections.muster.train.plugins.module_utils._launch.standby import standby, successor
+from ansible_collections.muster.train.plugins.module_utils._launch.standby import lead, successor
 from tools.chaos.simulation.__main__ import run
 from tools.chaos.simulation.schedule import Breach
 
@@ -22,7 +22,7 @@ def test_no_rule_is_broken_and_jobs_outlive_their_masters():
 
 
 def test_without_the_majority_a_launch_gets_two_successors(monkeypatch):
-    monkeypatch.setattr(standby, "is_quorum", lambda _launch, hosts: bool(hosts))
+    monkeypatch.setattr(lead, "is_quorum", lambda _launch, hosts: bool(hosts))
     assert is_caught(Breach.TWO_WINNERS)
 
 

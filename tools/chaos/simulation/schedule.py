@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
     Kind,
@@ -16,7 +17,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
     State,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
-from ansible_collections.muster.train.plugins.module_utils._job.result import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._launch.hold import hold_until
 from ansible_collections.muster.train.plugins.module_utils._launch.model import Heal, Plan

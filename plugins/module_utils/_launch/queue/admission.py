@@ -7,9 +7,10 @@ from typing import Mapping, Sequence
 
 from ..._job import notices
 from ..._job.after import doom_of, require_no_circle, unknown
+from ..._job.merge import merge
 from ..._job.model import Launch, Refusal, State, name_some
 from ..._job.record import Waiting
-from ..._job.result import Job, merge
+from ..._job.result import Job
 from ..._job.settings import Settings
 from ..model import Probe, Request
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from ..._job import roster, waiting
 from ..._job.after import doom_of
+from ..._job.merge import merge
 from ..._job.model import Cause, Kind, Launch, Outcome, Refusal, State, name_some
 from ..._job.record import Placement, Waiting
-from ..._job.result import merge
 from ..._job.settings import Settings
 from ..._keeper.protocol import SLACK
 from . import rules

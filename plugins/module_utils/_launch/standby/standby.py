@@ -10,20 +10,15 @@ import math
 from dataclasses import replace
 from typing import Protocol
 
-from ..._job.model import Cause, Kind, Launch, Outcome, Peer, name_some
-from ..._job.reasons import GROWTH
-from ..._job.result import HEAL_REMEDY
-from ..._job.self_healing import is_quorum, size_for
+from ..._job.model import Cause, Launch, Outcome, Peer
 from ..._job.settings import Settings
 from ..._keeper.protocol import BEAT, SLACK
 from . import paxos
 from .contacts import Contacts
+from .lead import Lead
 from .protocol import Call, Go, Local, Message, Offer, Phase, Succession, Vote
-from .successor import Survey, given_up, is_fit, no_quorum
 
 CHECK_EVERY = 30.0
-GROW_AFTER = 4.0
-"""So that the nodes of one `heal` cost one stop."""
 _STAGGER = BEAT / 2
 
 
@@ -70,12 +65,12 @@ class Standby:
         self._hold_until = now + current.hold
         self._local, self._vote = Local(), Vote()
         self._offer: Offer | None = None
-        self._proposer: paxos.Proposer | None = None
+        self._lead: Lead | None = None
         self._abort: Cause | None = None
         self._go: Go | None = None
         self._has_settled = self._has_acted = self._has_aborted = self._is_first = False
-        self._asked_at = self._ended_at = self._quorate_at = self._can_grow_since = self._leads_since = math.inf
-        self._led_at = self._next_call = self._next_ballot = now
+        self._asked_at = self._ended_at = math.inf
+        self._led_at = self._next_call = now
         self._contacts.begin(launch, self._me)
         if self._is_out or current.outcome:
             self._finish(now)
@@ -121,12 +116,13 @@ class Standby:
         if message.call:
             self._cast(message.call)
 
-    def _cast(self, call: Call) -> None:
+    def _cast(self, call: Call) -> Vote:
         """A member votes only once its own keeper has ended, so its fence is final."""
         if self._rank is not None and self._local.phase is Phase.ENDED:
             vote = paxos.answer(self._vote, call)
             if vote.accepted_in == self._vote.accepted_in or self._node.remember(self.current, vote.value):
                 self._vote = vote
+        return self._vote
 
     def _finish(self, now: float) -> None:
         if not self._is_over:
@@ -140,21 +136,17 @@ class Standby:
         said = self._look(now)
         is_unled = now - self._led_at > SLACK + _STAGGER * (self._rank or 0)
         leads = self._rank is not None and (self._rank == 0 or is_unled)
-        if leads and self._leads_since == math.inf:
-            self._leads_since = now
-            self._contacts.expect(now)
-        elif not leads:
-            self._leads_since, self._proposer = math.inf, None
+        self._lead = (
+            (self._lead or Lead(self.current, self._settings, self._me.host, self._contacts, now)) if leads else None
+        )
         if not self._is_over:
-            number, call = self.current.number, self._proposer and self._proposer.call
-            if leads:
-                self._lead(now)
-            if self.current.number != number:
+            current = self.current
+            if self._lead and not current.is_waiting:
+                self._take_the_lead(self._lead, now)
+            if self.current is not current:
                 return self.turn(now)
             self._do_own_part()
             self._judge_isolation(now, is_unled=is_unled)
-            if (self._proposer and self._proposer.call) is not call:
-                self._next_call = now
         # A standby that was put out may be the only one that knows who follows.
         calls_all = leads or (self._is_over and (is_unled or self._is_out))
         return self._messages(now, leads=leads, calls=calls_all or is_unled, calls_all=calls_all, has_news=said)
@@ -169,7 +161,7 @@ class Standby:
             self._local = self._node.look(launch)
         self._has_settled |= self._local.settled
         if self._local.phase is Phase.ENDED and self._ended_at == math.inf:
-            self._ended_at = self._quorate_at = self._asked_at = now
+            self._ended_at = self._asked_at = now
             self._is_first = True
         if self._local.is_final and self._rank is not None:
             self._finish(now)
@@ -193,88 +185,26 @@ class Standby:
             self._has_acted = True
             self._node.start(replace(launch, **vars(self._go)) if self._go else launch, self._hold_until)
 
-    def _lead(self, now: float) -> None:
-        if self.current.is_waiting:
-            return
+    def _take_the_lead(self, lead: Lead, now: float) -> None:
+        launch, call = self.current.launch, lead.call
+        heard = {self._me.host: self._state(now), **self._contacts.current(self.current.number, now)}
         if self.current.is_ours and not self._has_settled:
-            self._abort = self._abort or self._trouble(now)
-            if self._rank == 0 and self._go is None and (started := self._node.started(self.current.launch)):
+            self._abort = self._abort or lead.trouble(heard, now)
+            if self._rank == 0 and self._go is None and (started := self._node.started(launch)):
                 self._go, self._next_call = Go(started.first_attempt, started.public_key), now
-        if self._local.phase is Phase.ENDED:
-            self._propose(now)
-        elif self._rank == 0 and self._local.settled:
-            self._consider_growing(now)
-
-    def _trouble(self, now: float) -> Cause | None:
-        """Keepers notice only the loss of a member that they have met."""
-        heard = self._heard(now)
-        for host in self.current.launch.hosts:
-            local = heard[host].local if host in heard else None
-            if local and local.phase is Phase.ENDED and local.outcome and local.outcome.cause:
-                return local.outcome.cause
-            has_ended = local is not None and local.phase is Phase.ENDED and not local.outcome
-            is_forgotten = local is not None and local.phase is Phase.NONE and heard[host].is_new
-            if has_ended or is_forgotten or self._contacts.is_gone(host, now, self._settings.lease + SLACK):
-                return Cause(Kind.LOST, "the keeper or its node went down", host, remedy=HEAL_REMEDY)
-        return None
-
-    def _heard(self, now: float) -> dict[str, Message]:
-        return {self._me.host: self._state(now), **self._contacts.current(self.current.number, now)}
-
-    def _propose(self, now: float) -> None:
-        launch, heard = self.current.launch, self._heard(now)
-        votes = {host: each.vote for host, each in heard.items() if each.vote}
-        if self._proposer and self._proposer.is_outbid(votes):
-            self._proposer, self._next_ballot = None, now + 2 * BEAT * (1 + (self._rank or 0))
-        if self._proposer is None and now >= self._next_ballot:
-            highest = max(vote.promised for vote in votes.values())
-            self._proposer = paxos.Proposer(self._rank or 0, highest, lambda hosts: is_quorum(launch, hosts))
-        if self._proposer:
-            for _phase in ("prepare", "accept"):  # where this node's own vote is enough
-                self._cast(self._proposer.call)
-                chosen = self._proposer.advance({**votes, self._me.host: self._vote}, lambda: self._successor(now))
-                if chosen:
-                    self._announce_to = list(self._contacts.peers.values())
-                    self._adopt(chosen, now)
-                    return
-        self._judge_quorum(now, heard, votes)
-
-    def _successor(self, now: float) -> Succession | None:
-        """None until every host has either made its offer or fallen silent."""
-        heard = self._heard(now)
-        ready = {host: each for host, each in heard.items() if each.offer and each.was_asked}
-        awaited = [host for host in (self._me.host, *self._contacts.peers) if host not in ready]
-        if any(not self._contacts.is_gone(host, now, SLACK) for host in awaited):
-            return None
-        aged = {host: self._contacts.aged(each, now) for host, each in ready.items()}
-        return Survey(self.current, self._settings, aged).successor(self._me.host)
-
-    def _judge_quorum(self, now: float, heard: dict[str, Message], votes: dict[str, Vote]) -> None:
-        launch = self.current.launch
-        possible = [host for host in launch.hosts if host not in self._contacts.refused]
-        patience = self._settings.lease + 2 * SLACK if is_quorum(launch, possible) else 0
-        settings, has_quorum = self._settings, is_quorum(launch, votes)
-        longest = patience + 2 * settings.start_timeout + settings.stop_grace + settings.teardown_seconds
-        self._quorate_at = now if has_quorum else self._quorate_at
-        is_late = now - self._quorate_at > patience or now - self._ended_at > longest
-        if is_late and now - self._leads_since > SLACK + BEAT:
-            why = "its members came to no decision. Check their disks." if has_quorum else no_quorum(launch, votes)
-            outcome = given_up(Survey(self.current, settings, heard).outcome(), why)
+        if self._local.phase is not Phase.ENDED:
+            may_grow = self._rank == 0 and self._local.settled and not self._has_aborted
+            if may_grow and (growth := lead.growth(heard, now)):
+                self._has_aborted = True
+                self._node.abort(launch, growth)
+        elif chosen := lead.propose(heard, self._cast, now):
+            self._announce_to = list(self._contacts.peers.values())
+            self._adopt(chosen, now)
+        elif outcome := lead.defeat(heard, self._ended_at, now):
             self._node.remember(replace(self.current, outcome=outcome), self._vote.value)
             self.last_words, self.has_left = outcome if self._is_first or self._rank == 0 else None, True
-
-    def _consider_growing(self, now: float) -> None:
-        launch = self.current.launch
-        free = [host for host, each in self._heard(now).items() if host not in launch.hosts and is_fit(each)]
-        size = size_for(len(launch.members) + len(free), launch, self._settings)
-        if size <= len(launch.members) or launch.self_heals >= self._settings.value("job_max_heals"):
-            self._can_grow_since = math.inf
-            return
-        self._can_grow_since = min(self._can_grow_since, now)
-        if now - self._can_grow_since > GROW_AFTER and not self._has_aborted:
-            summary = f"the attempt was stopped so that {name_some(free[: size - len(launch.members)])} can join"
-            self._has_aborted = True
-            self._node.abort(launch, Cause(Kind.UNFINISHED, summary, reason=GROWTH))
+        elif lead.call is not call:
+            self._next_call = now
 
     def _judge_isolation(self, now: float, *, is_unled: bool) -> None:
         """A standby without a vote ends when no member is left to tell it that the job has."""
@@ -320,8 +250,9 @@ class Standby:
         if not (called or answered or told):
             return []
         state = self._state(now)
-        orders = {"call": self._proposer and self._proposer.call, "abort": self._abort, "go": self._go} if leads else {}
-        calling = replace(state, wants_reply=True, leads=leads, **orders)  # type: ignore[arg-type]
+        calling = replace(state, wants_reply=True)
+        if self._lead:
+            calling = replace(calling, leads=True, call=self._lead.call, abort=self._abort, go=self._go)
         outgoing = [(contacts.peers[host], calling) for host in called] + [(peer, state) for peer in answered]
         news = [(peer, replace(state, news=self.current)) for peer in told]
         return news + [(peer, self._for(peer.host, message)) for peer, message in outgoing]

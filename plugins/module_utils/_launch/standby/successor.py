@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Mapping
 
 from ..._job import roster
-from ..._job.model import Cause, Kind, Launch, Outcome, Peer, Refusal, State, name_some
+from ..._job.model import Cause, Kind, Launch, Outcome, Peer, Refusal, State
 from ..._job.reasons import BREAKS_A_NODE, GPU_LOST, Origin
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
@@ -31,7 +31,7 @@ class Survey:
         finished = [each.attempt for each in self._locals.values() if each.has_succeeded]
         if not verdict and len(finished) == len(launch.members) and len(set(finished)) == 1:
             verdict = None if self._settings.done_file else Outcome(State.SUCCEEDED)
-        gone = Cause(Kind.LOST, "the keeper or its node went down", launch.master.host, remedy=HEAL_REMEDY)
+        gone = went_down(launch.master.host)
         return verdict or min(known, key=lambda each: each.state is State.LOST, default=Outcome(State.LOST, gone))
 
     def successor(self, speaker: str) -> Succession:
@@ -122,8 +122,5 @@ def given_up(outcome: Outcome, why: str) -> Outcome:
     return replace(outcome, state=State.FAILED if outcome.state is State.FAILED else State.LOST, cause=cause)
 
 
-def no_quorum(launch: Launch, hosts: Mapping[str, object]) -> str:
-    return (
-        f"of its {len(launch.members)} members only {name_some(list(hosts))} could be reached, which is no majority. "
-        "If the others reach each other, they go on. See the job's status, and run heal if it is lost."
-    )
+def went_down(host: str) -> Cause:
+    return Cause(Kind.LOST, "the keeper or its node went down", host, remedy=HEAL_REMEDY)

@@ -1,0 +1,245 @@
+"""One verdict from what the members say. Pure: the controller and a keeper's alerts both use it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Sequence
+
+from . import self_healing, sweep, waiting
+from .goodput import time_spent
+from .model import Cause, Kind, NodeStatus, State
+from .reasons import GROWTH
+from .record import NodeView, PastAttempt, Placement, Progress, Record
+from .result import HEAL_REMEDY, Job
+
+
+def merge(views: Sequence[NodeView]) -> Job | None:
+    """The newest launch that any host knows; None if none has a record."""
+    records = [view.record for view in views if view.record]
+    if not records:
+        return None
+    # A master that was cut off may have begun an attempt that has the number of its successor's first.
+    heals = {record.launch.origin: record.launch.heals for record in sorted(records, key=lambda it: it.launch.heals)}
+    records = [record for record in records if record.launch.heals == heals[record.launch.origin]]
+    newest = max(records, key=lambda it: (it.attempt, not it.waiting, it.started_at is not None, it.created_at))
+    if newest.scheduled:
+        return _scheduled(next(view for view in views if view.record is newest), newest)
+    if newest.waiting:
+        return _waiting(views, newest)
+    return _with_standbys(_started([_less_waiting(view) for view in views], newest), views)
+
+
+def _with_standbys(job: Job, views: Sequence[NodeView]) -> Job:
+    """The end of a launch is not the job's while a standby may start another."""
+    launch, cause = job.record.launch, job.cause
+    own = {view.host: view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin}
+    job = replace(job, standbys=own)
+    if job.stopped or not self_healing.goes_to_standbys(job.record, job.state, cause):
+        return job
+    if any(each.alive and not each.outcome for each in own.values()):
+        return replace(job, state=State.PENDING, cause=None, is_healing=True)
+    given_up = [each.outcome.cause for each in own.values() if each.outcome and each.launch.heals >= launch.heals]
+    remedy = next((each.remedy for each in given_up if each), "")
+    state = State.LOST if cause and cause.reason == GROWTH else job.state
+    return replace(job, state=state, cause=replace(cause, remedy=remedy) if cause and remedy else cause)
+
+
+def _less_waiting(view: NodeView) -> NodeView:
+    if not (view.record and view.record.waiting):
+        return view
+    stops = (view.record.launch.origin,) if view.stopped else ()
+    return replace(view, record=None, alive=False, stops=stops)
+
+
+def _started(views: Sequence[NodeView], newest: Record) -> Job:
+    launch, records = newest.launch, [view.record for view in views if view.record]
+    by_host = {view.host: view for view in views}
+    own = {record.node.host: record for record in records if record.launch.id == launch.id}
+    alive = {host for host in own if by_host[host].alive}
+    stopped = any(view.stopped and view.record and view.record.launch.origin == launch.origin for view in views)
+
+    stopped = stopped or any(launch.origin in view.stops for view in views)
+    record, state, cause = _judge(newest, own, alive, by_host)
+    if stopped and state is State.LOST:
+        state = State.STOPPED
+    reported = {node.host: node for node in record.nodes}
+    nodes = tuple(
+        _node(NodeStatus(host, rank), reported.get(host), by_host.get(host), record, state)
+        for rank, host in enumerate(launch.hosts)
+    )
+    doubted = set(record.verdict.unconfirmed if record.verdict else launch.hosts)
+    unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
+    current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
+    history = (*_history(views, record.attempt), current)
+    results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
+    current_views = [by_host[host] for host in launch.hosts if host in own and own[host].attempt == record.attempt]
+    clock, progress = by_host[record.node.host].clock, _progress(current_views, is_active=state.active)
+    spent = time_spent(record, history, by_host[record.node.host])
+    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress, "", spent)
+
+
+def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
+    """A job that has no nodes yet, or a sweep."""
+    own = [view for view in views if view.record and view.record.launch.id == newest.launch.id]
+    own.sort(key=lambda view: view.host != newest.launch.master.host)
+    record, stopped = own[0].record or newest, any(view.stopped for view in own)
+    runs = _runs(views, own, record) if record.settings.runs else None
+    if runs is None:
+        state, cause, unconfirmed = waiting.judge(own, views)
+    else:
+        counted = {run: job for run, job in runs.items() if run in record.settings.runs or job.state.active}
+        state, cause = sweep.summed_up({run: (job.state, job.cause) for run, job in counted.items()})
+        unconfirmed = tuple(dict.fromkeys(host for job in runs.values() for host in job.unconfirmed))
+        started = [job.record for job in runs.values() if job.record.started_at]
+        record = replace(
+            record,
+            started_at=min((each.started_at or 0 for each in started), default=None),
+            ended_at=None if state.active else max((each.ended_at or 0 for each in started), default=0) or None,
+        )
+    current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
+    history = (*_history([_less_waiting(view) for view in views], record.attempt), current)
+    standings = {view.host: view.standing for view in own if view.standing}
+    job = Job(record, state, cause, (), history, unconfirmed, stopped, clock=own[0].clock)
+    job = replace(job, standbys={view.host: view.standby for view in views if view.standby and view.stands_by})
+    entries = sorted((entry.attempt, entry.run) for view in views for entry in view.placements.values())
+    return replace(job, standings=standings, runs=runs, last_attempts={run: attempt for attempt, run in entries})
+
+
+def _runs(views: Sequence[NodeView], own: Sequence[NodeView], record: Record) -> dict[str, Job]:
+    """In the order of `job_sweep`, and then those of earlier launches."""
+    placements: dict[str, Placement] = {}
+    for entry in (entry for view in views for entry in view.placements.values()):
+        placements[entry.run] = waiting.later(placements.get(entry.run), entry)
+    silent, by_host = [view for view in views if view.unreachable], {view.host: view for view in views}
+    is_kept = any(view.is_queued for view in own)
+    stopped, found = any(view.stopped for view in own), {}
+    for run in dict.fromkeys([*record.settings.runs, *sorted(placements, key=sweep.natural)]):
+        placement = placements.get(run)
+        asked = {host: NodeView(host) for host in (placement.hosts if placement else ()) if host in by_host}
+        known = {**asked, **{view.host: view for view in silent}, **_views_of_run(views, run)}
+        queued = waiting.record_of(record, run, placement)
+        # A host may have been asked before it started the run, and another after.
+        is_starting = any(by_host[host].is_queued and not _has_answered(by_host[host], placement) for host in asked)
+        alive = is_starting or (bool(queued and queued.keeper) and is_kept)
+        stands_in = NodeView("", record=queued, alive=alive, stopped=stopped and not placement, clock=own[0].clock)
+        job = merge([*known.values(), stands_in])
+        if job:
+            found[run] = job
+    return found
+
+
+def _has_answered(view: NodeView, placement: Placement | None) -> bool:
+    own = view.placements.get(placement.run) if placement else None
+    return bool(own and placement and own.attempt == placement.attempt and own.is_over)
+
+
+def _views_of_run(views: Sequence[NodeView], run: str) -> dict[str, NodeView]:
+    return {
+        view.host: NodeView(
+            view.host, record=own.record, alive=own.alive, stopped=own.stopped, clock=view.clock, progress=own.progress
+        )
+        for view in views
+        if (own := view.runs.get(run))
+    }
+
+
+def _progress(views: Sequence[NodeView], *, is_active: bool) -> Progress | None:
+    """The figures of the first node that prints any, and the newest output of all."""
+    known = [view.progress for view in views if view.progress]
+    figures = min(known, key=lambda each: each.loss is None and not each.non_finite, default=None)
+    ages = [each.silent_for for each in known if is_active and each.silent_for is not None]
+    return figures and replace(figures, silent_for=min(ages, default=None))
+
+
+def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
+    if not (record and record.extra):
+        return {"trials": [], "score": None, "score_reason": "the host has reported no trial"}
+    trials = record.extra["trials"]
+    if is_kept or not any(State(trial["state"]).active for trial in trials):
+        return record.extra
+    trials = [{**trial, "state": State.LOST.value} if State(trial["state"]).active else trial for trial in trials]
+    return {**record.extra, "trials": trials, "score_reason": "the series was lost"}
+
+
+def _scheduled(login: NodeView, record: Record) -> Job:
+    cause = record.outcome.cause if record.outcome else None
+    history = (*login.history, replace(PastAttempt.of(record), state=record.state))
+    unconfirmed = (login.host,) if login.alive else ()
+    progress = _progress([login], is_active=record.state.active)
+    runs = {run: merge(list(_views_of_run([login], run).values())) for run in login.runs}
+    return Job(
+        record,
+        record.state,
+        cause,
+        record.nodes,
+        history,
+        unconfirmed,
+        login.stopped,
+        {},
+        login.clock,
+        progress,
+        login.host,
+        time_spent(record, history, login),
+        runs={run: job for run, job in runs.items() if job} if record.settings.runs else None,
+    )
+
+
+def _judge(
+    newest: Record, own: dict[str, Record], alive: set[str], views: dict[str, NodeView]
+) -> tuple[Record, State, Cause | None]:
+    master = newest.launch.master.host
+    spokesman = own.get(master, newest)
+    for record in (spokesman, *own.values()):
+        if record.verdict and record.verdict.by_master:
+            return record, record.verdict.state, record.verdict.cause
+    running = [record for host, record in own.items() if host in alive and not record.verdict]
+    if master in alive or (master not in own and running):
+        record = spokesman if master in own else running[0]
+        return record, record.state if record.state.active else State.PENDING, None
+
+    finished = all(host in own and own[host].node.state is State.SUCCEEDED for host in newest.launch.hosts)
+    same_attempt = all(record.attempt == newest.attempt for record in own.values())
+    if finished and same_attempt and not newest.settings.done_file:
+        return spokesman, State.SUCCEEDED, None
+    for record in own.values():
+        outcome = record.verdict
+        if outcome and (outcome.state is not State.LOST or master not in own):
+            return spokesman, outcome.state, outcome.cause
+    summary = "the node cannot be reached" if master in views and views[master].unreachable else "the keeper is gone"
+    return spokesman, State.LOST, Cause(Kind.LOST, f"{summary}, and left no verdict", host=master, remedy=HEAL_REMEDY)
+
+
+def _node(
+    blank: NodeStatus, reported: NodeStatus | None, view: NodeView | None, job: Record, state: State
+) -> NodeStatus:
+    """A member's own word where it gave one, else the master's."""
+    known = reported or blank
+    if view and view.record and view.record.launch.id == job.launch.id and view.record.attempt == job.attempt:
+        node = view.record.node
+        if view.alive and node.state is State.PENDING:
+            return reported or node  # the master may have been asked later
+        return replace(node, state=State.LOST) if node.state.active and not view.alive else node
+    if (view and view.unreachable) or (view is None and reported is None):
+        return replace(known, state=State.UNREACHABLE)
+    if known.state.active and not state.active:
+        return replace(known, state=State.LOST if state is State.LOST else State.STOPPED)
+    return known
+
+
+def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
+    return doubted if view is None or view.unreachable else view.alive or view.strays
+
+
+def _authority(past: PastAttempt) -> tuple[int, ...]:
+    """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
+    return past.heals, past.by_master, bool(past.spent), past.state is not State.LOST, past.cause is not None
+
+
+def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:
+    attempts: dict[int, PastAttempt] = {}
+    for view in views:
+        for past in (*view.history, *([PastAttempt.of(view.record)] if view.record else [])):
+            known = attempts.get(past.attempt)
+            if known is None or _authority(past) > _authority(known):
+                attempts[past.attempt] = past
+    return [attempts[number] for number in sorted(attempts) if number < before]
