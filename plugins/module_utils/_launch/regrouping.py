@@ -54,7 +54,7 @@ def regroup(
 
     news = [f"{swaps[host]} takes the place of {host}, which {why}" for host, why in out.items() if host in swaps]
     news += [f"{host} {why}" for host, why in out.items() if host not in swaps]
-    news += [f"{name_some(coming[len(swaps) :])} joins"] if coming[len(swaps) :] else []
+    news += [f"the job takes in {name_some(coming[len(swaps) :])}"] if coming[len(swaps) :] else []
     news += [f"the job goes on with {size} of {launch.full_size} nodes"] if size != len(launch.members) else []
     reasons = {host: f"{why}; {swaps[host]} took its place" if host in swaps else why for host, why in out.items()}
     back = {*hosts, *free}

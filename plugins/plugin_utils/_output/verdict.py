@@ -100,7 +100,7 @@ def _judge_job(
         texts.insert(0, describe_unchanged(job))
     unreachable = {view.host for view in views if view.unreachable}
     error = "" if check_mode and expect is not Expect.REMOVABLE else _shortfall(job, expect, unreachable, force=force)
-    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan, views))
+    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan))
 
 
 def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:
@@ -137,7 +137,7 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
     return ""
 
 
-def _warnings(job: Job, plan: Plan | None, views: Sequence[NodeView]) -> list[str]:
+def _warnings(job: Job, plan: Plan | None) -> list[str]:
     settings = job.record.settings
     if not (plan and plan.starts):
         return list(plan.notes) if plan else []
@@ -147,9 +147,7 @@ def _warnings(job: Job, plan: Plan | None, views: Sequence[NodeView]) -> list[st
         "a restarted job may not find its checkpoints."
     )
     if job.record.launch.standbys:
-        unshared = job.record.output_shared is False or any(
-            view.standby and view.standby.sees_output is False for view in views
-        )
+        unshared = False in (job.record.output_shared, *(each.sees_output for each in job.standbys.values()))
         warning = (
             f"The nodes do not share job_output_dir ({job.record.output_dir}): a spare will not find the checkpoints."
         )
