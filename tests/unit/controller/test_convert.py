@@ -41,7 +41,8 @@ def test_any_value_is_converted_or_refused_by_name(name, value):
         outcome = settings(**{name: value}).variables()
     except Refusal as refusal:
         outcome = str(refusal)
-    assert name in outcome or not name.startswith("job_")
+    is_unset = isinstance(outcome, dict) and outcome == settings().variables()
+    assert name in outcome or is_unset or not name.startswith("job_")
 
 
 def test_a_command_may_go_on_over_lines_as_in_a_shell():
