@@ -69,6 +69,9 @@ def _started(views: Sequence[NodeView], newest: Record) -> Job:
     )
     doubted = set(record.verdict.unconfirmed if record.verdict else launch.hosts)
     unconfirmed = tuple(host for host in launch.hosts if _unconfirmed(by_host.get(host), host in doubted))
+    # Until its ranks start, a heal may still be waiting for the lease of a node that it has passed over.
+    if record.attempt == launch.first_attempt and not any(each.started_at for each in own.values()):
+        unconfirmed += tuple(host for host in launch.passed_over if _unconfirmed(by_host.get(host), host in by_host))
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
     results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}

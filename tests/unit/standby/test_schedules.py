@@ -1,5 +1,7 @@
 """The seeded simulation of self-healing, and proof that its checks can fail."""
 
+import pytest
+
 from ansible_collections.muster.train.plugins.module_utils._job.model import State
 from ansible_collections.muster.train.plugins.module_utils._launch.standby import lead, successor
 from tools.chaos.simulation.__main__ import run
@@ -19,6 +21,17 @@ def test_no_rule_is_broken_and_jobs_outlive_their_masters():
 
     assert breaches(stories) == set()
     assert sum(story.new_masters > 0 and story.state is State.SUCCEEDED for story in stories) > 20
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(67726, id="a member hears of its launch from a node that heal has added"),
+        pytest.param(71310, id="a stop comes while a node that was put out still has its lease"),
+    ],
+)
+def test_these_rare_schedules_break_no_rule(seed):
+    assert breaches(run([seed])) == set()
 
 
 def test_without_the_majority_a_launch_gets_two_successors(monkeypatch):

@@ -258,8 +258,12 @@ class Standby:
         return news + [(peer, self._for(peer.host, message)) for peer, message in outgoing]
 
     def _for(self, host: str, message: Message) -> Message:
-        """A launch names every member, so it is sent only to those that need it."""
-        return replace(message, news=self.current) if self._contacts.is_behind(host, self.current.number) else message
+        """A launch names every member, so it is sent only to those that need it.
+
+        A standby that `heal` has added knows the launch, but not the rest of the decision, so it tells nobody.
+        """
+        needs_news = self._was_listed and self._contacts.is_behind(host, self.current.number)
+        return replace(message, news=self.current) if needs_news else message
 
     def _all_know(self, now: float, *, calls_all: bool) -> bool:
         """Whether this standby may leave."""
