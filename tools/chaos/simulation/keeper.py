@@ -109,5 +109,6 @@ class Keeper:
             self._phase = Phase.READY
         elif step is Step.RUN and self._phase is Phase.READY and self._kill_at == math.inf:
             self._phase, self._node = Phase.RUNNING, replace(self._node, state=State.RUNNING)
+            self.record = replace(self.record, started_at=now)
         if step >= Step.SWEEP and self._phase is Phase.DONE:
             self._phase = Phase.CLEAR
