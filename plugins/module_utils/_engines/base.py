@@ -36,6 +36,8 @@ class RankCommand:
 class Engine(ABC):
     starts_early = True
     """Whether the starters may run before all nodes have joined, to do their slow imports meanwhile. The shims wait."""
+    signals_ranks = False
+    """Whether a starter signals its ranks by its own rules, as it may after a failure elsewhere."""
     ends_by_itself = False
     """Whether the starters get the rest of the stop grace to tidy up after the ranks, rather than SIGKILL."""
     peer_loss_codes: tuple[int, ...] = ()

@@ -32,3 +32,11 @@ class Direct(Engine):
                 Starter("muster", self.runtime.shim(plan, self.folder), {key: str(env[key]) for key in env})
             )
         return starters
+
+    def processes(self) -> list[Starter]:
+        """One Python starts, and forks the shims."""
+        first, *_others = starters = self.starters()
+        varying = [name for name in first.env if any(each.env[name] != first.env[name] for each in starters)]
+        own = [",".join(f"{name}={each.env[name]}" for name in varying) for each in starters if varying]
+        shared = {name: value for name, value in first.env.items() if name not in varying}
+        return self.runtime.wrap([Starter(first.name, (*first.argv, *own), shared)], self.plan, self.folder)

@@ -62,6 +62,7 @@ exit $code
 
 class Mpirun(Engine):
     starts_early = False
+    signals_ranks = True
     ends_by_itself = True
     peer_loss_codes = (14, 75)  # MPI_ERR_UNKNOWN and MPI_ERR_PROC_FAILED
 

@@ -16,6 +16,8 @@ _AN_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 
 
 class Torchrun(Engine):
+    signals_ranks = True
+
     def check(self, *, check_mode: bool) -> dict[str, Any]:
         own = {address.ip for address in network.addresses()}
         for given in filter(_AN_ADDRESS.fullmatch, self._given("local_addr")):

@@ -6,6 +6,7 @@ from typing import Any
 from tools.bench.bench import Bench
 from tools.bench.launchers import install_rank, marks
 from tools.bench.table import Table, by_size
+from tools.lab.waiting import until
 
 _RANKS = 8
 _SIZES = """for pid; do awk '/^Pss:/ { print $2 }' "/proc/$pid/smaps_rollup"; done"""
@@ -23,6 +24,8 @@ def sizes(bench: Bench, **settings: Any) -> dict[str, float]:
     with bench.job(1, job_launcher="direct", job_procs_per_node=_RANKS, **settings) as job:
         job.launch([install_rank(job)]).succeeds()
         marks(job, "all-reduce-1", _RANKS)
+        # The launch's own processes end a moment after it has returned.
+        until(lambda: all(any(text in process.command for text in _PARTS) for process in job.processes()))
         parts = {
             process.pid: next(part for text, part in _PARTS.items() if text in process.command)
             for process in job.processes()

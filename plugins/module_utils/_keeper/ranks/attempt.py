@@ -66,7 +66,7 @@ class Attempt:
         self._rank_argv: tuple[str, ...] = ()
         self._start_messages: dict[Rank, Task[dict[str, Any]]] = {}
         self._judged: set[object] = set()
-        self._running = self._halted = self._sweeping = self._stuck = self._is_warm = False
+        self._running = self._halted = self._sweeping = self._stuck = False
         self._kill_at = math.inf
         self._tidying = Poll(loop, self.engine.is_tidying, True)
         self._closed = threading.Event()
@@ -206,8 +206,7 @@ class Attempt:
             self._launching = self._loop.aside(self._start_shims, stay_until=self._closed)
 
     def _start_shims(self) -> None:
-        self._is_warm = bool(self._preloader and self._preloader.start_shims(self._startup, self.logs))
-        if not self._is_warm:
+        if not (self._preloader and self._preloader.start_shims(self._startup, self.logs)):
             self._startup.launch(self.logs)
 
     def _admit(self, rank: Rank, pipe: int) -> None:
@@ -244,8 +243,7 @@ class Attempt:
             ended = rank.exit_code is not None or (rank.closed and not self._halted)
             if ended and rank not in self._judged:
                 self._judged.add(rank)
-                has_launcher = all(rank.shim_pid != launcher.process.pid for launcher in self._launchers)
-                self.failures.rank_ended(rank, now, has_launcher=has_launcher and not self._is_warm)
+                self.failures.rank_ended(rank, now)
 
     def _examine(self) -> None:
         examinees = [

@@ -36,8 +36,8 @@ class FailureJudge:
         if self.failure is None or failure.precedence > self.failure.precedence:
             self.failure = failure
 
-    def rank_ended(self, rank: Rank, now: float, *, has_launcher: bool) -> None:
-        self._pending.append((self._logs.catch_up(), now, lambda: self._judge_rank(rank, now, has_launcher)))
+    def rank_ended(self, rank: Rank, now: float) -> None:
+        self._pending.append((self._logs.catch_up(), now, lambda: self._judge_rank(rank, now)))
 
     def launcher_ended(self, name: str, code: int, output: Stream, started: bool, now: float) -> None:
         def judge() -> None:
@@ -62,7 +62,7 @@ class FailureJudge:
     def _oom_killed(self) -> bool:
         return oom_kills() > self._oom_counts[0]
 
-    def _judge_rank(self, rank: Rank, at: float, has_launcher: bool) -> None:
+    def _judge_rank(self, rank: Rank, at: float) -> None:
         who, output = f"rank {rank.number}", rank.output.tail if rank.output else ""
         cause: Cause | None
         if rank.start_error:
@@ -81,7 +81,7 @@ class FailureJudge:
             # A shim that is killed takes its rank with it, and cannot say so.
             code = -rank.outside_signal or rank.exit_code or -signal.SIGKILL
             cause, weight = diagnose(who, code, output, oom_killed=self._oom_killed())
-            if rank.outside_signal and has_launcher:
+            if rank.outside_signal and self._engine.signals_ranks:
                 weight = Weight.LATE  # its launcher may only have reacted to a failure elsewhere
             elif code in self._engine.peer_loss_codes:
                 weight = Weight.COLLATERAL

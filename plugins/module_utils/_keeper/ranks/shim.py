@@ -1,7 +1,9 @@
 """Stands in for a rank under its launcher, and runs what the keeper says as its child.
 
 It stays until the keeper lets it go, so the launcher never sees a rank end and never tears down the others by its own
-rules. If the keeper vanishes, it kills the rank. It starts once for each rank, so it imports little.
+rules. If the keeper vanishes, it kills the rank. A launcher starts it once for each rank, so it imports little.
+
+With arguments it forks a shim for each. An argument has that rank's own variables, as NAME=value,NAME=value.
 """
 
 # A program of its own, which has no AnsibleModule to print or exit through.
@@ -259,5 +261,36 @@ def serve_rank(shim: Shim) -> int:
         return 1
 
 
+def serve_ranks(environs: list[dict[str, str]]) -> int:
+    """Forks share most of their memory. This process stays as long as they do, since a container ends with it."""
+    shims = set()
+    for environ in environs:
+        pid = os.fork()
+        if not pid:
+            os.setsid()
+            os._exit(serve_rank(Shim(environ)))
+        shims.add(pid)
+
+    def pass_on(number: int, _frame: object) -> None:
+        for shim in shims:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(shim, number)
+
+    for number in FORWARDED:
+        signal.signal(number, pass_on)
+    code = 0
+    while shims:
+        pid, status = os.wait()
+        shims.discard(pid)
+        code = code or exit_code(status)
+    return code if code >= 0 else 128 - code
+
+
+def main() -> int:
+    shared = first_environ()
+    environs = [{**shared, **dict(pair.split("=") for pair in own.split(","))} for own in sys.argv[1:]]
+    return serve_ranks(environs) if environs else serve_rank(Shim(shared))
+
+
 if __name__ == "__main__":
-    sys.exit(serve_rank(Shim(first_environ())))
+    sys.exit(main())
