@@ -5,9 +5,10 @@ import queue
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.chaos.seeds import FAULTS_A_SEED, case_of, self_healing_case_of
+from tools.chaos.seeds import FAULTS_A_SEED, Case, case_of, self_healing_case_of
 from tools.chaos.summary import passes, summarise
 from tools.chaos.trial import Trial, run_case
+from tools.chaos.ways import set_up
 from tools.lab.engine import LabError
 from tools.lab.lab import ROOT, Lab
 from tools.lab.rack import MOST_RACKS
@@ -31,17 +32,22 @@ def main() -> None:
     options = parser.parse_args()
     lab = Lab.from_environment()
     prefix, make_case = ("self-heal", self_healing_case_of) if options.self_heal else ("seed", case_of)
+    cases = [make_case(seed) for seed in dict.fromkeys(seed for seeds in options.seeds for seed in seeds)]
     free: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in range(1, options.at_once + 1):
         free.put(number)
 
-    def run(seed: int) -> Trial:
+    def run(case: Case) -> Trial:
+        seed = case.seed
         number, folder = free.get(), ROOT / f"build/chaos/{prefix}-{seed}"
         try:
-            trial = run_case(lab, number, make_case(seed), folder)
+            trial = run_case(lab, number, case, setups[case.way], folder)
         finally:
             free.put(number)
-        lines = [f"seed {seed}: {', '.join(trial.injected)}", *(f"  {f.count}: {f.text}" for f in trial.findings)]
+        lines = [
+            f"seed {seed}, {case.way}: {', '.join(trial.injected)}",
+            *(f"  {f.count}: {f.text}" for f in trial.findings),
+        ]
         if trial.findings:
             replay = f"'--self-heal {seed}'" if options.self_heal else seed
             lines.append(f"  See {folder / 'diary.txt'}. To replay: make chaos SEEDS={replay}")
@@ -49,7 +55,8 @@ def main() -> None:
         return trial
 
     with lab.reserved(), ThreadPoolExecutor(options.at_once) as pool:
-        trials = list(pool.map(run, dict.fromkeys(seed for seeds in options.seeds for seed in seeds)))
+        setups = {way: set_up(way, lab) for way in {case.way for case in cases}}
+        trials = list(pool.map(run, cases))
     print(summarise(trials))
     sys.exit(0 if passes(trials) else 1)
 

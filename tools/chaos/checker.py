@@ -125,7 +125,7 @@ def _orphans(evidence: Evidence) -> Iterator[str]:
     for census in evidence.censuses:
         if census.processes:
             yield f"{census.when}: {'; '.join(census.processes)}"
-    launches = [claim for claim in evidence.claims if claim.playbook == "fsdp"]
+    launches = [claim for claim in evidence.claims if claim.playbook == "launch"]
     for stop in (claim for claim in evidence.claims if claim.playbook == "stop" and claim.green):
         for life in evidence.lives:
             asked_for = any(launch.ended > stop.began and launch.began < life.born for launch in launches)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tools.chaos.checker import Census, Strike
-from tools.chaos.seeds import Fault, Kind
+from tools.chaos.seeds import Fault, Kind, Way
 from tools.chaos.subject import StuckError, Subject
 from tools.lab.job import STATE
 from tools.lab.rack import COMMON, HOME
@@ -16,7 +16,7 @@ _HANG_SECONDS = 10
 """Longer than the lease."""
 _JOBS = f"{HOME}/{STATE}/jobs"
 _STEPS_TO_SURVIVE = 15
-_TASKS = {"fsdp": 3, "heal": 5, "stop": 1}
+_TASKS = {"launch": 3, "heal": 5, "stop": 1}
 """How many tasks of a playbook run before its verdict."""
 
 
@@ -29,15 +29,21 @@ class Blow:
         self._rank = self._dice.choice(self._gang)
         self._blade = subject.blades[self._rank.host]
         self._peers = [subject.blades[life.host] for life in self._gang if life.host != self._rank.host]
-        parents = {process.pid: process.parent for process in self._blade.processes()}
-        line = [self._rank.pid]
-        while parents.get(line[-1]) in parents:
-            line.append(parents[line[-1]])
-        roles = ("rank", "shim", *(["agent"] if subject.case.launcher == "torchrun" else []), "keeper", "guardian")
-        if len(line) != len(roles):
-            raise StuckError(f"attempt {self._rank.attempt} ended before its fault")
-        self._pids = dict(zip(roles, line, strict=True))
+        try:
+            self._pids = self._find_roles()
+        except (KeyError, ValueError):
+            raise StuckError(f"attempt {self._rank.attempt} ended before its fault") from None
         self._what = f"{fault.kind} on {self._rank.host}"
+
+    def _find_roles(self) -> dict[str, int]:
+        parents = {process.pid: process.parent for process in self._blade.processes()}
+        shim = parents[self._rank.pid]
+        return {
+            "rank": self._rank.pid,
+            "shim": shim,
+            "agent": parents[shim],
+            **self._subject.supervisors(self._blade, shim),
+        }
 
     def strike(self) -> None:
         blade = self._blade
@@ -123,6 +129,11 @@ class Blow:
         subject = self._subject
         self._doom()
         fault()
+        if subject.case.way is Way.SLURM:  # it requeues the job, which then waits for the node
+            lives = [life for life in self._gang if life.host != self._rank.host]
+            subject.until("the other ranks to end", lambda: not any(map(subject.lives_on, lives)))
+            self._blade.restore()
+            return
         if subject.case.heals_itself:
             subject.running()
             self._blade.restore()
@@ -198,7 +209,7 @@ class Blow:
         if self._dice.random() < 0.5:
             subject.end_with("stop")
         else:
-            subject.play("fsdp", job_replace=True)
+            subject.play("launch", job_replace=True)
 
     def _stop_read_only(self) -> None:
         subject, folder = self._subject, self._subject.folder(self._rank.host)
@@ -224,7 +235,7 @@ class Blow:
         subject = self._subject
         (free,) = subject.blades.keys() - {life.host for life in self._gang}
         for hosts in ({"job_hosts": free}, {}):
-            if not subject.play("fsdp", job_replace=True, **hosts).green:
+            if not subject.play("launch", job_replace=True, **hosts).green:
                 raise StuckError("the job could not be moved")
             subject.running()
 
@@ -235,7 +246,7 @@ class Blow:
         self._subject.await_no_process("after a keeper was killed")
 
     def _kill_controller(self) -> None:
-        subject, playbook = self._subject, self._dice.choice(["fsdp", "fsdp", "heal", "stop"])
+        subject, playbook = self._subject, self._dice.choice(["launch", "launch", "heal", "stop"])
         tasks, delay = self._dice.randint(1, _TASKS[playbook]), self._dice.random()
         if playbook == "heal":
             self._lose_quietly()
@@ -252,7 +263,12 @@ class Blow:
 
     def _race(self) -> None:
         subject = self._subject
-        fields = (["fsdp", "stop", "heal"], ["fsdp", "stop", "heal"], ["stop", "heal"], ["fsdp", "fsdp", "heal"])
+        fields = (
+            ["launch", "stop", "heal"],
+            ["launch", "stop", "heal"],
+            ["stop", "heal"],
+            ["launch", "launch", "heal"],
+        )
         playbooks = self._dice.choice(fields)
         self._dice.shuffle(playbooks)
         if self._dice.random() < 0.7:
@@ -265,5 +281,5 @@ class Blow:
         while runs:
             subject.until("a playbook to return", lambda: any(run.play.rc is not None for run in runs), 0.05)
             claims.append(subject.conclude(runs.pop(next(n for n, run in enumerate(runs) if run.play.rc is not None))))
-        if "fsdp" not in playbooks and any(claim.playbook == "stop" and claim.green for claim in claims):
+        if "launch" not in playbooks and any(claim.playbook == "stop" and claim.green for claim in claims):
             subject.evidence.censuses.append(Census("after stop and heal at once", subject.processes()))

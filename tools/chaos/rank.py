@@ -15,7 +15,10 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(os.environ["MUSTER_OUTPUT"])
-RANK, WORLD = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+RANK, WORLD = (
+    int(os.environ.get(name) or os.environ[f"OMPI_COMM_WORLD_{other}"])
+    for name, other in (("RANK", "RANK"), ("WORLD_SIZE", "SIZE"))
+)
 MASTER = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]) + 1)  # torchrun has the port itself
 GANG = "{MUSTER_ATTEMPT}-{MASTER_ADDR}-{MASTER_PORT}".format_map(os.environ)
 STEP = 0.2

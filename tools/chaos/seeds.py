@@ -8,7 +8,22 @@ NODES = 3
 FAULTS_A_SEED = 4
 FAULTS_A_SELF_HEALING_SEED = 6
 SEEDS_A_DECK = 7
-"""Seeds 1 to 7 have every kind between them, as have 8 to 14, and so on."""
+"""Seeds 1 to 7 have every kind between them, as have 8 to 14, and so on. Under Slurm fewer kinds apply."""
+
+
+class Way(StrEnum):
+    DIRECT = "direct"
+    MPIRUN = "mpirun"
+    PRELOAD = "job_preload"
+    APPTAINER = "Apptainer"
+    DOCKER = "Docker"
+    QUEUE = "job_queue"
+    SLURM = "Slurm"
+    TORCHRUN = "torchrun"
+
+
+_LIGHT_WAYS = tuple(way for way in Way if way is not Way.TORCHRUN)
+_HEALING_WAYS = tuple(way for way in _LIGHT_WAYS if way is not Way.SLURM)
 
 
 class Kind(StrEnum):
@@ -49,6 +64,11 @@ _TAKE_NONE = (
     *(Kind.KILL_RANK, Kind.KILL_SHIM, Kind.KILL_KEEPER, Kind.FREEZE_KEEPER, Kind.KILL_GUARDIAN, Kind.KILL_BOTH),
     *(Kind.FREEZE_ALL, Kind.BLIP, Kind.LOSSY_LINK, Kind.HUNG_FILESYSTEM),
 )
+_UNDER_SLURM = (
+    *(Kind.KILL_RANK, Kind.FREEZE_RANK, Kind.KILL_SHIM, Kind.FREEZE_SHIM, Kind.KILL_KEEPER, Kind.FREEZE_KEEPER),
+    *(Kind.TERM_FROM_OUTSIDE, Kind.LONG_LINE, Kind.STOP_NODE, Kind.CUT_POWER, Kind.SPLIT, Kind.BLIP),
+)
+"""The task that srun starts stands for the keeper. Such a job has no guardian, and no records on its nodes."""
 WITH_A_CONTROLLER = tuple(kind for kind in Kind if kind not in (Kind.GPU_FAULT, Kind.SECOND_FAULT))
 
 
@@ -62,7 +82,7 @@ class Fault:
 @dataclass(frozen=True)
 class Case:
     seed: int
-    launcher: str
+    way: Way
     ranks_a_node: int
     on_term: str
     """What the ranks do about SIGTERM."""
@@ -81,10 +101,13 @@ def case_of(seed: int) -> Case:
     dealer.shuffle(kinds)
     # Only the first hand has torchrun, whose every start costs seconds.
     dealt = (agents + kinds)[hand * FAULTS_A_SEED :][:FAULTS_A_SEED]
+    way = _LIGHT_WAYS[deck % len(_LIGHT_WAYS)] if hand else Way.TORCHRUN
+    if way is Way.SLURM:
+        dealt = dice.sample(_UNDER_SLURM, FAULTS_A_SEED)
     dice.shuffle(dealt)
     return Case(
         seed,
-        launcher="direct" if hand else "torchrun",
+        way=way,
         ranks_a_node=dice.choice([1, 1, 2]),
         on_term=dice.choice(["die", "exit", "ignore"]),
         faults=tuple(Fault(kind, dice.getrandbits(32)) for kind in dealt),
@@ -99,7 +122,7 @@ def self_healing_case_of(seed: int) -> Case:
     dice.shuffle(dealt)
     return Case(
         seed,
-        launcher="direct" if seed % 20 else "torchrun",
+        way=_HEALING_WAYS[(seed - 1) % len(_HEALING_WAYS)] if seed % 20 else Way.TORCHRUN,
         ranks_a_node=dice.choice([1, 1, 2]),
         on_term=dice.choice(["die", "exit", "ignore"]),
         faults=tuple(Fault(kind, dice.getrandbits(32)) for kind in dealt),

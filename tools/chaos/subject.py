@@ -9,14 +9,14 @@ from typing import Any
 
 from tools.chaos.checker import Census, Claim, Evidence, Life
 from tools.chaos.seeds import NODES, Case
+from tools.chaos.ways import Setup
 from tools.lab.controller import Controller, Play
-from tools.lab.image import VENV
 from tools.lab.job import STATE
 from tools.lab.rack import COMMON, Blade, Rack
 
 PATIENCE = 600
 """Far beyond anything that the product waits for here, so that a busy machine makes no finding."""
-_NAME = "chaos"
+NAME = "chaos"
 _REVIVALS = 5
 
 
@@ -32,33 +32,35 @@ class Run:
 
 
 class Subject:
-    def __init__(self, case: Case, rack: Rack) -> None:
-        self.case, self.rack = case, rack
+    def __init__(self, case: Case, setup: Setup, rack: Rack) -> None:
+        self.case, self._setup, self.rack = case, setup, rack
         self.evidence = Evidence()
         self.diary: list[str] = []
         self.blades = {blade.name: blade for blade in rack.blades}
         self.doomed: set[str] = set()
         """Gangs that a fault has hit, and which so no longer count as running."""
-        groups = {"master": rack.blades[:1], "workers": rack.blades[1:NODES], "spares": rack.blades[NODES:]}
-        self.controller = Controller(rack.inventory(groups))
+        self.controller = Controller(rack.inventory(self._groups()))
         self._began = time.monotonic()
         self.needs_launch = True
         rack.write(f"{COMMON}/rank.py", Path(__file__).with_name("rank.py").read_text())
         self._settings = {
             "job_command": [f"{COMMON}/rank.py", case.on_term],
-            "job_launcher": case.launcher,
-            "job_venv": VENV if case.launcher == "torchrun" else "",
             "job_procs_per_node": case.ranks_a_node,
             "job_output_dir": COMMON,
             "job_lease": 5,
             "job_stop_grace": 1,
-            "job_start_timeout": 400 if case.launcher == "torchrun" else 60,
+            "job_start_timeout": 60,
             "job_stall_timeout": 7,
             "job_stall_startup_timeout": 60,
             "job_max_restarts": 9,
             "job_self_heal": case.heals_itself,
             "job_fatal_patterns": [".*loss.*loss.*nan"],
+            **setup.settings,
         }
+
+    def _groups(self) -> dict[str, list[Blade]]:
+        blades = self.rack.blades
+        return {"master": blades[:1], "workers": blades[1:NODES], "spares": blades[NODES:]}
 
     def note(self, text: str) -> None:
         self.diary.append(f"{time.monotonic() - self._began:6.1f} {text}")
@@ -71,9 +73,11 @@ class Subject:
             time.sleep(pause)
 
     def start(self, playbook: str, **variables: Any) -> Run:
+        """`launch` stands for the playbook of the case's way."""
         self.note(f"{playbook} begins")
-        variables = {"job_name": _NAME, "heal_max": 9, **(self._settings if playbook == "fsdp" else {}), **variables}
-        return Run(playbook, time.monotonic(), self.controller.start(playbook, (), variables))
+        variables = {"job_name": NAME, "heal_max": 9, **(self._settings if playbook == "launch" else {}), **variables}
+        name = self._setup.playbook if playbook == "launch" else playbook
+        return Run(playbook, time.monotonic(), self.controller.start(name, (), variables))
 
     def conclude(self, run: Run) -> Claim:
         try:
@@ -106,6 +110,13 @@ class Subject:
                 return [Life(**json.loads(line)) for line in lines]
             except ValueError:  # read in the middle of a write
                 continue
+
+    def supervisors(self, blade: Blade, shim: int) -> dict[str, int]:
+        """By their titles, since under mpirun and Docker they are no ancestors of the shim."""
+        table = blade.processes()
+        (guardian,) = (process.pid for process in table if process.command.startswith("muster.train guardian"))
+        (keeper,) = (process.pid for process in table if process.parent == guardian)
+        return {"keeper": keeper, "guardian": guardian}
 
     def members(self, gang: str) -> list[Life]:
         return sorted((life for life in self.lives() if life.gang == gang), key=lambda life: life.rank)
@@ -142,18 +153,18 @@ class Subject:
                 self.play("status")
                 self.evidence.rescues.append(self.evidence.strikes[-1].what if self.evidence.strikes else "no fault")
             if not gang and (self.needs_launch or not (self.play("heal").green and self.processes())):
-                self.play("fsdp", job_replace=True)
+                self.play("launch", job_replace=True)
         raise StuckError(f"the job did not run again in {_REVIVALS} tries")
 
     def finish(self, gang: str, but_for: int | None = None) -> None:
         self.rack.write(f"{COMMON}/{gang}.finish", str(but_for))
 
     def folder(self, host: str) -> str:
-        return f"{self.blades[host].home}/{STATE}/jobs/{_NAME}/{host}"
+        return f"{self.blades[host].home}/{STATE}/jobs/{NAME}/{host}"
 
     def files(self) -> dict[str, str]:
         """The logs and records on every node, by HOST/PATH."""
-        script = "cd {} 2>&- || exit 0; find keeper.log attempt-* -maxdepth 1 -type f -exec tail -vn +1 {{}} + || true"
+        script = "cd {} 2>&- || exit 0; find *.log attempt-* -maxdepth 1 -type f -exec tail -vn +1 {{}} + || true"
         texts = {host: f"\n{self.rack.run(script.format(self.folder(host)))}" for host in self.blades}
         parts = ((host, part.partition(" <==\n")) for host, text in texts.items() for part in text.split("\n==> ")[1:])
         return {f"{host}/{path}": text for host, (path, _mark, text) in parts}
@@ -166,7 +177,10 @@ class Subject:
         return newest.gang if self._is_alive(newest.gang) else None
 
     def _is_alive(self, gang: str) -> bool:
-        return all(self.blades[life.host].has_process(life.pid) for life in self.members(gang))
+        return all(map(self.lives_on, self.members(gang)))
+
+    def lives_on(self, life: Life) -> bool:
+        return self.blades[life.host].has_process(life.pid)
 
     def _is_empty(self, blades: Sequence[Blade] = ()) -> bool:
         return not any(blade.processes() for blade in blades or self.rack.blades)

@@ -30,4 +30,6 @@ def summarise(trials: Sequence[Trial]) -> str:
         f"{sum(trial.lines for trial in trials)} log lines and {sum(trial.judged for trial in trials)} causes checked"
     )
     injected = Table("Faults", ("Kind", "Injected"), [(kind, kinds[kind]) for kind in Kind if kinds[kind]])
-    return f"{injected}\n\n{Table(title, ('Count', 'Found'), [(count, counts[count]) for count in Count])}"
+    ways = Counter(trial.case.way for trial in trials for _kind in trial.injected)
+    by_way = Table("Ways to run the job", ("Way", "Faults"), sorted(ways.items()))
+    return f"{injected}\n\n{by_way}\n\n{Table(title, ('Count', 'Found'), [(count, counts[count]) for count in Count])}"

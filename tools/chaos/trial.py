@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tools.chaos.checker import Finding, check
 from tools.chaos.faults import Blow
-from tools.chaos.seeds import NODES, Case, Kind
+from tools.chaos.seeds import NODES, Case, Kind, Way
+from tools.chaos.slurm_subject import SlurmSubject
 from tools.chaos.subject import StuckError, Subject
+from tools.chaos.ways import Setup
 from tools.lab.lab import Lab
 from tools.lab.rack import Rack
 
@@ -24,11 +26,11 @@ class Trial:
     findings: list[Finding]
 
 
-def run_case(lab: Lab, rack_number: int, case: Case, folder: Path) -> Trial:
+def run_case(lab: Lab, rack_number: int, case: Case, setup: Setup, folder: Path) -> Trial:
     """What happened, the evidence and the nodes' files are left in the folder."""
     injected = []
-    with Rack(lab, rack_number, NODES + case.spares) as rack:
-        subject = Subject(case, rack)
+    with Rack(lab, rack_number, NODES + case.spares, at_boot=setup.at_boot) as rack:
+        subject = (SlurmSubject if case.way is Way.SLURM else Subject)(case, setup, rack)
         evidence = subject.evidence
         try:
             for fault in case.faults:

@@ -9,7 +9,7 @@ from tools.lab import images
 from tools.lab.node import Node
 from tools.lab.waiting import until
 
-_START = """
+START = """
 if docker version >/dev/null 2>&1; then exit; fi
 python3 - <<'END'
 import ctypes
@@ -56,7 +56,7 @@ def start_engines(nodes: Sequence[Node]) -> Docker:
     """Also after a node's restart. The caller has reserved the lab."""
     docker = Docker()
     for node in nodes:
-        node.run(_START, user="root")
+        node.run(START, user="root")
     for node in nodes:
         _await(node, "docker version")
         if not node.exists(docker.archive):

@@ -12,7 +12,7 @@ import shlex
 import subprocess
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -42,6 +42,11 @@ hostname "$4"
 trap 'ip link delete net0 2>&-' EXIT
 unshare --pid --fork --mount-proc tini -- bash
 """
+
+
+def tmpfs(folder: str) -> str:
+    """The command that gives a blade a folder of its own."""
+    return f"{_MOUNT} own {folder} tmpfs 0 mode=755"
 
 
 class _Shell:
@@ -79,7 +84,7 @@ class _Shell:
 
 class Blade:
     def __init__(self, rack: "Rack", name: str, address: ipaddress.IPv4Interface) -> None:
-        self._rack, self._interface = rack, address
+        self.rack, self._interface = rack, address
         self._shell: _Shell | None = None
         self.name, self.address = name, str(address.ip)
         self.home = f"/mnt/{name}"
@@ -90,15 +95,16 @@ class Blade:
         return self._shell is not None
 
     def start(self) -> None:
-        node = self._rack.node
+        node = self.rack.node
         # The same hardware address after a restart, or peers would go on sending to the old one.
         hardware = f"02:6d:{self._interface.ip.packed.hex(':')}"
-        enter = ("nsenter", f"--target={self._rack.pid}", "--mount", "unshare", "--net", "--uts", "--mount")
+        enter = ("nsenter", f"--target={self.rack.pid}", "--mount", "unshare", "--net", "--uts", "--mount")
         boot = ("bash", "-ec", _BOOT, "boot", node.interface, hardware, str(self._interface), self.name)
         self._shell = _Shell(node, *enter, *boot)
         boot_id = f"{self.home}.boot-{uuid.uuid4()}"
         self.run(f"""echo {boot_id[-36:]} >{boot_id}
             {_MOUNT} {boot_id} /proc/sys/kernel/random/boot_id none {_MS_BIND} ''
+            {self.rack.at_boot(self)}
             /usr/sbin/sshd -o PidFile=none -o LogLevel=VERBOSE -E {self.home}.sshd
             timeout 60 bash -c 'until ss -Hltn "sport = 22" | grep -q .; do sleep 0.05; done'""")
 
@@ -178,8 +184,16 @@ class Blade:
 class Rack:
     """Racks that are up at the same time need different numbers, from 1 to MOST_RACKS."""
 
-    def __init__(self, lab: Lab, number: int, size: int, disk_megabytes: int = 16) -> None:
-        self._lab, self._disk, subnet = lab, disk_megabytes, lab.subnet()
+    def __init__(
+        self,
+        lab: Lab,
+        number: int,
+        size: int,
+        disk_megabytes: int = 16,
+        at_boot: Callable[[Blade], str] = lambda _blade: "",
+    ) -> None:
+        """Each blade runs the script that `at_boot` gives, as root, before its sshd."""
+        self._lab, self._disk, self.at_boot, subnet = lab, disk_megabytes, at_boot, lab.subnet()
         nodes = lab.nodes()
         self.node = nodes[number % len(nodes)]
         self.blades = [

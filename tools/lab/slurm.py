@@ -1,5 +1,6 @@
 """Debian's Slurm on the lab's nodes: the first is the login node and the controller, the others compute."""
 
+import shlex
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from tools.lab.controller import Controller, Play
 from tools.lab.job import PROGRAMS, STATE
 from tools.lab.lab import Lab
 from tools.lab.node import Node
+from tools.lab.rack import Blade
 from tools.lab.waiting import until
 
 USER = "roamer"
@@ -46,9 +48,9 @@ PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=off
 """
 _START = """
 mkdir -p /var/spool/lab-slurm/{state,node} /run/munge
-cat >/etc/slurm/slurm.conf
+printf %s "$2" >/etc/slurm/slurm.conf
 echo 'Name=gpu Type=a100 File=/dev/lab-gpu[0-3]' >/etc/slurm/gres.conf
-for number in 0 1 2 3; do [ -e /dev/lab-gpu$number ] || mknod /dev/lab-gpu$number c 1 3; done
+for number in 0 1 2 3; do mknod /dev/lab-gpu$number c 1 3 2>&- || [ -e /dev/lab-gpu$number ]; done
 chown munge: /run/munge
 runuser -u munge -- /usr/sbin/munged --force
 "/usr/sbin/$1" </dev/null >/dev/null 2>&1
@@ -65,6 +67,13 @@ for file in /run/slurmd.pid /run/slurmctld.pid /run/munge/munged.pid; do
 done
 rm -rf /var/spool/lab-slurm /etc/slurm/slurm.conf /etc/slurm/gres.conf
 """
+
+
+def start_script(node: Node | Blade, login: Node | Blade, compute: Sequence[Node | Blade]) -> str:
+    """What root runs on this node of the cluster."""
+    lines = (f"NodeName={each.name} NodeAddr={each.address} CPUs=16 Gres=gpu:a100:4" for each in compute)
+    text = _CONFIGURATION.format(login=login, nodes="\n".join(lines))
+    return shlex.join(["bash", "-ec", _START, "start", "slurmctld" if node == login else "slurmd", text])
 
 
 @dataclass(frozen=True)
@@ -96,9 +105,7 @@ class Cluster:
         until(lambda: self.login.run("sinfo -h -p main -t idle -o %D || true").strip() == str(len(self.compute)))
 
     def start_daemons(self, node: Node) -> None:
-        lines = (f"NodeName={each.name} NodeAddr={each.address} CPUs=16 Gres=gpu:a100:4" for each in self.compute)
-        text = _CONFIGURATION.format(login=self.login, nodes="\n".join(lines))
-        node.run(f"set -e; {_START}", "slurmctld" if node == self.login else "slurmd", user="root", stdin=text)
+        node.run(start_script(node, self.login, self.compute), user="root")
 
     def stop(self) -> None:
         def stop(node: Node) -> None:

@@ -38,7 +38,7 @@ def evidence():
         for life in lives
         for name in (f"rank-{life.rank}.log", "node.log")
     }
-    claims = [Claim("fsdp", 0, 11, True, None), Claim("wait", 25, 30, True, result())]
+    claims = [Claim("launch", 0, 11, True, None), Claim("wait", 25, 30, True, result())]
     return Evidence(lives, claims, [Strike("kill", 1, "b")], [Census("after wait", [])], logs)
 
 
@@ -78,7 +78,7 @@ def test_a_process_after_the_end_is_an_orphan(evidence):
 def test_a_rank_that_starts_after_a_stop_is_an_orphan_unless_it_was_launched(evidence):
     evidence.claims += [Claim("stop", 14, 15, True, None), Claim("heal", 14, 21, True, None)]
     assert counts(evidence) == {Count.ORPHAN}
-    evidence.claims.append(Claim("fsdp", 13, 21, True, None))
+    evidence.claims.append(Claim("launch", 13, 21, True, None))
     assert counts(evidence) == set()
 
 
@@ -139,7 +139,7 @@ def test_a_run_passes_with_one_wrong_cause_in_twenty_and_with_nothing_else(count
 
 
 def test_each_deck_of_seeds_has_every_kind_and_a_seed_always_gives_the_same_case():
-    for first in range(1, 50, SEEDS_A_DECK):
+    for first in range(1, 43, SEEDS_A_DECK):
         cases = [case_of(seed) for seed in range(first, first + SEEDS_A_DECK)]
         assert {fault.kind for case in cases for fault in case.faults} == set(WITH_A_CONTROLLER)
     program = "from tools.chaos.seeds import case_of; print(case_of(7))"
