@@ -26,7 +26,9 @@ def describe(bench: Bench) -> str:
 def main() -> None:
     known = [module.name for module in pkgutil.iter_modules(groups.__path__)]
     parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(known)}; by default all")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(known)}; by default all but largest"
+    )
     parser.add_argument("--repeats", type=int, default=5, help="rounds that count (default: 5)")
     parser.add_argument("--warm-ups", type=int, default=1, help="rounds before them that do not (default: 1)")
     options = parser.parse_args()
@@ -38,7 +40,7 @@ def main() -> None:
     bench = Bench(Lab.from_environment(), options.repeats, options.warm_ups)
     with bench.lab.reserved():
         print(describe(bench), flush=True)
-        for name in options.groups or known:
+        for name in options.groups or [name for name in known if name != "largest"]:
             print(f"\n{importlib.import_module(f'{groups.__name__}.{name}').measure(bench)}", flush=True)
 
 
