@@ -61,7 +61,7 @@ docs: $(VENV) ## Write the files that are made from meta/variables.yml
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
 	$(WITH_VENV) tools/molecule.sh $(SCENARIOS)
 
-chaos: lab-up ## 100,000 simulated schedules and 500 faults in the lab, or only the seeds in SEEDS
+chaos: lab-up ## 100,000 simulated schedules and 1,000 faults in the lab, or only the seeds in SEEDS
 ifndef SEEDS
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.chaos.simulation 100000
 	"$(BIN)/python" -m tools.chaos --self-heal
@@ -72,7 +72,7 @@ sharing: lab-up ## Many jobs on few GPUs: in a simulation, and from two users in
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing simulation 100000
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing lab 200
 
-bench: lab-up ## Measure in the lab: everything, or the groups in MEASURES, REPEATS times each
+bench: lab-up ## Measure in the lab: the usual groups, or those in MEASURES, REPEATS times each
 	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)
 
 lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/lab`

@@ -5,7 +5,7 @@ import queue
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.chaos.seeds import FAULTS_A_SEED, Case, case_of, self_healing_case_of
+from tools.chaos.seeds import FAULTS_A_SEED, FAULTS_A_SELF_HEALING_SEED, Case, case_of, self_healing_case_of
 from tools.chaos.summary import passes, summarise
 from tools.chaos.trial import Trial, run_case
 from tools.chaos.ways import set_up
@@ -13,7 +13,7 @@ from tools.lab.engine import LabError
 from tools.lab.lab import ROOT, Lab
 from tools.lab.rack import MOST_RACKS
 
-_ALL = range(1, 200 // FAULTS_A_SEED + 1)
+_FAULTS, _SELF_HEALING_FAULTS = 700, 300
 
 
 def seed_range(text: str) -> range:
@@ -26,13 +26,15 @@ def seed_range(text: str) -> range:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.chaos", description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=seed_range, default=[_ALL], help="such as 7 or 1-5 (default: 1-50)")
+    parser.add_argument("seeds", nargs="*", type=seed_range, help="such as 7 or 1-5 (default: the full run)")
     parser.add_argument("--at-once", type=int, default=5, choices=range(1, MOST_RACKS + 1), metavar="JOBS")
     parser.add_argument("--self-heal", action="store_true", help="jobs that heal themselves, with six faults each")
     options = parser.parse_args()
     lab = Lab.from_environment()
     prefix, make_case = ("self-heal", self_healing_case_of) if options.self_heal else ("seed", case_of)
-    cases = [make_case(seed) for seed in dict.fromkeys(seed for seeds in options.seeds for seed in seeds)]
+    last = _SELF_HEALING_FAULTS // FAULTS_A_SELF_HEALING_SEED if options.self_heal else _FAULTS // FAULTS_A_SEED
+    chosen = options.seeds or [range(1, last + 1)]
+    cases = [make_case(seed) for seed in dict.fromkeys(seed for seeds in chosen for seed in seeds)]
     free: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in range(1, options.at_once + 1):
         free.put(number)

@@ -79,6 +79,9 @@ class Blow:
             Kind.GPU_FAULT: self._fail_gpu,
             Kind.SECOND_FAULT: self._strike_twice,
         }
+        if self._subject.case.way is Way.SLURM:  # no guardian completes the logs there, or wakes the task
+            actions[Kind.KILL_KEEPER] = partial(self._die, partial(self._signal, "KILL", "keeper"))
+            actions[Kind.FREEZE_KEEPER] = self._freeze_task
         self._subject.note(f"FAULT: {self._what}, attempt {self._rank.attempt}")
         time.sleep(self._dice.random())
         actions[self._kind]()
@@ -114,6 +117,17 @@ class Blow:
         self._doom(may_be_late=False)
         self._subject.finish(self._rank.gang)
 
+    def _freeze_task(self) -> None:
+        """It wakes when the other nodes have given it up."""
+        self._doom(may_be_late=False)
+        self._signal("STOP", "keeper")
+        self._await_other_ranks()
+        self._signal("CONT", "keeper")
+
+    def _await_other_ranks(self) -> None:
+        lives = [life for life in self._gang if life.host != self._rank.host]
+        self._subject.until("the other ranks to end", lambda: not any(map(self._subject.lives_on, lives)))
+
     def _term_from_outside(self) -> None:
         """As a site's watchdog does. By seed the rank exits with 0, which must not pass for success."""
         self._doom()
@@ -130,8 +144,7 @@ class Blow:
         self._doom()
         fault()
         if subject.case.way is Way.SLURM:  # it requeues the job, which then waits for the node
-            lives = [life for life in self._gang if life.host != self._rank.host]
-            subject.until("the other ranks to end", lambda: not any(map(subject.lives_on, lives)))
+            self._await_other_ranks()
             self._blade.restore()
             return
         if subject.case.heals_itself:
