@@ -274,7 +274,8 @@ roles:
         type: whole
         range: [1, 256]
         doc: >-
-          With C(job_self_heal) and no spare left, go on with as few nodes as this, and grow back when C(heal) offers one.
+          With C(job_self_heal) and no spare left, go on with as few nodes as this, and grow back when C(heal) offers
+          one.
         when_unset: the least of C(job_node_counts), else the full size
         same_everywhere: true
       job_node_counts:

@@ -34,7 +34,7 @@ print(open("/proc/self/limits").read(), os.umask(0), os.nice(0), os.sched_getaff
 print([line for line in open("/proc/self/status") if line.startswith(("Name", "Thr", "SigB", "SigI", "SigC"))])
 print([signal.getsignal(number) for number in signal.valid_signals()], signal.set_wakeup_fd(-1))
 print(os.getpgrp() == os.getpid(), os.getsid(0) == os.getppid(), threading.current_thread().name)
-print(len(os.listdir("/proc/self/fd")), sys.stdin.read(), sys.stdout.seekable(), sys.stdout.encoding)
+print(sys.stdin.read(), sys.stdout.seekable(), sys.stdout.encoding)
 print(len(traceback.extract_stack()), gc.isenabled(), gc.get_threshold(), gc.get_freeze_count(), sys.getprofile())
 atexit.register(print, "the program's exit hook")
 """
@@ -89,6 +89,14 @@ def test_a_program_finds_the_same_process(job, command):
     assert log.endswith("the program's exit hook\nthe library's exit hook\n")
     assert "('OF_THE_LIBRARY', 'hun')" in log
     assert "('LOCAL_RANK', '1')" in log
+
+
+def test_a_program_finds_as_many_open_files(job):
+    job.write("library.py", 'LOG = open("library.log", "a")')
+    job.write("count.py", 'import library, os; print(len(os.listdir("/proc/self/fd")))')
+
+    # The probe's thread opens files of its own for a moment each second.
+    assert both_ways(job, "count.py", options={"job_watch_ranks": False}) == "5\n"
 
 
 @pytest.mark.slow
