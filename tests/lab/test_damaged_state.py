@@ -3,6 +3,7 @@
 import pytest
 
 from tools.lab.job import STATE
+from tools.lab.waiting import until
 
 
 def test_a_running_job_whose_folder_was_deleted_is_found_blocks_its_name_and_stops(make_job):
@@ -18,6 +19,46 @@ def test_a_running_job_whose_folder_was_deleted_is_found_blocks_its_name_and_sto
 
     assert job.play("stop").succeeds().result["state"] == "stopped"
     assert job.processes() == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"job_queue": True}], ids=["at once", "after a wait"])
+def test_a_job_whose_newest_attempt_was_deleted_is_replaced_and_not_doubled(make_job, settings):
+    job = make_job(1, job_launcher="direct", **settings)
+    (node,) = job.nodes
+    job.launch("report.py", job_wait=True).succeeds()
+    job.launch("puppet.py").succeeds()
+    job.await_log("is up", attempt=2)
+    earlier = job.processes()
+    node.run('rm -r "$1"', job.folder(node, 2))
+
+    job.launch("puppet.py", job_replace=True).succeeds()
+    job.await_log("is up", attempt=3)
+    assert job.record(node, 2)["state"] == "stopped"
+    assert not {process.pid for process in earlier} & set(job.ranks(node, "puppet.py"))
+
+
+def test_a_sweep_stops_a_run_whose_records_were_deleted(make_job):
+    job = make_job(1, job_launcher="direct")
+    (node,) = job.nodes
+    job.launch(["swept.py", "@{lr}"], job_sweep="lr=stay").succeeds()
+    until(lambda: job.status()["runs"][0]["state"] == "running")
+    node.run('rm "$1"/claim.json "$1"/attempt-1/record.json', f"{STATE}/jobs/{job.name}.lr-stay/{node.name}")
+
+    assert job.status()["runs"][0]["state"] == "running"
+    job.play("stop").succeeds()
+    assert job.processes() == []
+
+
+def test_a_waiting_job_whose_folder_was_deleted_leaves_the_line(make_job):
+    first = make_job(1, job_launcher="direct")
+    first.launch("puppet.py").succeeds()
+    first.await_log("is up")
+    second = make_job(1, job_launcher="direct")
+    assert second.launch("report.py", job_after=[first.name]).succeeds().result["state"] == "pending"
+
+    second.nodes[0].run('rm -r "$1"', f"{STATE}/jobs/{second.name}")
+    second.await_end()
+    assert first.status()["state"] == "running"
 
 
 @pytest.fixture

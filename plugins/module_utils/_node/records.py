@@ -30,18 +30,31 @@ def latest(folder: JobFolder) -> tuple[Record | None, str]:
         queued, damage = journal.waiting_record(folder), ""
     except (FormatError, OSError) as error:
         queued, damage = None, f"{folder.queued_path} is damaged ({error})"
-    attempts = folder.attempts()
-    if queued and queued.attempt > max(attempts, default=0):
+    if queued and queued.attempt > max(folder.attempts(), default=0) and not _runs_here(folder, queued):
         return queued, ""
-    record, own_damage = _started(folder, attempts)
+    record, own_damage = _started(folder)
     return record, own_damage or ("" if record else damage)
 
 
-def _started(folder: JobFolder, attempts: list[int]) -> tuple[Record | None, str]:
-    damage = ""
+def _runs_here(folder: JobFolder, queued: Record) -> bool:
+    """The journal comes first, or a sweep would search the process table once for each run that waits."""
+    placement = queued.waiting and queued.waiting.placement
+    return bool(placement and queued.node.host in placement.hosts and folder.root in claims.held())
+
+
+def _is_outdated(folder: JobFolder, record: Record) -> bool:
+    """A later launch runs, and its attempt's folder was deleted."""
+    with contextlib.suppress(FormatError, OSError):
+        if not is_kept(record) and folder.load_claim().attempt > record.attempt and folder.root in claims.held():
+            return folder.attempts()[-1:] == [record.attempt]  # unless that launch has only just begun
+    return False
+
+
+def _started(folder: JobFolder) -> tuple[Record | None, str]:
+    attempts, damage = folder.attempts(), ""
     try:
-        if attempts:
-            return folder.load(attempts[-1]), ""
+        if attempts and not _is_outdated(folder, record := folder.load(attempts[-1])):
+            return record, ""
     except (FormatError, OSError) as error:
         damage = f"{folder.record_path(attempts[-1])} is damaged ({error})"
     claim = claims.held().get(folder.root)
@@ -50,7 +63,7 @@ def _started(folder: JobFolder, attempts: list[int]) -> tuple[Record | None, str
             claim = folder.load_claim()
     if claim is None:
         return None, damage
-    attempt = max(attempts, default=claim.attempt)
+    attempt = max([claim.attempt, *attempts])
     node = replace(claim.node, state=State.RUNNING, log=folder.with_logs_of(claim).node_log(attempt))
     damage = damage or f"the job's records in {folder.root} are gone"
     # Settled, because a wait for the start would never learn of it from this copy.
@@ -111,8 +124,8 @@ def runs_in(folder: JobFolder, record: Record) -> dict[str, JobFolder]:
     """The runs of a sweep over SSH that have been started on this host."""
     parts = folder.siblings(f"{folder.name}.") if record.waiting and record.settings.runs else []
     named = {part.name[len(folder.name) + 1 :]: part for part in parts}
-    known = journal.placements(folder) if named else {}
-    return {run: part for run, part in named.items() if run in known and part.attempts()}
+    known, running = (journal.placements(folder), claims.held()) if named else ({}, {})
+    return {run: part for run, part in named.items() if run in known and (part.root in running or part.attempts())}
 
 
 def run_view(view: NodeView) -> RunView | None:
@@ -156,7 +169,7 @@ def stop_runs(parts: Iterable[JobFolder]) -> None:
     """Side by side, since each may take its whole stop grace."""
     running = []
     for part in parts:
-        record = _started(part, part.attempts())[0]
+        record = _started(part)[0]
         if record and not (record.verdict and record.verdict.state is State.SUCCEEDED):
             with contextlib.suppress(OSError), part.locked():  # the keeper records the stop too
                 record_stop(part, record)

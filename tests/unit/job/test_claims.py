@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._node import processes
+from ansible_collections.muster.train.plugins.module_utils._job.record import Placement, Waiting
+from ansible_collections.muster.train.plugins.module_utils._job.waiting import HANDED_OVER
+from ansible_collections.muster.train.plugins.module_utils._node import journal, processes
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.look import ListJobs, Look
 from ansible_collections.muster.train.plugins.module_utils._operations.stop import Stop
@@ -47,6 +49,25 @@ def test_it_is_seen_and_listed_in_its_own_state_folder_alone(target, tmp_path):
     assert list(ListJobs(target.host, target.state_dir, 5).perform().jobs) == ["chaos"]
     assert ListJobs(target.host, str(tmp_path / "other"), 5).perform().jobs == {}
     assert Look(replace(target, host="blade2")).perform().record is None
+
+
+def test_the_record_of_its_wait_does_not_hide_it(target):
+    folder, attempt = target.folder, RECORD.attempt
+    Path(folder.root).mkdir(parents=True)
+    journal.save(folder, replace(RECORD, outcome=HANDED_OVER, guardian=None, waiting=Waiting(attempts={"": attempt})))
+    journal.append(folder, [Placement("", attempt, (target.host,), is_over=True)])
+
+    view = Look(target).perform()
+    assert (view.alive, view.record.waiting) == (True, None)
+
+
+def test_the_record_of_an_earlier_launch_does_not_hide_it(target):
+    folder = target.folder
+    folder.save(replace(RECORD, attempt=RECORD.attempt - 1, launch=replace(RECORD.launch, id="earlier")))
+    Path(folder.claim_path).write_text(RECORD.dumps())
+
+    view = Look(target).perform()
+    assert (view.alive, view.attempt, view.record.launch) == (True, RECORD.attempt, RECORD.launch)
 
 
 def test_it_is_stopped(target):

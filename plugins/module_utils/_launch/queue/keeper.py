@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Callable, Sequence
 
 from ..._job import sweep, waiting
+from ..._job.codec import FormatError
 from ..._job.model import Cause, Kind, NodeStatus, Outcome
 from ..._job.plan import NodePlan, plan_node
 from ..._job.record import FORMAT, NodeView, Placement, Record, Waiting
@@ -104,6 +105,8 @@ class WaitingKeeper:
         die_at = processes.kill_timer()
         while True:
             die_at(loop.now() + settings.lease + 4 * settings.start_timeout)  # or, frozen, it would hold up the line
+            if not self._is_on_record():
+                return
             self._heed_signals()
             told = candidate.report
             order = self._link.exchange(told, loop.now())
@@ -115,6 +118,16 @@ class WaitingKeeper:
                 loop.wait(min(max(due - loop.now(), 0), _LONGEST_WAIT))
         die_at(loop.now() + settings.lease + settings.on_event_timeout)
         self._end(order.outcome or waiting.HANDED_OVER)
+
+    def _is_on_record(self) -> bool:
+        """Without its record no stop could find this keeper, and a new launch could take its name."""
+        try:
+            record = journal.queued(self._folder)
+        except FormatError:
+            return False
+        except OSError:  # the filesystem may come back
+            return True
+        return record is not None and record.launch.id == self._record.launch.id
 
     def _heed_signals(self) -> None:
         while self._signals:
