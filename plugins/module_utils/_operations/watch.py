@@ -11,6 +11,7 @@ from .._job import sweep
 from .._job.model import State, name_some
 from .._job.record import NodeView, Record, StandbyRecord
 from .._keeper.remains import clear_remains
+from .._launch import notes
 from .._node import journal, standby_file
 from .._node.processes import uptime
 from .._node.records import is_kept, latest
@@ -71,6 +72,9 @@ class Watch(Operation[Round]):
             with folder.locked():
                 clear_remains(folder)
             view = view_of(folder, self.target.host)
+        if view.record and not (view.is_kept or self.until_started):
+            # A pending keeper stays a while for its controller, which may have been killed.
+            notes.withdraw([note for note in notes.pending(folder) if note.launch == view.record.launch.id])
         return Round(view, over, *self.output(record))
 
     def _is_over(self, record: Record) -> bool:
