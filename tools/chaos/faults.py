@@ -9,12 +9,14 @@ from tools.chaos.checker import Census, Strike
 from tools.chaos.seeds import Fault, Kind, Way
 from tools.chaos.subject import StuckError, Subject
 from tools.lab.job import STATE
-from tools.lab.rack import COMMON, HOME
+from tools.lab.rack import COMMON, HOME, Blade
 
 _BLIP_SECONDS = 2
 _HANG_SECONDS = 10
 """Longer than the lease."""
 _JOBS = f"{HOME}/{STATE}/jobs"
+_REBOOT_SECONDS = 21
+"""Slurm does not miss a batch script that is younger than BatchStartTimeout and MessageTimeout, 10 s each."""
 _STEPS_TO_SURVIVE = 15
 _TASKS = {"launch": 3, "heal": 5, "stop": 1}
 """How many tasks of a playbook run before its verdict."""
@@ -119,14 +121,29 @@ class Blow:
 
     def _freeze_task(self) -> None:
         """It wakes when the other nodes have given it up."""
+        shims = self._other_shims()
         self._doom(may_be_late=False)
         self._signal("STOP", "keeper")
-        self._await_other_ranks()
+        self._await_end_of(shims)
         self._signal("CONT", "keeper")
 
-    def _await_other_ranks(self) -> None:
-        lives = [life for life in self._gang if life.host != self._rank.host]
-        self._subject.until("the other ranks to end", lambda: not any(map(self._subject.lives_on, lives)))
+    def _other_shims(self) -> list[tuple[Blade, int]]:
+        """They stay until their attempt is given up, even where their ranks have finished."""
+        ranks = {(life.host, life.pid) for life in self._gang}
+        return [(b, each.parent) for b in self._peers for each in b.processes() if (b.name, each.pid) in ranks]
+
+    def _await_end_of(self, shims: list[tuple[Blade, int]]) -> None:
+        self._subject.until("the other nodes to give up", lambda: not any(b.has_process(pid) for b, pid in shims))
+
+    def _lose_under_slurm(self, fault: Callable[[], None]) -> None:
+        """Slurm requeues the job, which then waits for the node."""
+        shims = self._other_shims()
+        self._doom()
+        fault()
+        self._await_end_of(shims)
+        if self._kind in (Kind.STOP_NODE, Kind.CUT_POWER):
+            time.sleep(_REBOOT_SECONDS)
+        self._blade.restore()
 
     def _term_from_outside(self) -> None:
         """As a site's watchdog does. By seed the rank exits with 0, which must not pass for success."""
@@ -141,12 +158,11 @@ class Blow:
     def _lose(self, fault: Callable[[], None]) -> None:
         """Half of the time a heal comes as soon as the other nodes have given up, whatever the victim still runs."""
         subject = self._subject
+        if subject.case.way is Way.SLURM:
+            self._lose_under_slurm(fault)
+            return
         self._doom()
         fault()
-        if subject.case.way is Way.SLURM:  # it requeues the job, which then waits for the node
-            self._await_other_ranks()
-            self._blade.restore()
-            return
         if subject.case.heals_itself:
             subject.running()
             self._blade.restore()
