@@ -38,3 +38,11 @@ def test_a_fault_lasts_until_the_node_is_restored(make_job, fault):
     assert not reaches(first, second)
     second.restore()
     assert reaches(first, second)
+
+
+def test_a_stopped_node_answers_nothing_while_a_connection_of_its_is_still_closing(make_job):
+    peer, stopped, other = make_job(3).nodes
+    stopped.run('exec 3<>"/dev/tcp/$1/22"; read -r banner <&3; sleep infinity &', peer.address)
+    peer.cut_off(stopped)
+    stopped.stop()
+    assert "refused" not in other.run('timeout 1 bash -c ": </dev/tcp/$1/22" 2>&1 || true', stopped.address)

@@ -66,6 +66,9 @@ class Node:
 
     def stop(self) -> None:
         """End the node at once. Its connections are closed, and its disk is kept."""
+        # Docker unplugs the interface by the name that it gave. If it finds none, a connection that is still closing
+        # keeps the old network stack alive, which then refuses connections at the node's address, also after a start.
+        self.run('ip link property add dev "$1" altname eth0', self.interface, user="root")
         docker("kill", self.container)
         docker("wait", self.container)
 
