@@ -257,6 +257,23 @@ def test_a_job_comes_back_after_its_first_node_has_died(make_job):
     assert job.queue() == []
 
 
+@pytest.mark.slow
+def test_a_first_node_that_died_is_named_though_it_is_back_before_the_job(make_job):
+    job = make_job(**PUPPETS)
+    job.submit("resumable.py 143").succeeds()
+    job.await_ranks()
+    until(lambda: job.play("status").result["state"] == "running", 120)
+    node = job.cluster.compute[2]
+    node.stop()
+    job.cluster.admin("scontrol", "update", "NodeName=node4", "State=DOWN", "Reason=dead")
+    node.start()
+    job.cluster.start_daemons(node)
+    job.await_ranks(attempt=2)
+
+    lost = job.play("stop").succeeds().result["history"][0]
+    assert (lost["state"], lost["cause"]["host"]) == ("lost", "node4")
+
+
 def test_a_job_goes_on_after_losing_a_worker_and_after_a_requeue_that_slurm_refuses(make_job):
     job = make_job(**PUPPETS)
     job_id = job.submit("resumable.py 143").succeeds().result["slurm"]["job_id"]

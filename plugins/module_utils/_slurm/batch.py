@@ -74,7 +74,9 @@ class Batch:
         """An attempt whose batch script was killed, or lost its node, has left no outcome."""
         if self._record.outcome or "job_id" not in self._record.extra.get("slurm", {}):
             return None
-        cause = Cause(Kind.LOST, "the allocation ended without warning, as it does when its first node fails")
+        # Slurm lists the nodes that are down now. After a wait in the queue, the one that failed may be back.
+        first = self._record.nodes[0].host if self._record.nodes else None
+        cause = Cause(Kind.LOST, "the allocation ended without warning, as it does when its first node fails", first)
         cause = policy.with_failed_nodes(cause, self._allocation.failed_nodes(self._record.extra["slurm"]["node_list"]))
         decision = policy.decide(self._settings, self._history(), cause, 0)
         self._conclude(decision.outcome)
