@@ -1,9 +1,14 @@
 """The lab has the traits, and its faults the effects, that the other tests rely on."""
 
 import subprocess
+import time
+from dataclasses import replace
+from itertools import islice
 
 import pytest
 import testinfra
+
+from tools.lab.engine import docker
 
 
 def reaches(node, peer):
@@ -46,3 +51,21 @@ def test_a_stopped_node_answers_nothing_while_a_connection_of_its_is_still_closi
     peer.cut_off(stopped)
     stopped.stop()
     assert "refused" not in other.run('timeout 1 bash -c ": </dev/tcp/$1/22" 2>&1 || true', stopped.address)
+
+
+def test_a_lab_is_removed_whole_and_one_node_at_a_time(lab):
+    """The order is checked, as Docker miscounts a network's members only now and then when they leave together."""
+    own = replace(lab, name=f"{lab.name}.removed")
+    own.up()
+    containers = [node.container for node in own.nodes()]
+    network = docker("inspect", "--format={{.HostConfig.NetworkMode}}", containers[0]).strip()
+    filters = [f"--filter=container={name}" for name in containers] + ["--filter=event=kill", "--filter=event=destroy"]
+    watch = ["docker", "events", f"--since={time.time()}", "--format={{.Action}}", *filters]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE, text=True) as events:
+        try:
+            own.down()
+            assert network not in docker("ps", "--all") + docker("network", "ls") + docker("volume", "ls")
+            actions = [line.strip() for line in islice(events.stdout, 2 * len(containers))]
+        finally:
+            events.kill()
+    assert actions == ["kill", "destroy"] * len(containers)

@@ -175,8 +175,10 @@ class Lab:
 
     def _remove(self) -> None:
         if docker_succeeds("version"):
-            if containers := self._containers():
-                docker("rm", "--force", "--volumes", *containers)
+            # Before release 28.1, Docker can miscount a network's members when several join or leave at once. It then
+            # refuses to remove the network until it is restarted. One `docker rm` would remove all nodes at once.
+            for container in self._containers():
+                docker("rm", "--force", "--volumes", container)
             for kind in ("network", "volume"):
                 if docker_succeeds(kind, "inspect", self._id):
                     docker(kind, "rm", self._id)

@@ -108,12 +108,11 @@ class Cluster:
         node.run(start_script(node, self.login, self.compute), user="root")
 
     def stop(self) -> None:
-        def stop(node: Node) -> None:
+        nodes = (self.login, *self.compute)
+        for node in nodes:
             node.restore()
-            node.run(_STOP, user="root")
-
         with ThreadPoolExecutor() as pool:
-            list(pool.map(stop, (self.login, *self.compute)))
+            list(pool.map(lambda node: node.run(_STOP, user="root"), nodes))
 
     def admin(self, *argv: str) -> str:
         return self.login.run('"$@"', *argv, user="root")
