@@ -157,6 +157,11 @@ roles:
         doc: How many GPUs the job needs on each node. It gets any of C(job_gpus) that are free.
         when_unset: all of C(job_gpus)
         same_everywhere: true
+      job_gpu_ignore:
+        type: paths
+        doc: More names of programs that do not make a GPU taken, such as a monitor. Remote desktops and an MPS
+          server are known already.
+        when_unset: none
       job_queue:
         type: flag
         doc: Wait as V(pending) for GPUs that are taken. The nodes start the job later, with no controller.

@@ -115,6 +115,11 @@ argument_specs:
         description: >-
           How many GPUs the job needs on each node. It gets any of C(job_gpus) that are free. Default: all of
           C(job_gpus).
+      job_gpu_ignore:
+        type: raw
+        description: >-
+          More names of programs that do not make a GPU taken, such as a monitor. Remote desktops and an MPS server are
+          known already. Default: none.
       job_queue:
         type: raw
         description: >-
