@@ -25,6 +25,7 @@ T = TypeVar("T")
 Results = dict[str, dict[str, Any]]
 
 _FORKS = 32
+_HOST_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 
 
 def in_thread(work: Callable[[], T], outbox: queue.Queue[Any]) -> None:
@@ -97,7 +98,7 @@ class Play:
     @property
     def variables(self) -> Variables:
         """Those of the first host."""
-        raw = {**self.session.variables(self.hosts[0]), **self.overrides}
+        raw = self._in_the_play(self.hosts[0])
         return Variables(raw, self.session.templar(raw))
 
     @property
@@ -146,8 +147,14 @@ class Play:
         variables = self._variables_of(host)
         return self.session.action("job_info", variables, {}, check_mode=self.check_mode), variables
 
+    def _in_the_play(self, host: str) -> dict[str, Any]:
+        """The host's variables, with those that Ansible sets in a play. An inventory may refer to them."""
+        hosts = {name: list(self.hosts) for name in _HOST_LISTS}
+        modes = {"ansible_check_mode": self.check_mode, "ansible_diff_mode": False}
+        return {**self.session.variables(host), **hosts, **modes, **self.overrides}
+
     def _variables_of(self, host: str) -> dict[str, Any]:
-        raw = {**self.session.variables(host), **self.overrides, "ansible_play_hosts_all": list(self.hosts)}
+        raw = self._in_the_play(host)
         for name, added in self.added.items():
             own = Variables(raw, self.session.templar(raw)).get(name, convert.environment, {})
             raw[name] = self.session.untemplated({**own, **added})

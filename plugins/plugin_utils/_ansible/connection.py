@@ -51,6 +51,7 @@ class TaskConnection:
             path = f"{folder.rstrip('/')}/muster-upload"
             try:
                 if isinstance(content, Path):
+                    getattr(self._connection, "on_upload", int)(content.stat().st_size)  # the command shows it
                     self._action._transfer_file(str(content), path)
                 else:
                     self._action._transfer_data(path, content)

@@ -1,16 +1,12 @@
-"""Ansible's inventory, variables and connections in a process that runs no playbook: the `muster` command.
-
-Ansible gives each host a fork, and is not safe in threads. Here each host has a thread, and only the one that holds
-`turn` runs. It lets go while its connection is busy.
-"""
+"""Ansible's inventory, variables and connections in a process that runs no playbook: the `muster` command."""
 
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -27,12 +23,14 @@ from ansible.template import Templar
 from ansible.vars.hostvars import HostVars
 
 from ...module_utils._job.model import Refusal
+from .turn import TURN
 
 _CONFIG: Any = constants.config
 
 
 class _Options(CLI):
     name = "muster"
+    USES_CONNECTION = True  # Ansible then starts its ssh-agent, if the user has configured one
 
     def init_parser(self, **_unused: Any) -> None:  # type: ignore[override]
         super().init_parser()
@@ -73,7 +71,7 @@ class Session:
 
     def __init__(self, options: Sequence[str]) -> None:
         """The options are those of `ansible-playbook`."""
-        self.turn = threading.Lock()
+        self.turn = TURN
         self.on_upload: Callable[[str, int], object] = lambda _host, _size: None
         cli: Any = _Options(["muster", *options])
         try:
@@ -90,12 +88,16 @@ class Session:
         return dict(self._manager.extra_vars)
 
     def variables(self, host: str | None = None) -> dict[str, Any]:
-        """Not yet templated."""
+        """Not yet templated. As in a task, a host's include `ansible_user` and its like, wherever those were set."""
         if host not in self._variables:
             try:
-                self._variables[host] = self._manager.get_vars(host=host and self._inventory.get_host(host))
+                found = self._manager.get_vars(host=host and self._inventory.get_host(host))
             except AnsibleError as error:
                 raise _unreadable(error) from None
+            if host:
+                with contextlib.suppress(AnsibleError):  # `action` reports it, if the host is needed
+                    self._connect(Task(), found)[0].update_vars(found)
+            self._variables[host] = found
         return self._variables[host]
 
     def untemplated(self, value: Any) -> Any:
@@ -111,20 +113,23 @@ class Session:
         """One of our action plugins with a connection to the host, as Ansible makes them for a task."""
         task: Any = Task()
         task.action, task.args, task.check_mode = f"muster.train.{module}", dict(options), check_mode
-        templar = self.templar(variables)
         try:
-            connection, context = self._connect(task, dict(variables), templar)
+            connection, context = self._connect(task, dict(variables))
         except AnsibleError as error:
             raise Refusal(str(error).strip()[:500], "Correct the host's ansible_ variables.") from None
         found: ActionBase = loader.action_loader.get(
-            task.action, task, connection, context, self._loader, templar, shared_loader_obj=loader
+            task.action, task, connection, context, self._loader, self.templar(variables), shared_loader_obj=loader
         )
         return found
 
-    def _connect(self, task: Any, variables: dict[str, Any], templar: Any) -> tuple[Any, Any]:
+    def _connect(self, task: Any, variables: dict[str, Any]) -> tuple[Any, Any]:
+        def given(*names: str) -> dict[str, Any]:
+            # From 2.19 on, templating takes what is `omit` out of a mapping. Before, `omit` is a variable.
+            values = templar.template({name: variables[name] for name in names if name in variables})
+            return {name: value for name, value in values.items() if value != variables.get("omit", ...)}
+
         def options_of(kind: str, plugin: Any) -> dict[str, Any]:
-            names = _CONFIG.get_plugin_vars(kind, plugin._load_name)
-            return {name: templar.template(variables[name]) for name in names if name in variables}
+            return given(*_CONFIG.get_plugin_vars(kind, plugin._load_name))
 
         def plugin(kind: str, name: str, *arguments: Any) -> Any:
             found = getattr(loader, f"{kind}_loader").get(name, *arguments)
@@ -132,47 +137,30 @@ class Session:
                 raise AnsibleError(f"there is no {kind} plugin {name}")
             return found
 
+        templar = self.templar(variables)
         host, engine = str(variables["inventory_hostname"]), getattr(templar, "_engine", templar)
         context: Any = PlayContext(passwords=self._passwords).set_task_and_variable_override(task, variables, engine)
         context.post_validate(engine)
         context.remote_addr = context.remote_addr or host
-        context.connection = templar.template(variables.get("ansible_connection")) or task.connection
+        chosen = given("ansible_connection", "ansible_become", "ansible_become_method")
+        context.connection = chosen.get("ansible_connection") or task.connection
         connection = plugin("connection", context.connection, context, None)
+        context.set_attributes_from_plugin(connection)
         keys = {**task.dump_attrs(), "timeout": context.timeout, "password": context.password, "retries": None}
         keys = {key: value for key, value in {**keys, "become_pass": context.become_pass}.items() if value is not None}
-        connection.set_options(task_keys=keys, var_options=options_of("connection", connection))
+        prefix = f"ansible_{connection.extras_prefix}_" if connection.allow_extras else ()
+        options, extras = options_of("connection", connection), [name for name in variables if name.startswith(prefix)]
+        options["_extras"] = given(*(name for name in extras if name not in options))
+        connection.set_options(task_keys=keys, var_options=options)
         connection._shell.set_options(task_keys=keys, var_options=options_of("shell", connection._shell))
-        if boolean(templar.template(variables.get("ansible_become", bool(task.become)))):
-            become = plugin("become", templar.template(variables.get("ansible_become_method")) or task.become_method)
+        if task.become if chosen.get("ansible_become") is None else boolean(chosen["ansible_become"]):
+            become = plugin("become", chosen.get("ansible_become_method") or task.become_method)
             become.set_options(task_keys=keys, var_options=options_of("become", become))
             connection.set_become_plugin(become)
-        put_file = self._out_of_turn(connection.put_file)
-
-        def upload(path: str, place: str) -> Any:
-            self.on_upload(host, os.path.getsize(path))
-            return put_file(path, place)
-
-        connection.put_file = upload
-        connection.exec_command = self._out_of_turn(connection.exec_command)
-        connection.fetch_file = self._out_of_turn(connection.fetch_file)
+        connection.on_upload = lambda size: self.on_upload(host, size)
+        for name in ("exec_command", "put_file", "fetch_file"):
+            setattr(connection, name, TURN.given_up()(getattr(connection, name)))
         return connection, context
-
-    def _out_of_turn(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            if getattr(_THREAD, "is_waiting", False):  # one of a connection's methods has called another
-                return method(*arguments, **options)
-            _THREAD.is_waiting = True
-            self.turn.release()
-            try:
-                return method(*arguments, **options)
-            finally:
-                self.turn.acquire()
-                _THREAD.is_waiting = False
-
-        return call
-
-
-_THREAD = threading.local()
 
 
 def _unreadable(error: AnsibleError) -> Refusal:
