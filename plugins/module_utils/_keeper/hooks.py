@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 from typing import Mapping, NamedTuple, Sequence
 
 from .._job.environment import environment
@@ -23,6 +24,7 @@ from .logs.logfile import LogFile
 from .ranks.diagnosis import describe_exit
 
 _OUTPUT_KEPT = 16 << 10
+_START_SECONDS = 1
 
 
 class _Hook(NamedTuple):
@@ -51,8 +53,12 @@ class Hooks:
     def __init__(self, folder: JobFolder, secrets: Mapping[str, str]) -> None:
         self._folder, self._secrets = folder, secrets
         self._running: list[int] = []
+        self._starting = threading.Lock()
 
     def pids(self) -> list[int]:
+        """It waits for a hook that is being started, unless that hangs on a disk."""
+        if self._starting.acquire(timeout=_START_SECONDS):
+            self._starting.release()
         return list(self._running)
 
     def alert(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
@@ -88,16 +94,17 @@ class Hooks:
         with open(memory_file("result"), "w+b") as source, open(memory_file("output"), "w+b") as output:
             source.write(hook.input)
             source.seek(0)
-            process = subprocess.Popen(
-                hook.argv,
-                stdin=source,
-                stdout=output,
-                stderr=output,
-                cwd=next(filter(os.path.isdir, (plan.workdir, plan.site.source_dir, plan.site.home, "/"))),
-                env=environment(plan=plan.environ, secrets=self._secrets, keeper=hook.env),
-                start_new_session=True,
-            )
-            self._running.append(process.pid)
+            with self._starting:
+                process = subprocess.Popen(
+                    hook.argv,
+                    stdin=source,
+                    stdout=output,
+                    stderr=output,
+                    cwd=next(filter(os.path.isdir, (plan.workdir, plan.site.source_dir, plan.site.home, "/"))),
+                    env=environment(plan=plan.environ, secrets=self._secrets, keeper=hook.env),
+                    start_new_session=True,
+                )
+                self._running.append(process.pid)
             try:
                 ending = describe_exit(process.wait(timeout)) if process.wait(timeout) else ""
             except subprocess.TimeoutExpired:

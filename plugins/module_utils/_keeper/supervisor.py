@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Protocol
 from .._job.model import Cause, Kind, Refusal, State
 from .._job.plan import plan_node
 from .._job.roster import Hello, Roster
-from .._node import gpus, network
+from .._node import gpus, network, processes
 from .boot import Boot
 from .health.gpu_watch import GpuWatch
 from .logs.recovery import LogRecovery
@@ -61,7 +61,7 @@ class Supervisor:
         """Report, and follow the order. Returns how long the loop may wait, or None when the job has ended here."""
         now = self._loop.now()
         self.attempt.update(now)
-        self.attempt.reap_orphans()
+        processes.reap_orphans()
         told, report = self._told, self._report(now)
         progress = self.attempt.logs.progress + self._progress_file.changes()
         self._told, self.order = report, self._link.exchange(report, progress, now)

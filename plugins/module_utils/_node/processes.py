@@ -17,6 +17,7 @@ TREE_VARIABLE = "_MUSTER_TREE"
 """Holds the job's folder in every process of the job, so that they are found even when keeper and guardian are gone."""
 
 _PR_SET_CHILD_SUBREAPER = 36
+_WNOTHREAD = 0x20000000
 _SIGEV_SIGNAL, _SIGEVENT_SIZE, _TIMER_ABSTIME = 0, 64, 1
 
 
@@ -74,11 +75,12 @@ def _pids() -> Iterator[int]:
     return (int(name) for name in os.listdir("/proc") if name.isdigit())
 
 
-def descendants(root: int, spare: Collection[int] = ()) -> list[Process]:
-    """Everything below `root`, less the trees of `spare`."""
+def descendants(root: int, spared: Callable[[], Collection[int]] = tuple) -> list[Process]:
+    """Everything below `root`, less the spared trees. Those are asked for last, as one may start during the look."""
     children: dict[int, list[Process]] = {}
     for process in filter(None, map(read, _pids())):
         children.setdefault(process.parent, []).append(process)
+    spare = spared()
     found: list[Process] = []
     parents = [root] if root else []  # a peer in a pid namespace that we cannot see has pid 0, the parent of init
     while parents:
@@ -129,14 +131,15 @@ def kill_all(find: Callable[[], list[Process]], seconds: float) -> bool:
     return wait_until(none_left, seconds)
 
 
-def reap_orphans(wanted: Collection[int]) -> None:
-    """Adopted processes alone: whoever started a child collects its status."""
+def reap_orphans() -> None:
+    """Collect the main thread's ended children, and no others. Call it from that thread, which must start none.
+
+    A child belongs to the thread that started it, for as long as that thread lives. The kernel gives the main thread
+    the adopted processes, and the children of threads that have ended.
+    """
     with contextlib.suppress(ChildProcessError):
-        while True:
-            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            if ended is None or ended.si_pid in wanted:
-                return
-            os.waitpid(ended.si_pid, os.WNOHANG)
+        while os.waitpid(-1, os.WNOHANG | _WNOTHREAD)[0]:
+            pass
 
 
 def adopt_orphans() -> None:

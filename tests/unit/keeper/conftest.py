@@ -161,7 +161,7 @@ class Cluster:
         # The keepers must neither kill nor reap the test runner's other children.
         monkeypatch.setattr(processes, "descendants", lambda *_arguments: [])
         monkeypatch.setattr(processes, "tagged", lambda _folder: [])
-        monkeypatch.setattr(processes, "reap_orphans", lambda _wanted: None)
+        monkeypatch.setattr(processes, "reap_orphans", lambda: None)
         monkeypatch.setattr(Direct, "processes", lambda engine: self._launched.append(engine.plan) or [])
         monkeypatch.setattr(network, "candidate", self._candidate)
         monkeypatch.setattr(network, "is_free", lambda _port: True)

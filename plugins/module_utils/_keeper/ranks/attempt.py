@@ -133,12 +133,6 @@ class Attempt:
         if self._killing and self._killing.is_set():
             self._close()
 
-    def reap_orphans(self) -> None:
-        """Not while a launcher is being started, since its exit status is wanted and its pid is not yet known."""
-        if not self._launching or self._launching.is_set():
-            ours = [launcher.process.pid for launcher in self._launchers if launcher.process.returncode is None]
-            processes.reap_orphans((*ours, *self._spared()))
-
     @property
     def phase(self) -> Phase:
         undecided = self.failures.undecided
@@ -202,7 +196,7 @@ class Attempt:
 
     def _launch(self) -> None:
         if self._listener and not self._launching and not self._halted:
-            # The thread stays, since a launcher such as Apptainer asks to be killed when its parent thread ends.
+            # The thread stays: it owns the launchers' exit codes, and Apptainer asks to be killed when it ends.
             self._launching = self._loop.aside(self._start_shims, stay_until=self._closed)
 
     def _start_shims(self) -> None:
@@ -271,7 +265,7 @@ class Attempt:
             # Under mpirun or Docker a shim is not our descendant.
             roots = [rank.shim_pid for rank in self._ranks if not rank.closed]
             below = [process for root in roots for process in processes.descendants(root)]
-            others = processes.descendants(os.getpid(), self._spared()) + processes.tagged(self._folder.root)
+            others = processes.descendants(os.getpid(), self._spared) + processes.tagged(self._folder.root)
             kept = self._preloader.pids() if self._preloader else ()
             return below + [process for process in others if process.id.pid not in kept]
 
