@@ -57,7 +57,8 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
     for name in (name for name in exported if kept[name].endswith("\r")):
         summary = f"job_setup has left a carriage return at the end of {name}, from a file with Windows line ends"
         raise Refusal(summary, "Save that file with LF line ends, for example with dos2unix.")
-    kept = {**nccl.site_choice({**kept, **settings.env}, home), **kept}
+    given = {**kept, **settings.env}
+    kept = {**nccl.site_choice(given, home), **nccl.log_level(given, home), **kept}
     return Site(host, home, os.getuid(), kept, source_dir, venv, exported, shell=state, moved_to=moved_to)
 
 

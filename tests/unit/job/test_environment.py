@@ -86,6 +86,12 @@ def test_nccls_own_file_and_ip_over_infiniband_beat_the_jobs_network(tmp_path, m
     assert rank_environ(site, site.environ, network="eth0")["NCCL_SOCKET_IFNAME"] == "=eth0"
 
 
+def test_nccl_prints_its_warnings_unless_its_own_file_sets_a_level(tmp_path):
+    assert nccl.log_level({}, str(tmp_path)) == {"NCCL_DEBUG": "WARN"}
+    (tmp_path / ".nccl.conf").write_text("NCCL_DEBUG_SUBSYS=NET\nNCCL_DEBUG=INFO\n")
+    assert nccl.log_level({}, str(tmp_path)) == {"NCCL_DEBUG": "INFO"}
+
+
 def torchrun(*args, **options):
     settings = Settings("run", "torchrun", command=("x",), options={"torchrun_args": list(args), **options})
     plan = plan_node(settings, LAUNCH, SITE, 1)
