@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, Optional, Sequence, Tuple
 
-from .reasons import COLLECTIVE_TIMEOUT, REASONS, USAGE, Origin
+from .reasons import COLLECTIVE_TIMEOUT, OF_ANY_NODE, PEER, REASONS, Origin
 from .terminal import printable
 
 
@@ -63,11 +63,11 @@ class Cause:
     @property
     def blames_host(self) -> bool:
         """Not where another host would fail too, or where this one only waited."""
-        is_victim = self.reason == COLLECTIVE_TIMEOUT and self.kind is not Kind.STALL
+        is_victim = self.reason in (COLLECTIVE_TIMEOUT, PEER) and self.kind is not Kind.STALL
         return (
             bool(self.host)
             and self.kind not in (Kind.FATAL, Kind.UNFINISHED)
-            and self.reason != USAGE
+            and self.reason not in OF_ANY_NODE
             and not is_victim
         )
 

@@ -14,7 +14,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
     State,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._keeper.coordinator.gang import Gang
+from ansible_collections.muster.train.plugins.module_utils._keeper.coordinator.gang import AWAIT_IMPORTS, Gang
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import (
     SLACK,
     Failure,
@@ -229,6 +229,20 @@ def test_a_broken_gpu_is_blamed_though_a_peer_has_raised_an_error_of_its_own_fir
     script.fail("n0", reason="exception", age=1)
     script.fail("n2", Weight.LATE, reason="gpu_ecc")
     assert script.clear().outcome.cause.host == "n2"
+
+
+@pytest.mark.parametrize(("others", "origin"), [(["n1", "n2"], "program"), (["n1"], "node")])
+def test_a_driver_that_fails_on_every_node_is_no_nodes_fault(others, origin):
+    script = Script()
+    script.start()
+    script.fail("n0", reason="gpu_driver")
+    assert script.tell("n1 n2", Phase.RUNNING).step is Step.RUN
+    for host in others:
+        script.fail(host, reason="gpu_driver")
+    script.now += AWAIT_IMPORTS
+    script.clear()
+    cause = script.clear().outcome.cause
+    assert (cause.origin, cause.blames_host) == (origin, origin == "node")
 
 
 def test_of_two_crashes_the_older_is_blamed_though_its_report_comes_later():

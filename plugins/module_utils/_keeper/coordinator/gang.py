@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..._job import roster
 from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
-from ..._job.reasons import COLLECTIVE_TIMEOUT, GROWTH, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
+from ..._job.reasons import COLLECTIVE_TIMEOUT, GROWTH, IF_ON_ALL_NODES, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
@@ -18,7 +18,7 @@ from .watch import Watch
 AWAIT_CULPRIT = 2.0
 """A rank that lost a peer often exits sooner than that peer does."""
 AWAIT_IMPORTS = 10.0
-"""Nodes come to the same import at different times."""
+"""Nodes come to the same import, or to their first use of the GPU, at different times."""
 AWAIT_EXAMINATION = 20.0
 
 _STALL_REMEDY = "See stall.txt beside each node's log, or raise job_stall_timeout if the job was only slow."
@@ -195,14 +195,20 @@ class Gang:
 
     def _patience(self, first: Failure) -> float:
         """How long the other members get to fail by themselves."""
-        if first.cause.reason == MISSING_PACKAGE and len(self._failures) < len(self._members):
+        if first.cause.reason in IF_ON_ALL_NODES and len(self._failures) < len(self._members):
             return AWAIT_IMPORTS
         return 0 if first.weight > Weight.COLLATERAL else AWAIT_CULPRIT
 
     def _traced_back(self, cause: Cause) -> Cause:
         """What all nodes know may put the fault elsewhere than the first failure does."""
+        alike = [host for host, failure in self._failures.items() if failure.cause.reason == cause.reason]
+        if cause.reason == MISSING_PACKAGE and len(alike) < len(self._members):
+            return replace(cause, remedy=f"Install it on {name_some(alike)}: the other nodes did not miss it.")
         if cause.reason == MISSING_PACKAGE:
-            return self._whose_package(cause)
+            return replace(cause, reason=IF_ON_ALL_NODES[MISSING_PACKAGE])
+        if cause.reason in IF_ON_ALL_NODES and len(alike) == len(self._members) > 1:
+            remedy = f"Every node failed like this, so no spare is used. {cause.remedy}"
+            return replace(cause, reason=IF_ON_ALL_NODES[cause.reason], remedy=remedy)
         timeouts = [each.cause for each in self._failures.values() if each.cause.reason == COLLECTIVE_TIMEOUT]
         if timeouts and cause.reason in OF_A_VICTIM:
             cause = self._watch.explain_timeout(timeouts[0])
@@ -213,13 +219,6 @@ class Gang:
                 remedy = REASONS[event.reason].remedy
                 return replace(cause, summary=summary, host=host, rank=rank, reason=event.reason, remedy=remedy)
         return replace(cause, summary=f"{cause.summary} ({events[cause.host]})") if cause.host in events else cause
-
-    def _whose_package(self, cause: Cause) -> Cause:
-        """A package that all nodes lack is the job's fault, and otherwise the node's."""
-        lacking = [host for host, failure in self._failures.items() if failure.cause.reason == MISSING_PACKAGE]
-        if len(lacking) == len(self._members):
-            return replace(cause, reason="exception")
-        return replace(cause, remedy=f"Install it on {name_some(lacking)}: the other nodes did not miss it.")
 
     def _late_start(self) -> Cause:
         late, current = self._behind(Phase.RUNNING), self.order.roster or self._launch

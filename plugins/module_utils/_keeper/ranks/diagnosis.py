@@ -8,15 +8,16 @@ import signal
 from dataclasses import replace
 
 from ..._job.model import Cause, Kind
-from ..._job.reasons import OF_A_VICTIM, REASONS, USAGE
+from ..._job.reasons import COLLECTIVE_TIMEOUT, EXCEPTION, OF_A_VICTIM, PEER, REASONS, USAGE, Origin
 from ..._job.terminal import printable
 from ..protocol import Weight
 from . import tracebacks
-from .messages import recognise, with_earlier
-from .tracebacks import Raised
+from .messages import recognise, with_telling
+from .tracebacks import LAST_FEW, Raised, Role
 
-_TORCH_PREFIX = re.compile(r"^\[rank\d+\]: ?")
-_NATIVE_FRAME = re.compile(r"frame #\d+: |Exception raised from ")
+_CHATTER = re.compile(r"^(?:frame #\d+: |Exception raised from |#\d+ )| NCCL INFO ")
+_ABORTED = (-signal.SIGABRT, 128 + signal.SIGABRT)
+_LONGEST_LINE = 1000
 _DETAIL_LINES = 40
 _LINES_BEFORE, _LINES_AFTER = 60, 8
 _LONGEST_SUMMARY = 300
@@ -46,18 +47,21 @@ def describe_exit(code: int) -> str:
 
 
 def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> tuple[Cause, Weight]:
-    lines, raised = _last_words(output)
+    lines, raised = _last_words(who, output, aborted=code in _ABORTED)
+    raised = raised or (tracebacks.headless(lines) if code > 0 else None)
+    said = with_telling(raised.text, _around(raised, lines)) if raised else _unindented(lines)[-LAST_FEW:]
+    reason, words = recognise(said)
     # A process that was killed from outside had no last words: what it printed earlier is not why it ended.
-    spoke = code >= 0 or code == -signal.SIGABRT
-    said = (
-        with_earlier(raised.text, lines[max(raised.start - _LINES_BEFORE, 0) : raised.start]) if raised else lines[-15:]
-    )
-    reason, words = recognise(said) if spoke else (None, "")
+    spoke = code >= 0 or code in _ABORTED or (code == -signal.SIGSEGV and bool(raised and reason))
     usage = _usage_error(lines[raised.end :] if raised else lines) if code in (1, 2) else ""
     if usage:
         reason, words, raised = USAGE, usage, None
-    elif spoke and raised:
-        reason, words = reason or "exception", words or raised.text
+    elif not spoke:
+        reason, words = None, ""
+    elif raised and raised.of_rank not in ("", who):
+        reason, words = PEER, f"{raised.of_rank} raised {raised.text}"
+    elif raised:
+        reason, words = reason or EXCEPTION, words or raised.text
     elif code > 0 and not reason and lines:
         words = lines[-1]
     shown = lines[raised.start : raised.end + _LINES_AFTER] if spoke and raised else lines[-10:]
@@ -66,7 +70,7 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
     fallback = "See its log." if spoke else "See its log, and the kernel's (dmesg) on that node."
     cause = Cause(
         Kind.EXIT if code >= 0 else Kind.SIGNAL,
-        f"{who} {describe_exit(code)}" + (f": {words.strip()[:_LONGEST_SUMMARY]}" if words else ""),
+        f"{who} {describe_exit(code)}" + (f": {_shortened(words)}" if words else ""),
         reason=reason,
         exit_code=code,
         remedy=REASONS[reason].remedy if reason else fallback,
@@ -77,43 +81,70 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
 
 def diagnose_halted(who: str, output: str) -> Cause | None:
     """The error, if any, that a rank had already met when we ended it."""
-    raised = _last_words(output)[1]
-    if raised is None or _is_consequence(raised.text):
+    raised = _last_words(who, output)[1]
+    cause, weight = diagnose(who, 1, output)
+    if raised is None or weight is Weight.COLLATERAL or _role(raised.text) is Role.STOPPED:
         return None
-    cause, summary = diagnose(who, 1, output)[0], f"{who} raised {raised.text[:_LONGEST_SUMMARY]}"
+    summary = f"{who} raised {_shortened(raised.text)}"
     return Cause(Kind.EXIT, summary, reason=cause.reason, remedy=cause.remedy, detail=cause.detail)
 
 
 def diagnose_silent(who: str, output: str) -> Cause | None:
     """The error, if any, after which a rank has printed next to nothing and has not ended."""
-    lines, raised = _last_words(output)
+    lines, raised = _last_words(who, output)
     cause = diagnose_halted(who, output) if raised and len(lines) - raised.end <= _LINES_AFTER else None
     return cause and replace(cause, summary=f"{cause.summary}, and then hung")
 
 
 def _lines(output: str) -> list[str]:
-    """Without torch's C++ stacks, which would push the error out of view."""
-    lines = (_TORCH_PREFIX.sub("", printable(line))[:1000] for line in output.splitlines())
-    return [line for line in lines if line.strip() and not _NATIVE_FRAME.match(line)]
+    """Without torch's C++ stacks and NCCL's running commentary, which would push the error out of view."""
+    lines = tracebacks.without_prefixes([printable(line)[:_LONGEST_LINE] for line in output.splitlines()])
+    return [line for line in lines if line.strip() and not _CHATTER.search(line)]
 
 
-def _last_words(output: str) -> tuple[list[str], Raised | None]:
-    """The lines that matter, and the exception among them that ended the process."""
+def _last_words(who: str, output: str, *, aborted: bool = False) -> tuple[list[str], Raised | None]:
+    """The lines that matter, and the error among them that ended the process."""
     whole = _lines(output)
     lines, is_nested = tracebacks.without_echoes(whole)
-    error = tracebacks.fatal(lines, _is_consequence, of_several=is_nested)
-    if is_nested and not error and not _usage_error(lines):  # only the launcher knows, as after a kill
-        return whole, tracebacks.fatal(whole, _is_consequence, of_several=True)
+    error = tracebacks.fatal(lines, _role, who, of_several=is_nested, aborted=aborted)
+    if is_nested and not error and not _usage_error(lines) and not recognise(lines[-LAST_FEW:])[0]:
+        return whole, tracebacks.fatal(whole, _role, who, of_several=True)  # only the launcher knows, as after a kill
     return lines, error
 
 
-def _is_consequence(error: str) -> bool:
-    return recognise([error])[0] in OF_A_VICTIM or bool(_OF_BEING_STOPPED.search(error))
+def _around(raised: Raised, lines: list[str]) -> list[str]:
+    """Where a library may have warned of the error. What follows a timeout comes from the teardown."""
+    before = _unindented(lines[: raised.end])[-_LINES_BEFORE:]
+    return before if recognise([raised.text])[0] == COLLECTIVE_TIMEOUT else before + lines[raised.end + 1 :]
+
+
+def _unindented(lines: list[str]) -> list[str]:
+    """Leaves out the program's source, as tracebacks quote it."""
+    return [line for line in lines if not line.startswith("  ")]
+
+
+def _role(error: str) -> Role:
+    reason = recognise([error])[0]
+    if _OF_BEING_STOPPED.search(error):
+        return Role.STOPPED
+    if reason in OF_A_VICTIM:
+        return Role.VICTIM
+    if reason is None:
+        return Role.UNRECOGNISED
+    return Role.VAGUE if REASONS[reason].origin is Origin.UNKNOWN else Role.FAULT
+
+
+def _shortened(error: str) -> str:
+    """NCCL's own words come last, so a long error loses its middle."""
+    error, end = error.strip(), _LONGEST_SUMMARY // 2
+    return error if len(error) <= _LONGEST_SUMMARY + end else f"{error[:_LONGEST_SUMMARY]} ... {error[-end:]}"
 
 
 def _usage_error(lines: list[str]) -> str:
     has_usage = any(line.lower().startswith("usage:") for line in lines)
-    complaints = (line for line in lines[-15:] if _BAD_OPTION.match(line) or (has_usage and _COMPLAINT.match(line)))
+    complaints = (
+        line for line in lines[-LAST_FEW:] if _BAD_OPTION.match(line) or (has_usage and _COMPLAINT.match(line))
+    )
     return next(complaints, "")
 
 

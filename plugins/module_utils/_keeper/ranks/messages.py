@@ -1,6 +1,9 @@
 """The words in which CUDA, NCCL, libfabric, torch and JAX report a fault. Pure.
 
-A pattern matches from the start of the library's own message, so a line that only mentions a fault does not count.
+Libraries wrap each other's messages, as in `RuntimeError: [Rank 3] watchdog failed: CUDA error: ...`. So a pattern must
+match from the start of a clause, and a sentence that only mentions a fault does not count.
+
+NCCL's `Last error` is its last warning, however old and harmless. So the table has only warnings that end a job.
 """
 
 from __future__ import annotations
@@ -8,105 +11,216 @@ from __future__ import annotations
 import re
 from typing import Sequence
 
-from ..._job.reasons import COLLECTIVE_TIMEOUT, GPU_LOST, MISSING_PACKAGE
+from ..._job.reasons import COLLECTIVE_TIMEOUT, ENVIRONMENT, EXCEPTION, GPU_LOST, MISSING_PACKAGE, PEER
 
-_BEFORE_THE_MESSAGE = r"(?:[\w.]*(?:Error|Exception|ERROR)\w*: |.*watchdog thread terminated with exception: )*"
-_NCCL = r"(?:NCCL (?:error|communicator).*?|.* NCCL WARN )"
-_XLA = r"[A-Z_]{5,}: .*?"
+_CLAUSE = r"(?:^|(?<=: )|(?<=\] )|(?<= \()|(?<= - )|(?<= \| )|(?<=NCCL WARN ))"
+_TORCH_CUDA = r"(?:(?:CUDA|HIP) error: |cuda runtime error \(\d+\) : )"
 _CUDA = (
-    r"(?:CUDA (?:driver )?error: |cuda runtime error \(\d+\) : |Triton Error \[CUDA\]: "
-    rf"|Unexpected error from cudaGetDeviceCount.*Error \d+: |{_NCCL}Cuda failure (?:\d+ )?'|{_XLA}CUDA_ERROR_\w+: )"
+    rf"(?:{_TORCH_CUDA}|(?i:CUDA (?:driver |runtime )?(?:error|warning|failure))(?: [^:']{{1,40}})?(?:: | ')"
+    r"|CUDA error (?:at )?\(?\S+:\d+\)?:? '?|Triton Error \[(?:CUDA|HIP)\]: |(?:CUDA_ERROR_|cudaError)\w+: )"
 )
-_ERRNO = r".*(?:: |\] |: error )"
+_FIRST_CALL = r"Unexpected error from cudaGetDeviceCount.*Error \d+: "
+_ANY_CUDA = rf"(?:{_CUDA}|{_FIRST_CALL})"
+_NVML = r"nvml\w+\([^)]*\) failed: "
+_ERRNO = r'(?:.*(?:: error |failed with error |message: "))?'
+_IB = r"NET/IB[\w/]* ?: "
+_NCCL_CONNECT = r"(?:\w+ ?: [Cc]onnect to \S+ (?:failed ?:|returned)|\w+PollConnect.* failed with error) "
+_STORE = r"(?:(?<=DistNetworkError: )|(?<=DistStoreError: ))"
+_TRANSPORT = rf"(?:{_STORE}|(?i:.*(?:gloo|nccl|c10d|TCPStore)))"
+_NCCL_RESULT = r"NCCL (?:error|failure|Error \d+)\b[^(]*?"
 
 # The first that matches counts.
 _MESSAGES = (
-    (MISSING_PACKAGE, r"(?:(?<=ModuleNotFoundError: )|\S*python[\d.]*: No module named )"),
     (
         GPU_LOST,
-        (
-            rf"{_NCCL}nvml\w+\(.*\) failed: GPU is lost|GPU is lost$|Unable to determine the device handle for GPU"
-            r"|.*NVRM: Xid .*GPU has fallen off the bus"
-        ),
+        rf"(?:{_NVML})?GPU is lost(?:$|\)|\.)",
+        r"Unable to determine the device handle for (?:GPU|gpu)",
+        r"NVRM: Xid .*GPU has fallen off the bus",
     ),
-    ("gpu_ecc", rf"{_CUDA}uncorrectable ECC error"),
-    ("gpu_nvlink", rf"{_CUDA}(?:uncorrectable NVLink error|Invalid access of peer GPU memory over nvlink)"),
-    ("fabric_manager", rf"{_CUDA}system not yet initialized"),
+    ("gpu_ecc", rf"{_ANY_CUDA}uncorrectable ECC error"),
+    (
+        "gpu_nvlink",
+        rf"{_ANY_CUDA}(?:uncorrectable NVLink error|Invalid access of peer GPU memory over nvlink)",
+        r"P2P is disabled between NVLINK connected GPUs.*hardware issue",
+    ),
+    (
+        "fabric_manager",
+        rf"{_ANY_CUDA}(?:system not yet initialized|GPU fabric is not ready)",
+        r"Failed to bind NVLink SHARP \(NVLS\) Multicast memory(?!.*out of memory)",
+        r"MNNVL \(cliqueSize \d+\) is available but not (?:working|supported)",
+    ),
     (
         "gpu_driver",
         (
-            rf"{_CUDA}(?:system has unsupported display driver|forward compatibility was attempted"
-            r"|CUDA driver version is insufficient|no CUDA-capable device)|The NVIDIA driver on your system is too old"
-            rf"|Found no NVIDIA driver|No CUDA GPUs are available|{_NCCL}nvml\w+\(.*\) failed"
+            rf"{_ANY_CUDA}(?:system has unsupported display driver|forward compatibility was attempted|no CUDA-capable"
+            r" device|CUDA driver version is insufficient|API call is not supported in the installed CUDA driver"
+            r"|device doesn't have valid Grid license|MPS (?:client failed to connect|server is not ready))"
         ),
+        rf"{_FIRST_CALL}(?:invalid device ordinal|unknown error)",
+        r"CUDA (?:unknown error - this may be due to|driver initialization failed)",
+        r"The NVIDIA driver on your system is too old|Found no NVIDIA driver|No (?:CUDA|HIP) GPUs are available",
+        r"ProcessGroupNCCL is only supported with GPUs, no GPUs found",
+        (
+            rf"(?:{_NVML}|Failed to initialize NVML: |NVMLError\w*: )"
+            r"(?:Driver|RM has detected|Unknown Error|GPU requires|GPU access blocked)"
+        ),
+        r"lib(?:cuda|nvidia-ml)\.so\.1: cannot open shared object file",
     ),
-    ("gpu_busy", rf"{_CUDA}(?:CUDA-capable device\(s\) is/are|all CUDA-capable devices are) busy or unavailable"),
+    (
+        MISSING_PACKAGE,
+        r"(?<=ModuleNotFoundError: )|\S*python[\d.]*: No module named ",
+        r"(?<=ImportError: )\S+: cannot open shared object file",
+    ),
+    ("gpu_busy", rf"{_ANY_CUDA}(?:CUDA-capable device\(s\) is/are|all CUDA-capable devices are) busy or unavailable"),
+    ("gpu_choice", rf"{_CUDA}invalid device ordinal", r"Duplicate GPU detected|Multiple Ranks are using the same GPU"),
+    (
+        ENVIRONMENT,
+        (
+            rf"{_CUDA}(?:no kernel image is available|invalid device function|device kernel image is invalid"
+            r"|the provided PTX was compiled with an unsupported toolchain|a PTX JIT compilation failed)"
+        ),
+        r"Mismatched NCCL version detected",
+    ),
+    ("device_assert", rf"{_CUDA}device-side assert triggered", r"block: \[[\d,]+\], thread: \[[\d,]+\] Assertion "),
+    (
+        "illegal_access",
+        (
+            rf"{_CUDA}(?:an illegal (?:memory access|instruction) was encountered|misaligned address"
+            r"|operation not supported on global/shared address space)"
+        ),
+        r"Memory access fault by GPU node",
+    ),
     (
         "cuda_oom",
-        (
-            rf"(?<=OutOfMemoryError: )|CUDA out of memory|.*CUDA out of memory\. Tried to allocate"
-            rf"|{_CUDA}(?:out of memory|CUBLAS_STATUS_ALLOC_FAILED)|{_NCCL}Failed to CUDA [cm]alloc"
-            r"|RESOURCE_EXHAUSTED: (?:Out of memory|Failed to allocate)"
-        ),
+        r"(?<=OutOfMemoryError: )|(?:CUDA|HIP) out of memory|.*CUDA out of memory\. Tried to allocate",
+        rf"{_CUDA}(?:out of memory|CUBLAS_STATUS_ALLOC_FAILED)|cuDNN error: CUDNN_STATUS_\w*ALLOC",
+        r"Failed to CUDA [cm]alloc|RESOURCE_EXHAUSTED: (?:Out of memory|Failed to allocate)",
     ),
-    ("device_assert", rf"{_CUDA}device-side assert triggered"),
-    ("illegal_access", rf"{_CUDA}(?:an illegal (?:memory access|instruction) was encountered|misaligned address)"),
     (
         "shm_full",
-        (
-            r"DataLoader worker \(pid \d+\) is killed by signal: Bus error|Unexpected bus error encountered in worker"
-            r"|unable to (?:write to|allocate shared memory\(shm\) for) file </torch_"
-            rf"|{_NCCL}(?:Error while creating shared memory segment|failed to extend /dev/shm)"
-        ),
+        r"DataLoader worker \(pid \d+\) is killed by signal: Bus error|Unexpected bus error encountered in worker",
+        r"unable to (?:write to|allocate shared memory\(shm\) for) file </torch_",
+        r"Error while creating shared memory segment(?!.*Too many open)|failed to extend /dev/shm",
+        r"Call to posix_fallocate failed",
     ),
     ("oom_killer", r"DataLoader worker \(pid \d+\) is killed by signal: Killed"),
-    ("open_files", rf"(?:{_ERRNO})?Too many open files|received 0 items of ancdata"),
+    ("open_files", rf"{_ERRNO}Too many open files|received 0 items of ancdata"),
+    (
+        "locked_memory",
+        r"Call to ibv_(?:reg_\w*mr\w*|create_[cq][qp]) failed with error Cannot allocate memory",
+        r"NET/OFI .*regist.*Cannot allocate memory",
+    ),
     ("stale_file_handle", rf"{_ERRNO}Stale (?:NFS )?file handle"),
     (
         "disk_full",
-        rf"(?:{_ERRNO})?(?:No space left on device|Disk quota exceeded)|.*PytorchStreamWriter failed writing",
+        rf"{_ERRNO}(?:No space left on device|Disk quota exceeded)",
+        r"PytorchStreamWriter failed writing|\. (?:PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+)",
     ),
-    ("infiniband", rf"{_NCCL}(?:NET/IB ?: Got (?:completion|CQE)|Call to ibv_\w+ failed)"),
+    (
+        "io_error",
+        rf"{_ERRNO}(?:Input/output error|Remote I/O error|Cannot send after transport endpoint shutdown)",
+        r"Transport endpoint is not connected: '",
+    ),
+    (
+        "collective_mismatch",
+        r"Detected mismatch between collectives on ranks|op\.(?:preamble\.length|nread) [<=]= op\.",
+        r"NET/(?:Socket|IB) : .*(?:message truncated : receiving|collective mismatch error)",
+    ),
+    (
+        "infiniband",
+        rf"{_IB}(?:Got (?:completion|CQE)|\S+ async fatal event|The error is fatal|Fatal error)",
+        r"Call to ibv_(?:modify_qp|reg_\w*mr\w*|create_(?:qp|cq|ah)|alloc_pd|post_\w+|poll_cq)(?:\(\))? failed",
+        r"communicator encountered a fatal error \(detected in",
+    ),
     (
         "efa",
-        rf"{_NCCL}NET/OFI .*(?:completed with error|Unable to|Couldn't|[Ff]ailed)|libfabric:\S+:efa:.*<warn> err: ",
+        r"NET/OFI .*(?:completed with error|Unable to (?:register memory|retrieve completion|read from fi_cq))",
+        r"libfabric:\S+:efa:.*<warn> err: ",
+    ),
+    (
+        "network_setup",
+        r"(?:Bootstrap|NET/Socket) : (?:no (?:socket )?interface found|No usable listening interface)",
+        rf"{_IB}(?:Attempted to connect incompatible devices|Remote \S+ device is incompatible)",
+        r"Failed to initialize any NET plugin|network [\w ]+ not found|Detected mixed local Net device counts",
+        rf"{_NCCL_CONNECT}(?:Connection timed out|Software caused connection abort)",
+        rf"(?:{_NCCL_CONNECT}|connect \S+: )?(?:No route to host|Network is unreachable)",
+        r"Unable to find (?:address|interface) for: |(?=.*gloo).*\[127\.0\.1\.1\].*Connection refused",
+        r"Temporary failure in name resolution|Name or service not known",
     ),
     (
         COLLECTIVE_TIMEOUT,
-        (
-            r"(?:.*\] )?(?:Watchdog caught collective operation timeout|Timed out waiting \d+ms for"
-            r"|wait timeout after \d+ms"
-            r"|Timed out after \d+ seconds waiting for clients|The client socket has timed out)"
-        ),
+        r"Watchdog caught collective operation timeout|Work WorkNCCL\(.* timed out in blocking wait",
+        r"Caught collective operation timeout|Received a (?:dump signal|global (?:dump signal|timeout))",
+        r"ProcessGroupNCCL's watchdog got stuck|Heartbeat monitor timed out|.*due to ProcessGroupNCCL watchdog hang",
+        r"Observed flight recorder dump signal|.*Terminating the process .*due to collective timeout",
+        r"Aborting process (?:on rank \d+ )?due to timeout|(?<=\] )Operation timed out after \d+ ms",
+        r"NCCL (?:operation timed out|timeout)|Work timed out during finalize|(?=.*NCCL)[\w ]+ timed out after \d+ ms",
+        r"(?:Rank \d+ timed out in|Ranks? [\d, ]+ failed to pass) monitoredBarrier",
+        r"Timed out (?:waiting \d+ms for|after \d+ seconds waiting for clients|initializing process group)",
+        r"Application timeout caused pair closure|(?:Read|Write|Connect) timeout \[|Operation timed out!",
+        r"(?:wait|barrier) timeout after \d+ms|Socket Timeout|Timeout waiting for key: |Wait timeout$",
+        r"The client socket has timed out|[\w.]*RendezvousTimeoutError|DEADLINE_EXCEEDED: ",
     ),
     (
-        "peer",
+        PEER,
         (
-            r"(?i:(?:.*(?:gloo|nccl|c10d|TCPStore)|(?<=DistNetworkError: )|(?<=DistStoreError: )).*"
-            r"(?:closed by (?:remote )?peer|reset by peer|broken pipe|connection refused|failed to recv|socket closed"
-            r"|remote process exited))|(?<=RendezvousConnectionError: )|.*ncclRemoteError"
+            rf"{_TRANSPORT}.*(?i:closed by (?:remote )?peer|reset by peer|broken pipe|connection refused|failed to recv"
+            r"|socket (?:unexpectedly )?closed)"
         ),
+        r"(?<=RuntimeError: )(?:Connection reset by peer|Broken pipe)",
+        r"Connection closed by remote peer|Call to (?:recv|send) .*failed : (?:Connection reset|Broken pipe)",
+        rf"{_NCCL_CONNECT}Connection refused|(?:{_NCCL_RESULT})?remote process exited|ncclRemoteError",
+        r"NCCL communicator was aborted|.*remote error detected from rank|Gloo connectFullMesh failed",
+        r"[\w.]*Rendezvous(?:Connection|Closed)Error|Terminating process because the JAX distributed service",
     ),
-    ("cuda_error", _CUDA),
-    ("nccl_error", r"NCCL (?:error|communicator)"),
+    (
+        EXCEPTION,
+        (
+            rf"{_TORCH_CUDA}(?:invalid (?:configuration )?argument|too many (?:resources requested|blocks)"
+            r"|operation (?:not permitted when stream is capturing|failed due to a previous error during capture)"
+            r"|operation would make the legacy stream|invalid resource handle|peer mapping resources exhausted"
+            r"|CUBLAS_STATUS_(?:INVALID_VALUE|NOT_SUPPORTED))"
+        ),
+        r"cuDNN error: CUDNN_STATUS_(?:BAD_PARAM|NOT_SUPPORTED)|The server socket has failed to (?:listen|bind)",
+    ),
+    ("nccl_usage", rf"{_NCCL_RESULT}invalid (?:usage|argument)", r"invalid \w+ \(run with NCCL|ncclInvalid\w+: "),
+    (
+        "nccl_error",
+        r"NCCL (?:[Ee]rror|communicator|Async Error)|nccl(?:System|Internal|UnhandledCuda)Error",
+        r"(?<=DistBackendError: )",
+        r"unhandled (?:cuda|system) error|internal error - please report this issue to the NCCL",
+        r"Aborting process (?:on rank \d+ )?due to error(?! - timeout watchdog)",
+    ),
+    (
+        "cuda_error",
+        rf"{_ANY_CUDA}|cuDNN error: |cu(?:solver|FFT|sparse) error: |NVML_SUCCESS == \S+nvmlInit|HW Exception by GPU",
+    ),
+    (
+        "connection",
+        rf"{_STORE}|\[[^\]]*gloo/transport/",
+        r"(?:[\w.]+\.)?(?:Connection\w*Error|BrokenPipeError|(?:Read|Connect)Timeout\w*|EndpointConnectionError): ",
+        r"(?<=\] )Connection timed out",
+    ),
 )
-# These errors only sum up, and the lines before them may say more.
-_EARLIER = {
-    r"NCCL (error|communicator)": r" NCCL WARN ",
+# Some errors only sum up. For each, the lines around it that may say more.
+_TELLING = {
+    r"(?i:nccl)|\[TC\]": r" NCCL WARN ",
+    r"(?i:cuda|cudnn|nccl|gpu)|\[TC\]": r"Warning: CUDA (?:initialization|warning): |, thread: \[[\d,]+\] Assertion ",
     r"DataLoader worker": r"DataLoader worker|Unexpected bus error",
 }
 
 
 def recognise(lines: Sequence[str]) -> tuple[str | None, str]:
     """The reason, and the line that gives it."""
-    for reason, pattern in _MESSAGES:
+    for reason, *patterns in _MESSAGES:
+        message = re.compile(f"{_CLAUSE}(?:{'|'.join(patterns)})")
         for line in lines:
-            if re.match(f"{_BEFORE_THE_MESSAGE}(?:{pattern})", line):
+            if message.search(line):
                 return reason, line
     return None, ""
 
 
-def with_earlier(error: str, lines: Sequence[str]) -> list[str]:
+def with_telling(error: str, lines: Sequence[str]) -> list[str]:
     """The error, and those of the lines that say more about it."""
-    wanted = [earlier for summary, earlier in _EARLIER.items() if re.search(summary, error)]
+    wanted = [telling for summary, telling in _TELLING.items() if re.search(summary, error)]
     return [error, *(line for line in lines if any(re.search(pattern, line) for pattern in wanted))]
