@@ -12,7 +12,7 @@ import click
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.plugin_utils._variables.definitions import DEFINITIONS, ROLES, Definition
 
-_REPEATED = ("environment", "lines", "mounts", "patterns", "paths")
+_REPEATED = ("environment", "lines", "mounts", "patterns", "paths", "sweep")
 _SHORT = {"logs_lines": "-n", "fetch_dest": "-o", "report_file": "-o"}
 _FOR_ANSIBLE = {
     "--user": "The user on the nodes.",
@@ -108,6 +108,8 @@ def variables(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[
     """The variables that flags set, and the environments that flags add to."""
     values = {name: value for name, value in given.items() if name in DEFINITIONS and value not in (None, ())}
     added = {name: values.pop(name) for name in list(values) if DEFINITIONS[name].type == "environment"}
+    if sweeps := values.pop("job_sweep", None):
+        values["job_sweep"] = "\n".join(sweeps)
     return values, {name: dict(_assignment(name, word) for word in words) for name, words in added.items()}
 
 

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.yaml import SafeLoader
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.plugin_utils._ansible import session
+from ansible_collections.muster.train.plugins.plugin_utils._variables.extent import require_bounded_text
 
 JOB_FILE, INVENTORY = "job.yml", "inventory.yml"
 _INVENTORIES = (INVENTORY, "inventory.yaml", "inventory.ini", "inventory")
@@ -53,9 +55,12 @@ def _has_variables(path: Path) -> bool:
     """Ansible would report a fault in this file as one of the inventory, several times over."""
     try:
         text = path.read_bytes()
-        root = yaml.compose(text, yaml.SafeLoader)
+        require_bounded_text(text)
+        root = yaml.compose(text, SafeLoader)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}", "Correct its name.") from None
+    except ValueError as error:
+        raise Refusal(f"{path} is too large", f"It must be {error}.") from None
     except yaml.YAMLError as error:
         where = (
             f", line {error.problem_mark.line + 1}"

@@ -13,7 +13,6 @@ from ..plugin_utils._launch.healing import Terms, decide
 from ..plugin_utils._output.verdict import views_of
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 from ..plugin_utils._variables.definitions import stored_by
-from ..plugin_utils._variables.reader import Variables
 
 
 class ActionModule(ActionBase):
@@ -41,7 +40,7 @@ def _heal(task: Task) -> dict[str, Any]:
 
 def _adapt(task: Task, settings: Settings, model: str, host: str) -> Settings:
     """What the inventory gives the two hosts differently is a trait of the host, and not of the job."""
-    theirs, mine = (Variables(task.task_vars["hostvars"][each]).given(stored_by(None)) for each in (model, host))
+    theirs, mine = (task.variables.of_host(each).given(stored_by(None)) for each in (model, host))
     defaults, fields, options = Settings("", "").variables(), {}, dict(settings.options)
     for name in {*theirs, *mine}:
         if theirs.get(name) == mine.get(name):

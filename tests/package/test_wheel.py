@@ -66,6 +66,24 @@ for name, verb in muster.commands.items():
     assert "--sbatch-gpus-per-node" in user.run("muster", "run", "--help-all")
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("job_env: " + "[" * 3000 + "]" * 3000, "nest"),
+        ("job_env:\n" + "- " * 3000 + "x", "nested at most 50 deep"),
+        ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "every alias"),
+    ],
+    ids=["brackets", "dashes", "aliases"],
+)
+def test_a_job_file_past_the_limits_gets_a_short_refusal(user, place, text, words):
+    (user.home / "job.yml").write_text(text)
+    capped = ["prlimit", f"--as={2 << 30}", "--cpu=20", place / "muster", "run", "--", "true"]
+    done = subprocess.run(capped, cwd=user.home, input="", capture_output=True, text=True, check=False)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
+    assert done.stderr.startswith("job.yml")
+    assert words in done.stderr
+
+
 def test_the_shell_completes_flags_and_the_names_of_jobs(user):
     def complete(line):
         words = {"COMP_WORDS": line, "COMP_CWORD": len(line.split()) - 1, "_MUSTER_COMPLETE": "bash_complete"}

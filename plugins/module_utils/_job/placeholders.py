@@ -7,7 +7,9 @@ from typing import Mapping
 
 from .model import Refusal
 
-_PLACEHOLDER = re.compile(r"@@\{|@\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-((?:@\{\w+\}|[^{}])*))?\})?")
+NAME = r"[A-Za-z_][A-Za-z0-9_./@-]*"
+"""Wider than a variable's, for the names of a sweep, such as `optim.lr`."""
+_PLACEHOLDER = re.compile(r"@@\{|@\{(?:(" + NAME + r")(?::-((?:@\{" + NAME + r"\}|[^{}])*))?\})?")
 _OF_ONE_RANK = ("RANK", "LOCAL_RANK")
 
 

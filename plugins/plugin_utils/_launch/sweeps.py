@@ -9,6 +9,7 @@ from dataclasses import replace
 from ...module_utils._job import sweep
 from ...module_utils._job.codec import encode
 from ...module_utils._job.model import Refusal
+from ...module_utils._job.placeholders import NAME
 from ...module_utils._job.settings import Settings
 from .._variables.reader import Variables
 
@@ -37,9 +38,13 @@ def with_runs(settings: Settings, variables: Variables) -> Settings:
         for name in (name for name in values if _OURS.fullmatch(name) or name in settings.secret_env):
             raise Refusal(f"job_sweep has the name {name}, which the launch sets itself", "Choose another name.")
         runs[run] = values
-    return replace(settings, runs=runs)
+    settings = replace(settings, runs=runs)
+    for name in (name for name in unused_names(settings) if not name.isidentifier()):
+        summary = f"job_sweep has {name}, but nothing uses @{{{name}}}, so the runs would not differ in it"
+        raise Refusal(summary, f"Add {name}=@{{{name}}} to the command.")
+    return settings
 
 
 def unused_names(settings: Settings) -> list[str]:
-    used = set(re.findall(r"@\{(\w+)", json.dumps(encode(replace(settings, runs={}, setup=())))))
+    used = set(re.findall(rf"(?<!@)@\{{({NAME})", json.dumps(encode(replace(settings, runs={}, setup=())))))
     return sorted({name for values in settings.runs.values() for name in values} - used)

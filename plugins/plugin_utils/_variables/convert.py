@@ -31,7 +31,7 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 def verbatim(value: Any) -> str:
     if isinstance(value, bool):
-        raise ValueError("text, but YAML reads an unquoted yes, no, on, off, true or false as a boolean: quote it")
+        raise ValueError("text, and not a boolean: quote it, or add Jinja's string filter")
     if not isinstance(value, (str, int, float)):
         raise ValueError("text: put each value in quotes")
     word = str(value)
@@ -69,7 +69,7 @@ def flag(value: Any) -> bool:
 
 
 def whole(value: Any, least: int = 0, most: int = 1_000_000) -> int:
-    digits = re.fullmatch(r"(-?[0-9]{1,18})(\.0*)?", str(value).strip())
+    digits = re.fullmatch(r"([-+]?[0-9]{1,18})(\.0*)?", str(value).strip().replace("_", ""))
     if not digits or not least <= int(digits[1]) <= most:
         raise ValueError(f"a whole number from {least} to {most}")
     return int(digits[1])
@@ -79,14 +79,15 @@ def seconds(value: Any, least: float = 0) -> float:
     written = keyword(value)
     unit = _SECONDS_IN.get(written[-1:])
     with contextlib.suppress(ValueError):
-        number = float(written[:-1] if unit else written) * (unit or 1)
+        parts = [written[:-1]] if unit else written.split(":", 2)
+        number = sum(float(part) * 60**place for place, part in enumerate(reversed(parts))) * (unit or 1)
         if math.isfinite(number) and number >= least:
             return number
-    raise ValueError(f"{least:g} or more seconds, as a number or like 90s, 15m or 2h")
+    raise ValueError(f"{least:g} or more seconds, as a number or like 90s, 15m, 2h or 1:30:00")
 
 
 def size(value: Any) -> int:
-    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([KMGT])I?)?B?", str(value).strip().upper())
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([KMGT])I?)?B?", str(value).strip().upper().replace("_", ""))
     if not match:
         raise ValueError("a number of bytes, or like 500M or 50G")
     return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))

@@ -20,13 +20,9 @@ def line(value: Any) -> str:
     return convert.text(value)
 
 
-def _require_no_sexagesimal(value: Any) -> None:
-    if isinstance(value, float) or (isinstance(value, int) and not isinstance(value, bool) and value >= 60):
-        raise ValueError('in quotes, like "12:00:00" or "90": YAML reads an unquoted 12:00:00 as the number 43200')
-
-
 def time_limit(value: Any) -> str:
-    _require_no_sexagesimal(value)
+    if isinstance(value, int) and value >= 60:  # computed, or from AWX, so its spelling is not known
+        raise ValueError('in quotes, like "90" or "12:00:00": this number may be minutes, or a time that YAML has read')
     request.parse_time(line(value))
     return line(value)
 
@@ -57,8 +53,6 @@ def dependency(value: Any) -> str:
 
 def slurm_options(value: Any) -> tuple[str, ...]:
     """A word that is no option's value would be taken for the script, or start a heterogeneous job."""
-    for item in value if isinstance(value, list) else ():
-        _require_no_sexagesimal(item)
     words = convert.words(value)
     for before, word in zip(("", *words), words, strict=False):
         line(f"[{word}]")

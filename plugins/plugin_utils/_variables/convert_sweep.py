@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
 import re
 from typing import Any
 
 import yaml
 
-from . import convert
+from ...module_utils._job.placeholders import NAME
+from . import convert, overrides
+from .extent import require_bounded_text
 
 MOST_RUNS = 2000
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHAPE = "names with lists of values, such as {lr: [0.1, 0.01]} or lr=0.1,0.01, or a list of settings"
 
 
@@ -27,11 +29,12 @@ def sweep(value: Any) -> tuple[dict[str, str], ...]:
 
 
 def _parsed(text: str) -> Any:
-    if re.match(r"\s*\w+=", text):
-        return {name: item.split(",") for name, item in convert.mapping(text).items()}
+    if overrides.is_overrides(text):
+        return overrides.parse(convert.verbatim(text), MOST_RUNS)
     try:
+        require_bounded_text(text)
         return yaml.load(text, yaml.BaseLoader)  # noqa: S506 - it makes nothing but text, lists and mappings
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError:
         raise ValueError(f"{_SHAPE}: check the brackets and commas") from None
 
 
@@ -40,8 +43,9 @@ def _grid(given: Any) -> dict[str, list[str]]:
         raise ValueError(_SHAPE)
     grid = {}
     for name, items in given.items():
-        if not (isinstance(name, str) and _NAME.fullmatch(name)):
-            raise ValueError(f"a sweep whose names are letters, digits and underscores, unlike {name!r}")
+        if not (isinstance(name, str) and re.fullmatch(NAME, name)):
+            rule = "start with a letter or _, and have only letters, digits and _ . / @ -"
+            raise ValueError(f"a sweep whose names {rule}, unlike {name!r}")
         grid[name] = [_value(name, item) for item in (items if isinstance(items, list) else [items])]
         if not grid[name]:
             raise ValueError(f"a sweep with at least one value for {name}")
@@ -50,6 +54,6 @@ def _grid(given: Any) -> dict[str, list[str]]:
 
 def _value(name: str, item: Any) -> str:
     try:
-        return str(item).lower() if isinstance(item, bool) else convert.verbatim(item)
+        return json.dumps(item) if isinstance(item, bool | None) else convert.verbatim(item)
     except ValueError as error:
         raise ValueError(f"a sweep in which each value of {name} is {error}") from None

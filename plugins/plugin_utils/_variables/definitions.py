@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.yaml import SafeLoader
 
 from . import convert, convert_slurm, convert_sweep
 
@@ -19,7 +20,7 @@ _CONVERTERS = (convert, convert_slurm, convert_sweep)
 
 
 def load_yaml(path: Path) -> Any:
-    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))  # noqa: S506 - a safe one
+    return yaml.load(path.read_bytes(), SafeLoader)  # noqa: S506 - a safe one
 
 
 @dataclass(frozen=True)

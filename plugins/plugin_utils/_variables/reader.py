@@ -11,10 +11,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ...module_utils._job.model import Refusal
-from .._ansible.as_written import as_written
-from .._ansible.command_line import survey_answer
+from .._ansible.as_written import Sources
 from . import convert
 from .definitions import DEFINITIONS
+from .extent import require_bounded
 from .specs import documented_variables
 
 _PREFIXES = (
@@ -33,7 +33,14 @@ class Variables:
         `options` maps a variable to the name and value of the task's option that takes its place.
         """
         self._raw, self._template = raw, templar.template if templar else None
+        self._sources = Sources.of(templar, raw) if templar else None
         self._options = {name: option for name, option in (options or {}).items() if not _is_empty(option[1])}
+
+    def of_host(self, host: str) -> Variables:
+        """Those of another host of the inventory."""
+        other = Variables(self._raw["hostvars"][host])
+        other._sources = self._sources
+        return other
 
     def read(self, name: str) -> Any:
         """A variable of `meta/variables.yml`. Unset or empty, it gives its default, or None if it has none."""
@@ -49,12 +56,12 @@ class Variables:
     def get(self, name: str, converter: convert.Converter, default: Any = None) -> Any:
         """Any variable, such as one of Ansible's own. Unset or empty, it gives the default."""
         secret = name in DEFINITIONS and DEFINITIONS[name].secret
-        value = _plain(self._options[name][1]) if name in self._options else self._templated(name, secret=secret)
+        try:
+            value = _plain(self._as_given(name, secret=secret))
+        except ValueError as error:
+            raise Refusal(f"{name} is not valid", f"It must be {error}.") from None
         if _is_empty(value):
             return default
-        if name == "job_sweep" and not isinstance(value, str):
-            option, raw = self._options.get(name) or (name, self._raw[name])
-            value = as_written(value, raw, (name, option))
         try:
             return converter(value)
         except ValueError as error:
@@ -100,15 +107,25 @@ class Variables:
         unset = DEFINITIONS.keys() - self._raw.keys() - self._options.keys()
         return sorted(name for name in names if f"job_{name}" in unset and name not in DEFINITIONS)
 
-    def _templated(self, name: str, *, secret: bool) -> Any:
+    def _as_given(self, name: str, *, secret: bool) -> Any:
+        """Templated, and with the user's own spelling of what YAML has taken for a number or a boolean."""
+        option, raw = self._options.get(name) or (name, self._raw.get(name))
+        require_bounded(raw)
+        if self._sources is None or not (name in self._options or name in self._raw):
+            return raw
+        value = raw if name in self._options else self._templated(name, raw, secret=secret)
+        if name in DEFINITIONS and DEFINITIONS[name].type == "flag":
+            return value
+        keys = [] if name in self._options else [key for key in self._raw if key == name]
+        return self._sources.as_written(value, [option], [raw, *keys])
+
+    def _templated(self, name: str, raw: Any, *, secret: bool) -> Any:
         try:
-            value = self._raw.get(name)
-            value = _plain(self._template(value) if self._template and value is not None else value)
+            return self._template(raw) if self._template and raw is not None else raw
         except AnsibleError as error:
             why = "" if secret else f": {str(error).splitlines()[0][:300]}"
             remedy = "Define what it refers to. If it holds {{, {% or {# as plain text, tag it !unsafe."
             raise Refusal(f"Ansible cannot template {name}{why}", remedy) from None
-        return survey_answer(name, value) if "awx_job_id" in self._raw and name in self._raw else value
 
 
 def _is_empty(value: Any) -> bool:

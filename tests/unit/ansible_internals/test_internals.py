@@ -1,82 +1,13 @@
-"""Each use of Ansible's internals, in a real play on this machine. A test here fails when Ansible changes one.
+"""Each use of Ansible's internals, in a real play on this machine. A test here fails when Ansible changes one."""
 
-`MUSTER_ANSIBLE_PLAYBOOK` names the `ansible-playbook` of another ansible-core to test.
-"""
-
-import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tools.lab.lab import ROOT
 
-ANSIBLE_PLAYBOOK = os.environ.get("MUSTER_ANSIBLE_PLAYBOOK", f"{Path(sys.executable).parent}/ansible-playbook")
-
-# An action that evaluates a Python expression, and appends its value to a file.
-PROBE = """
-import json
-from pathlib import Path
-from ansible.plugins.action import ActionBase
-from ansible_collections.muster.train.plugins.plugin_utils._ansible import command_line, connection, plugin, scratch
-from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
-
-class ActionModule(ActionBase):
-    def run(self, tmp=None, task_vars=None):
-        names = {
-            "keywords": vars(plugin.keywords_of(self)),
-            "variables": Variables(task_vars, plugin.templar_of(self)),
-            "connect": lambda: connection.TaskConnection(self, task_vars["inventory_hostname"]),
-            "scratch": scratch,
-            "command_line": command_line,
-            "Path": Path,
-        }
-        line = json.dumps(eval(self._task.args["expression"], names), default=str)
-        with open("seen", "a") as file:
-            file.write(line + "\\n")
-        return {}
-"""
-# In place of ssh: notes its arguments, and runs the command here.
-SSH = '#!/bin/sh\necho "$@" >>"$0.calls"\nfor last; do :; done\nexec sh -c "$last"\n'
-# In place of sudo and su: runs the command, which is the last argument, as the same user.
-BECOME = '#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n'
 WHERE_STDIN_IS = "connect().run('readlink /proc/self/fd/0; cat', b'secret')[1].split('\\n')[-2:]"
-
-
-@pytest.fixture
-def play(tmp_path):
-    """Runs tasks, and returns what the probes among them saw."""
-    (tmp_path / "action_plugins").mkdir()
-    (tmp_path / "action_plugins/probe.py").write_text(PROBE)
-    for name, text in (("ssh", SSH), ("become", BECOME), ("seen", "")):
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o700)
-    environment = {
-        **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
-        "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks/collections"),
-        "ANSIBLE_HOME": str(tmp_path / "home"),
-        "ANSIBLE_REMOTE_TMP": str(tmp_path / "remote"),
-        "ANSIBLE_SSH_EXECUTABLE": str(tmp_path / "ssh"),
-        "ANSIBLE_BECOME_EXE": str(tmp_path / "become"),
-        "ANSIBLE_BECOME_ALLOW_SAME_USER": "true",
-        "ANSIBLE_KEEP_REMOTE_FILES": "true",
-        "LC_ALL": "C.UTF-8",
-    }
-
-    def run(*tasks, options=(), hosts="a", inventory="a,b,c"):
-        book = [{"hosts": hosts, "gather_facts": False, "connection": "local", "tasks": tasks}]
-        (tmp_path / "play.yml").write_text(json.dumps(book))
-        argv = [ANSIBLE_PLAYBOOK, "play.yml", *(("-i", inventory) if inventory else ()), *options]
-        done = subprocess.run(
-            argv, cwd=tmp_path, env=environment, input="", capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return [json.loads(line) for line in (tmp_path / "seen").read_text().splitlines()]
-
-    return run
 
 
 def probe(expression, **keywords):
@@ -94,21 +25,6 @@ def test_the_keywords_of_a_task_are_known(play):
     assert full == {"id": full["id"], "throttle": 2, **dict.fromkeys(flags, True)}
     assert full["id"] != plain[0]["id"]
     assert old_loop["in_loop"]
-
-
-def test_a_variable_is_templated_and_a_survey_answer_stays_as_typed(play, tmp_path):
-    (tmp_path / "answers.yml").write_text("awx_job_id: 1\nsbatch_time: !unsafe '12:00:00'\njob_lease: '{{ 2 * 3 }}'")
-    seen = play(probe("variables.given(['sbatch_time', 'job_lease'])"), options=["-e", "@answers.yml"])
-    assert seen == [{"sbatch_time": "12:00:00", "job_lease": 6}]
-
-
-@pytest.mark.parametrize("place", ["group_vars/all.yml", "job.yml", "-e"])
-def test_the_values_of_a_sweep_stay_as_they_were_written(play, tmp_path, place):
-    (tmp_path / "group_vars").mkdir()
-    (tmp_path / place).write_text("job_sweep:\r\n  lr: [0.10, 010, 1e-3, no, '{{ 1 + 1 }}']\r\n")
-    options = {"job.yml": ["-e", "@job.yml"], "-e": ["-e", '{"job_sweep": {"lr": [0.10, "010", 1e-3, "no", 2]}}']}
-    (runs,) = play(probe("variables.read('job_sweep')"), options=options.get(place, ()))
-    assert [run["lr"] for run in runs] == ["0.10", "010", "1e-3", "no", "2"]
 
 
 def test_the_hosts_of_a_job_follow_patterns_and_the_limit(play):
@@ -139,7 +55,7 @@ def test_a_command_gets_the_tasks_environment_and_gives_its_code_and_output(play
 def test_a_file_goes_to_the_host_and_comes_back(play, tmp_path):
     copy = "(c := connect(), up := c.upload(Path('ssh')), c.download(up.__enter__(), Path('back').absolute()))[2]"
     play(probe(copy))
-    assert (tmp_path / "back").read_text() == SSH
+    assert (tmp_path / "back").read_text() == (tmp_path / "ssh").read_text()
 
 
 def test_ssh_gets_keepalives_once_and_a_control_path_of_its_own(play, tmp_path):

@@ -62,7 +62,7 @@ def test_no_limits_differ_from_the_default_limits():
 @pytest.mark.parametrize(
     ("variables", "said"),
     [
-        ({"job_env": {"DEBUG": False}}, "DEBUG is text, but YAML reads"),
+        ({"job_env": {"DEBUG": False}}, "DEBUG is text, and not a boolean"),
         ({"job_env": {"MASTER_PORT": 1}}, "Use job_port"),
         ({"job_env": {"A": "1"}, "job_secret_env": {"A": "2"}}, "in both"),
         ({"job_env": {"A": "x" * 200_000}}, "128000 bytes at most"),

@@ -1,9 +1,6 @@
 import signal
 
 import pytest
-import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job import sweep
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
@@ -34,15 +31,6 @@ def test_each_of_sbatch_s_time_formats_is_understood(text, seconds):
     assert parse_time(read(sbatch_time=text).options["sbatch_time"]) == seconds
 
 
-@given(st.lists(st.integers(0, 59), min_size=1, max_size=3).map(lambda parts: ":".join(map(str, parts))))
-def test_an_unquoted_time_is_taken_as_written_or_refused(written):
-    try:
-        taken = read(sbatch_time=yaml.safe_load(written)).options["sbatch_time"]
-    except Refusal as refusal:
-        taken = written if "in quotes" in str(refusal) else None
-    assert taken == written
-
-
 @pytest.mark.parametrize(
     ("variables", "warning", "notice"),
     [
@@ -69,7 +57,7 @@ def test_the_warning_leaves_time_to_requeue(variables, warning, notice):
         ({"sbatch_args": "-t 5"}, "Use sbatch_time"),
         ({"sbatch_args": "--mem=0 script.sh"}, "belongs to none"),
         ({"sbatch_args": "--hold hetjob"}, "belongs to none"),
-        ({"sbatch_args": ["--begin", 960]}, "in quotes"),
+        ({"sbatch_time": 960}, "in quotes"),
         ({"sbatch_srun_args": "--input=none"}, "the launch sets itself"),
         ({"job_image": "pytorch:24.01"}, "docker://pytorch:24.01"),
         ({"engine": "folds"}, "folds_list is not set"),
