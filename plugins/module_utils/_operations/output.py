@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import errno
 import hashlib
 import os
 import stat
 from dataclasses import dataclass
 from typing import Dict, Iterator, Tuple
+from urllib.parse import quote, unquote_to_bytes
 
 from .._job.model import Refusal
 from .._job.record import NodeView
@@ -17,13 +20,23 @@ from .look import view_of
 MOST_FILES = 100_000
 
 
+def shown(path: str) -> str:
+    """A path as text, with each byte that is not UTF-8 written out."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 @dataclass(frozen=True)
 class File:
-    name: str
-    """Its path in the output folder."""
+    quoted: str
+    """Its name as in a URL, since a reply can hold only UTF-8."""
     size: int
     modified_ns: int
     mode: int
+
+    @property
+    def name(self) -> str:
+        """Its path in the output folder."""
+        return os.fsdecode(unquote_to_bytes(self.quoted))
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,9 @@ class Contents:
     folder: str = ""
     files: Tuple[File, ...] = ()
     left_out: Tuple[str, ...] = ()
-    """Links to folders or to nothing, pipes and the like."""
+    """What has no content of its own: pipes, and links to nothing or to a folder within or above the listed one."""
+    failures: Tuple[str, ...] = ()
+    """`NAME: why` for each thing whose content is not among the files."""
 
 
 @dataclass(frozen=True)
@@ -53,44 +68,75 @@ class ListOutput(Operation[Listed]):
             raise Refusal("the runs of this sweep have no output folder in common", "Fetch each run by its name.")
         if view.record.waiting and not view.record.settings.runs:
             return Listed(view, Contents())
-        folder, files, left_out = view.record.output_dir, [], []
+        folder = view.record.output_dir
         start = os.path.normpath(os.path.join(folder, self.path))
         if os.path.commonpath([start, folder]) != os.path.normpath(folder):
             raise Refusal(f"{self.path} is outside the job's output folder, {folder}", "Name a path inside it.")
-        for path in _walk(start) if os.path.isdir(start) else filter(os.path.lexists, [start]):
-            name = os.path.relpath(path, folder)
-            if os.path.isfile(path):
-                found = os.stat(path)
-                files.append(File(name, found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode) & 0o777))
-            else:
-                left_out.append(name)
-            if len(files) + len(left_out) > MOST_FILES:
-                raise Refusal(f"{start} has more than {MOST_FILES} files", "Fetch a folder inside it, or use rsync.")
-        return Listed(view, Contents(folder, tuple(files), tuple(left_out)))
+        return Listed(view, _contents(folder, start))
 
 
-def _walk(folder: str) -> Iterator[str]:
-    for entry in sorted(os.scandir(folder), key=lambda each: each.name):
-        if entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path)
-        elif not entry.name.startswith(".muster-"):
-            yield entry.path
+def _contents(folder: str, start: str) -> Contents:
+    files, left_out, failures, top = [], [], [], os.path.realpath(start)
+    for count, (path, found) in enumerate(_walk(start, start)):
+        name = os.path.relpath(path, folder)
+        if count == MOST_FILES:
+            raise Refusal(f"{start} has more than {MOST_FILES} files", "Fetch a folder inside it, or use rsync.")
+        if isinstance(found, OSError):
+            failures.append(f"{shown(name)}: {found.strerror}")
+        elif stat.S_ISREG(found.st_mode):
+            files.append(File(quote(os.fsencode(name)), found.st_size, found.st_mtime_ns, found.st_mode & 0o777))
+        elif stat.S_ISDIR(found.st_mode) and not _are_nested(top, os.path.realpath(path)):
+            # It may be the checkpoints, or a whole data set.
+            failures.append(f"{shown(name)}: it is a link to a folder elsewhere; fetch it by this path")
+        else:
+            left_out.append(shown(name))
+    return Contents(folder, tuple(files), tuple(left_out), tuple(failures))
+
+
+def _are_nested(*folders: str) -> bool:
+    return os.path.commonpath(folders) in folders
+
+
+def _walk(path: str, start: str) -> Iterator[tuple[str, os.stat_result | OSError]]:
+    """All but the folders that it enters. Of links to folders, it enters only `start`."""
+    try:
+        found = os.stat(path)
+        if stat.S_ISDIR(found.st_mode) and (path == start or not os.path.islink(path)):
+            for name in sorted(os.listdir(path)):
+                if not name.startswith(".muster-"):
+                    yield from _walk(os.path.join(path, name), start)
+        else:
+            yield path, found
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            yield path, error
+        else:
+            with contextlib.suppress(OSError):  # the job has removed it since
+                yield path, os.lstat(path)
 
 
 @dataclass(frozen=True)
 class HashOutput(Operation[Dict[str, str]]):
+    """By quoted name. A file that cannot be read has no hash, and fails when it is copied."""
+
     folder: str
-    names: Tuple[str, ...]
+    files: Tuple[File, ...]
 
     def perform(self) -> Dict[str, str]:
         hashes = {}
-        for name in self.names:
+        for each in self.files:
             digest = hashlib.sha256()
-            with open(f"{self.folder}/{name}", "rb") as file:
+            with contextlib.suppress(OSError), open(f"{self.folder}/{each.name}", "rb") as file:
                 while data := file.read(1 << 20):
                     digest.update(data)
-            hashes[name] = digest.hexdigest()
+                if _is_as_listed(each, file.fileno()):
+                    hashes[each.quoted] = digest.hexdigest()
         return hashes
+
+
+def _is_as_listed(file: File, descriptor: int) -> bool:
+    now = os.fstat(descriptor)
+    return (now.st_size, now.st_mtime_ns) == (file.size, file.modified_ns)
 
 
 @dataclass(frozen=True)
@@ -101,22 +147,26 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class ReadOutput(Operation[Tuple[str, ...]]):
-    """Each slice in base64."""
+class SliceRead:
+    base64: str = ""
+    failure: str = ""
 
+
+@dataclass(frozen=True)
+class ReadOutput(Operation[Tuple[SliceRead, ...]]):
     folder: str
     slices: Tuple[Slice, ...]
 
-    def perform(self) -> Tuple[str, ...]:
+    def perform(self) -> Tuple[SliceRead, ...]:
         return tuple(map(self._read, self.slices))
 
-    def _read(self, wanted: Slice) -> str:
-        with open(f"{self.folder}/{wanted.file.name}", "rb") as file:
-            file.seek(wanted.start)
-            data, now = file.read(wanted.size), os.fstat(file.fileno())
-        if (now.st_size, now.st_mtime_ns) != (wanted.file.size, wanted.file.modified_ns):
-            raise Refusal(
-                f"{wanted.file.name} changed while it was fetched",
-                "Fetch again once the job has written it, or name a path that it has finished.",
-            )
-        return base64.b64encode(data).decode()
+    def _read(self, wanted: Slice) -> SliceRead:
+        try:
+            with open(f"{self.folder}/{wanted.file.name}", "rb") as file:
+                file.seek(wanted.start)
+                data = file.read(wanted.size)
+                if len(data) != wanted.size or not _is_as_listed(wanted.file, file.fileno()):
+                    return SliceRead(failure="it changed while it was fetched")
+        except OSError as error:
+            return SliceRead(failure=error.strerror or str(error))
+        return SliceRead(base64.b64encode(data).decode())

@@ -1,10 +1,11 @@
-"""Which node each file of an output folder comes from. Pure."""
+"""Which node each file of an output folder comes from, and its name on the controller. Pure."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from ...module_utils._job.folder import host_folder_name
 from ...module_utils._operations.output import Contents, File
@@ -14,23 +15,37 @@ from ...module_utils._operations.output import Contents, File
 class Wanted:
     file: File
     name: str
-    """Its path on the controller, which has the host at its end where an earlier node has other content."""
+    """Its path on the controller, which has the host at its end where other content has its own name."""
 
 
-def contested(listings: Mapping[str, Contents], host: str) -> tuple[str, ...]:
+def contested(listings: Mapping[str, Contents], host: str) -> tuple[File, ...]:
     """This host's files that only their content can tell from another host's."""
-    counts = Counter((file.name, file.size) for contents in listings.values() for file in contents.files)
-    return tuple(file.name for file in listings[host].files if counts[file.name, file.size] > 1)
+    counts = Counter((file.quoted, file.size) for contents in listings.values() for file in contents.files)
+    return tuple(file for file in listings[host].files if counts[file.quoted, file.size] > 1)
 
 
-def choose(listings: Mapping[str, Contents], hashes: Mapping[str, Mapping[str, str]]) -> dict[str, list[Wanted]]:
-    """Each content of each name comes once, from the first host that has it."""
-    seen: dict[str, set[str]] = {}
+def choose(
+    listings: Mapping[str, Contents],
+    hashes: Mapping[str, Mapping[str, str]],
+    is_kept: Callable[[Wanted], bool],
+) -> dict[str, list[Wanted]]:
+    """Each content of each name comes once, from the first host that has it, and no two get the same name.
+
+    `is_kept` says whether a file would replace one on the controller that has to stay.
+    """
+    own_names = {file.name for contents in listings.values() for file in contents.files}
+    taken = {str(folder) for name in own_names for folder in PurePosixPath(name).parents}
+    seen: set[tuple[str, str]] = set()
     chosen: dict[str, list[Wanted]] = {host: [] for host in listings}
     for host, contents in listings.items():
         for file in contents.files:
-            versions, version = seen.setdefault(file.name, set()), hashes.get(host, {}).get(file.name, host)
-            if version not in versions:
-                chosen[host].append(Wanted(file, f"{file.name}.{host_folder_name(host)}" if versions else file.name))
-                versions.add(version)
+            version = file.quoted, hashes.get(host, {}).get(file.quoted, host)
+            if version in seen:
+                continue
+            name = own = file.name
+            while name in taken or (name != own and name in own_names) or is_kept(Wanted(file, name)):
+                name += f".{host_folder_name(host)}"
+            seen.add(version)
+            taken.add(name)
+            chosen[host].append(Wanted(file, name))
     return chosen

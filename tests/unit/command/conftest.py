@@ -12,7 +12,6 @@ from tools.lab.lab import ROOT
 
 # In place of ssh: notes its arguments and environment, and runs the command here.
 SSH = """#!/bin/sh
-case " $* " in *" -G "*) exec ssh -F /dev/null "$@" ;; esac
 echo "$@" >>"$0.calls"; env >"$0.env"
 for last; do :; done
 exec sh -c "$last"
