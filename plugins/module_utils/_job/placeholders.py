@@ -34,7 +34,7 @@ def expand(text: str, values: Mapping[str, str], variable: str) -> str:
             raise Refusal(
                 f"{variable} uses @{{{name}}}, which is not set there",
                 f"Export it in job_setup, give it a default as @{{{name}:-default}}, or write @@{{ for a literal @{{. "
-                "Secrets cannot be placeholders.",
+                "A secret, such as a token in job_env, cannot be a placeholder: read it from the environment.",
             )
         return values[name]
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, fields
-from typing import Any, Dict, Optional, Tuple
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Dict, Mapping, Optional, Tuple
 
+from . import credentials
 from .codec import encode
 from .defaults import DEFAULTS
+
+_OF_THE_ORDER_OF_RUNS = ("job_sweep_parallel", "folds_parallel", "folds_list")
+"""They say which runs start and when, and nothing about what a run does."""
 
 
 @dataclass(frozen=True)
@@ -103,18 +107,44 @@ class Settings:
         }
         return {**own, **self.options}
 
+    def without_credentials(self) -> Settings:
+        """With the credentials of `job_env` and `job_cluster_env` as secrets, of which only the names are stored."""
+        cluster, options = self.options.get("job_cluster_env", {}), dict(self.options)
+        secrets = {*self.secret_env, *credentials.written_in({**cluster, **self.env})}
+
+        def plain(layer: Mapping[str, str]) -> dict[str, str]:
+            return {
+                name: value for name, value in layer.items() if name not in {*secrets, *credentials.written_in(layer)}
+            }
+
+        if options.pop("job_cluster_env", None) and plain(cluster):
+            options["job_cluster_env"] = plain(cluster)
+        return replace(self, env=plain(self.env), options=options, secret_env=tuple(sorted(secrets)))
+
+    def changed_in(self, newer: Settings) -> dict[str, tuple[Any, Any]]:
+        """The variables that make the newer job another one, each with its two values."""
+        old, new = self._flat(), newer._flat()
+        names = sorted({*old, *new}.difference(_OF_THE_ORDER_OF_RUNS))
+        return {name: (old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)}
+
     def differences(self, newer: Settings, changed_files: str = "") -> list[str]:
-        source = f"job_source: {changed_files or 'its content'} changed"
-        old, new, found = self._flat(), newer._flat(), []
-        for name in sorted({*old, *new}):
-            if old.get(name) != new.get(name):
-                shown = " -> ".join(json.dumps(side.get(name), ensure_ascii=False)[:200] for side in (old, new))
-                found.append(source if name == "job_source" else f"{name}: {shown}")
-        return found
+        """For people."""
+        return [
+            f"job_source: {changed_files or 'its content'} changed"
+            if name == "job_source"
+            else f"{name}: {' -> '.join(map(_shown, values))}"
+            for name, values in self.changed_in(newer).items()
+        ]
 
     def _flat(self) -> dict[str, Any]:
-        variables = self.variables()
+        variables = self.without_credentials().variables()
         layers = {layer: variables.pop(layer, {}) for layer in ("job_cluster_env", "job_env")}
         env = {f"{layer} {name}": value for layer, given in layers.items() for name, value in given.items()}
         flat: dict[str, Any] = encode({**variables, **env})
         return flat
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        value = credentials.hidden_words(value)
+    return credentials.hidden(json.dumps(value, ensure_ascii=False))[:200]

@@ -11,6 +11,7 @@ import struct
 import traceback
 
 from .._engines.registry import release
+from .._job import credentials
 from .._job.model import State
 from .._job.plan import plan_node
 from .._node import claims, processes
@@ -54,7 +55,7 @@ def guard(boot: Boot) -> None:
         processes.kill_all(
             lambda: processes.descendants(os.getpid()) + processes.tagged(boot.folder.root), _KILL_SECONDS
         )
-    Loop().aside(lambda: recovery.save(list(boot.secrets.values()))).wait(_LOG_SECONDS)
+    Loop().aside(lambda: recovery.save(credentials.to_mask(boot.secrets, boot.site.environ))).wait(_LOG_SECONDS)
     _run_hooks_for_dead_keeper(boot)
 
 

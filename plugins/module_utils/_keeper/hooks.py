@@ -10,6 +10,7 @@ import subprocess
 import threading
 from typing import Mapping, NamedTuple, Sequence
 
+from .._job import credentials
 from .._job.environment import environment
 from .._job.folder import JobFolder
 from .._job.health import Condition
@@ -84,7 +85,7 @@ class Hooks:
         except OSError as error:
             said = f"could not be started: {error}"
         log = LogFile(self._folder.node_log(plan.attempt))
-        lines = mask(said, self._secrets.values()).splitlines()
+        lines = mask(said, credentials.to_mask(self._secrets, plan.site.environ)).splitlines()
         log.write(os.fsencode("".join(f"[{hook.variable}] {line}\n" for line in lines)))
         log.close()
 

@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 from typing import Callable
 
+from .._job import credentials
 from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
 from .._job.self_healing import goes_to_standbys
@@ -91,7 +92,7 @@ class Keeper:
             nodes=self._link.nodes,
             keeper=processes.identify(os.getpid()),
             guardian=processes.identify(os.getppid()),
-            command=plan.command,
+            command=credentials.masked_words(plan.command, plan.site.environ),
             versions=self._boot.versions,
             output_dir=plan.output_dir,
             held_until=self._boot.hold_until,

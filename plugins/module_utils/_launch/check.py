@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import ContextManager, Sequence
 
 from .._engines.registry import engine_for
-from .._job import notices, sweep
+from .._job import credentials, notices, sweep
 from .._job.codec import FormatError
 from .._job.image import Image, is_within
+from .._job.masking import mask
 from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.notices import Notice
 from .._job.plan import NodePlan, plan_node
@@ -171,6 +172,7 @@ def preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
     """What the node would run in this launch, from the same plan as a real start."""
 
     def placed(text: str) -> str:
+        text = mask(text, credentials.to_mask({}, site.environ))
         return text.replace(source, part.folder.source) if source else text
 
     settings = sweep.first_run(part.settings)

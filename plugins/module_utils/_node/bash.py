@@ -15,6 +15,7 @@ import time
 from dataclasses import dataclass
 from typing import Mapping, Sequence
 
+from .._job import credentials
 from .._job.model import Refusal
 from .._job.shell_state import ShellState
 
@@ -97,7 +98,7 @@ def run(lines: Sequence[str], environ: Mapping[str, str], timeout: float, what: 
             return Aftermath(left, state)
         output.seek(max(0, output.seek(0, os.SEEK_END) - 2000))
         said = output.read().decode(errors="replace").replace(f"/proc/self/fd/{script.fileno()}", what)
-    said = _unaliased(said).strip()
+    said = credentials.hidden(_unaliased(said).strip())
     problem = f"did not finish in {timeout:g} s (job_start_timeout)" if is_late else f"exited with {code}"
     ending = f" ({said.splitlines()[-1]})" if said else ""
     raise Refusal(f"{what} {problem}{ending}", f"Correct {what} so that it runs to its end on this host.", detail=said)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
 from .._engines.registry import engine_for
-from .._job import sweep
+from .._job import credentials, sweep
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
 from .._job.plan import NodePlan
@@ -151,10 +151,7 @@ class Submit(Operation[Submitted]):
 
     def _differences(self, record: Record, changed_files: str = "") -> list[str]:
         found = record.settings.differences(self.settings, changed_files)
-        found += [] if record.launch.after.keys() == set(self.after) else ["job_after has changed"]
-        return [
-            each for each in found if not each.startswith(("folds_list:", "folds_parallel:", "job_sweep_parallel:"))
-        ]
+        return found if record.launch.after.keys() == set(self.after) else [*found, "job_after has changed"]
 
     def _notes(self, before: NodeView, plans: Sequence[NodePlan]) -> tuple[str, ...]:
         is_new_run = before.record and self._differences(before.record)
@@ -263,9 +260,8 @@ class Submit(Operation[Submitted]):
         """All or none."""
         for done, (submission, plan, lane) in enumerate(zip(submissions, plans, dealt)):
             folder = submission.folder
-            record = replace(
-                self._record(submission.settings, submission.launch, plan.output_dir), command=plan.command
-            )
+            command = credentials.masked_words(plan.command, plan.site.environ)
+            record = replace(self._record(submission.settings, submission.launch, plan.output_dir), command=command)
             try:
                 with contextlib.nullcontext() if folder == locked else folder.locked():
                     make_private(folder.log_root)

@@ -6,6 +6,7 @@ import re
 import shlex
 from typing import Sequence
 
+from .._job import credentials
 from .._job.model import Refusal
 from .request import PLAIN_OPTIONS, Request, ranks_per_node
 from .submission import Submission
@@ -96,7 +97,7 @@ def render(submission: Submission, lane: str = "") -> str:
     return _SCRIPT.format(
         directives="\n".join(f"#SBATCH {' '.join(map(_quoted, line))}" for line in options(submission, lane)),
         name=settings.name,
-        command=_comment(shlex.join((*settings.command, *settings.args))),
+        command=_comment(shlex.join(credentials.hidden_words((*settings.command, *settings.args)))),
         job=_shell_words([submission.folder.root]),
         muster=_shell_words([submission.python, "-IS", "-Xutf8", f"{submission.code}/muster_node/_slurm/main.py"]),
         warning=request.warning.name[3:],

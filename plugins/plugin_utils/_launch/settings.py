@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping
 
+from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
 from .._engines import containers
@@ -34,10 +37,14 @@ _RESERVED = {
     "MUSTER_ATTEMPT": "another name",
 }
 _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")
+# A word of its own or an option's value. One with spaces may be a script for a shell.
+_AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
 
 
 def read_secrets(variables: Variables) -> dict[str, str]:
-    return variables.read("job_secret_env") or {}
+    """Those of `job_secret_env`, and the credentials that the user has put among the other variables."""
+    plain = {**(variables.read("job_cluster_env") or {}), **(variables.read("job_env") or {})}
+    return {**credentials.written_in(plain), **(variables.read("job_secret_env") or {})}
 
 
 def read_settings(
@@ -61,9 +68,11 @@ def read_settings(
         **fields,
     )
     settings = kind.complete(with_runs(settings, variables) if runs_command else settings, variables)
-    _require_sound(settings, secrets)
+    _require_sound(settings, secrets, variables.read("job_secret_env") or {})
+    settings = settings.without_credentials()
     if isinstance(variables.get("job_command", lambda value: value), str):
         _require_no_shell(variables.get("job_command", convert.verbatim), settings.command)
+    _require_no_shell_variable((*settings.command, *settings.args))
     kind.validate(settings)
     return settings, source if settings.source else None
 
@@ -81,11 +90,11 @@ def _read_source(variables: Variables, *, has_command: bool, example: str) -> So
     return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded, own_files)
 
 
-def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
+def _require_sound(settings: Settings, secrets: Mapping[str, str], marked: Mapping[str, str]) -> None:
     for name in (*settings.env, *secrets, *settings.options.get("job_cluster_env", ())):
         if name in _RESERVED:
             raise Refusal(f"{name} cannot be given in the environment: the launch sets it", f"Use {_RESERVED[name]}.")
-    both = sorted({*settings.env} & {*secrets})
+    both = sorted({*settings.env} & {*marked})
     if both:
         raise Refusal(f"{both[0]} is in both job_env and job_secret_env", "Take it out of job_env.")
     if settings.port and settings.port == settings.link_port:
@@ -93,11 +102,8 @@ def _require_sound(settings: Settings, secrets: dict[str, str]) -> None:
     for name in ("job_min_nodes", "job_node_counts"):
         if settings.value(name) and not settings.value("job_self_heal"):
             raise Refusal(f"{name} is set, but job_self_heal is not", "Set job_self_heal=true.")
-    if (
-        settings.value("job_self_heal")
-        and (settings.runs or settings.engine == "shuffle_bench")
-        and settings.engine != "slurm"
-    ):
+    is_benchmark = ENGINES[settings.engine].runs_again
+    if settings.value("job_self_heal") and (settings.runs or is_benchmark) and settings.engine != "slurm":
         raise Refusal("job_self_heal does not go with a sweep or a benchmark", "Launch that again instead.")
     if settings.gpus is not None and len(settings.gpus) < settings.options.get("job_gpus_per_node", 0):
         summary = f"job_gpus_per_node is {settings.options['job_gpus_per_node']}, and job_gpus has {len(settings.gpus)}"
@@ -121,3 +127,11 @@ def _require_no_shell(written: str, command: tuple[str, ...]) -> None:
                 f"job_command has {operator}, but no shell runs it",
                 "Move earlier steps to job_setup, use bash -c '...', or quote it if it is an argument.",
             )
+
+
+def _require_no_shell_variable(words: tuple[str, ...]) -> None:
+    """The program would write to a folder named `$MUSTER_OUTPUT`. A shell's script is the word after its `-c`."""
+    for before, word in zip(("", *words), words, strict=False):
+        if (found := _AS_IN_A_SHELL.fullmatch(word)) and not re.fullmatch(r"-[a-z]*c", before):
+            summary = f"the command has ${found[1]}, but no shell runs it, so the program would get that text"
+            raise Refusal(summary, f"Write @{{{found[1]}}}.")

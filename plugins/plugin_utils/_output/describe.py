@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils._job import credentials
 from ...module_utils._job.model import Cause, State, name_some
 from ...module_utils._job.record import NodeView, PastAttempt, Progress
 from ...module_utils._job.result import Job
@@ -32,7 +33,11 @@ def describe_cause(cause: Cause) -> str:
 
 def describe_command(settings: Settings) -> str:
     """So that one sees what Ansible has made of `-e job_command=train.py lr=0.1`."""
-    return f"Command: {textwrap.shorten(shlex.join((*settings.command, *settings.args)), _COMMAND_WIDTH)}"
+    return f"Command: {textwrap.shorten(_joined((*settings.command, *settings.args)), _COMMAND_WIDTH)}"
+
+
+def _joined(words: Sequence[str]) -> str:
+    return shlex.join(credentials.hidden_words(words))
 
 
 def describe_unchanged(job: Job) -> str:
@@ -142,9 +147,9 @@ def _attempt(past: PastAttempt, now: float, note: str = "") -> tuple[object, ...
 def describe_preview(host: str, preview: Preview, secrets: Sequence[str]) -> str:
     lines = [
         f"in {preview.workdir}",
-        *(f"launcher: {shlex.join(argv)}" for argv in preview.launchers),
-        f"each rank: {shlex.join(preview.command)}",
-        *(f"{name}={shlex.quote(value)}" for name, value in sorted(preview.env.items())),
+        *(f"launcher: {_joined(argv)}" for argv in preview.launchers),
+        f"each rank: {_joined(preview.command)}",
+        *(credentials.hidden(f"{name}={shlex.quote(value)}") for name, value in sorted(preview.env.items())),
         *(f"{name}=********" for name in secrets),
     ]
     return f"{host} would run:\n" + "\n".join(f"    {line}" for line in lines)

@@ -21,9 +21,6 @@ from .describe import describe_cause, describe_command, describe_job, describe_j
 from .describe_queue import foreign_jobs
 from .text import table
 
-# A word of its own or an option's value. One with spaces may be a script for a shell.
-_AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
-
 
 class Expect(StrEnum):
     ANY = "any"
@@ -151,10 +148,8 @@ def _warnings(job: Job, plan: Plan | None) -> list[str]:
         warning = (
             f"The nodes do not share job_output_dir ({job.record.output_dir}): a spare will not find the checkpoints."
         )
-    names = [found[1] for word in (*settings.command, *settings.args) if (found := _AS_IN_A_SHELL.fullmatch(word))]
-    literal = [f"No shell runs the command, so ${name} reaches it as that text. Write @{{{name}}}." for name in names]
     unused = [f"job_sweep has {name}, but nothing uses @{{{name}}}." for name in unused_names(settings)]
-    return [*plan.notes, *([warning] if unshared else []), *literal, *unused]
+    return [*plan.notes, *([warning] if unshared else []), *unused]
 
 
 def _name(answers: Sequence[Answer]) -> str:

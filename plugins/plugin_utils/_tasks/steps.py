@@ -63,7 +63,7 @@ def read_node(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None =
     secrets = {name: value for name, value in read_secrets(task.variables).items() if name in settings.secret_env}
     if missing := sorted(set(settings.secret_env) - set(secrets)):
         summary = f"the job had the secrets {', '.join(missing)}, and secrets are not stored"
-        raise Refusal(summary, "Give job_secret_env to heal again.")
+        raise Refusal(summary, "Give heal their values again, in job_secret_env or job_env.")
     is_master, force = task.host == hosts[0], task.variables.force
     part = Part(settings, task.host, is_master, force, task.check_mode, task.remote.ssh_port)
     part = replace(part, after=() if heal else _after(task))

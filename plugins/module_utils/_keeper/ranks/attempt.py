@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from ..._engines.base import Engine
+from ..._job import credentials
 from ..._job.folder import JobFolder, write_durably
 from ..._job.masking import mask
 from ..._job.model import Cause, Kind, NodeStatus, Refusal, State
@@ -54,8 +55,9 @@ class Attempt:
         """With `equip`, the engine lays out its files again, as it must after an address has changed."""
         self._loop, self._folder, self._secrets = loop, folder, secrets
         self._startup, self._preloader = Startup(plan, folder), preloader
-        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), list(secrets.values()), recovery)
-        self.probes = Probes(loop, plan, folder, list(secrets.values()))
+        self._masked = credentials.to_mask(secrets, plan.site.environ)
+        self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), self._masked, recovery)
+        self.probes = Probes(loop, plan, folder, self._masked)
         self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
         self.failures = FailureJudge(self.engine, self.logs)
         self.suspect: Cause | None = None
@@ -221,7 +223,8 @@ class Attempt:
             if not rank.released and self._start_messages[rank].is_set():
                 message = self._start_messages[rank].result()
                 rank.send(**message)
-                rank.released, self._rank_argv = True, message["argv"]
+                rank.released = True
+                self._rank_argv = credentials.masked_words(message["argv"], self.plan.site.environ)
 
     def _is_shim(self, launcher: Launcher) -> bool:
         """A shim that was started directly is a rank, and is judged as one."""
@@ -257,7 +260,7 @@ class Attempt:
             suspect = suspect or (hung and replace(hung, rank=rank.number))
         self.suspect = replace(suspect, host=self.plan.site.host) if suspect else None
         with contextlib.suppress(OSError):
-            text = mask(f"{text}\n", self._secrets.values())
+            text = mask(f"{text}\n", self._masked)
             write_durably(self._folder.stall_report(self.plan.attempt), os.fsencode(text))
 
     def _kill(self) -> None:
