@@ -38,7 +38,7 @@ def crash(job, attempt):
     [
         ("threading.Thread(target=time.sleep, args=[999], daemon=True).start()", "started threads that do not survive"),
         ("os.environ.get('LOCAL_RANK')", "read LOCAL_RANK, which differs between the ranks (in "),
-        ("KEPT = dict(os.environ)", "kept a copy of the environment"),
+        ("KEPT = dict(os.environ)", "RANK, which differs between the ranks (in "),
         ("subprocess.Popen(['sleep', '999'])", "started a process"),
         ("PAIR = socket.socketpair()", "left socket:["),
         ("DATA = open(__file__)", "library.py open, which the ranks would share"),
@@ -70,15 +70,16 @@ def test_the_cuda_driver_may_be_loaded_but_not_initialised(job, call, is_warm):
 
 def test_what_a_fork_survives_leaves_the_ranks_warm(job):
     library = """
-    import os, subprocess, threading, time
-    OURS = {name: value for name, value in os.environ.items() if name.startswith("LIBRARY_")}
-    subprocess.run(["true"], env=os.environ.copy())
+    import logging, os, threading, time, urllib.request
+    OURS = {name: os.environ[name] for name in os.environ if name.startswith("LIBRARY_")}
+    PROXIES = urllib.request.getproxies()
+    logging.warning("imported")
     def start(): threading.Thread(target=time.sleep, args=[999], daemon=True).start()
     start(), os.register_at_fork(after_in_child=start)
     """
     job.write("library.py", library)
     job.run("-c", "import library; print(library.threading.active_count())", preload=["library"])
-    assert (job.is_warm(), job.log(rank=1)) == (True, "2\n")
+    assert (job.is_warm(), job.log(rank=1)) == (True, "WARNING:root:imported\n2\n")
 
 
 def test_an_unsafe_import_is_tried_once_and_named_in_every_attempt(job):

@@ -176,8 +176,8 @@ def test_a_file_of_the_program_may_have_the_name_of_a_module_that_we_use(job):
     ids=["untouched", "drawn from", "put back", "seeded"],
 )
 def test_each_rank_of_each_attempt_has_its_own_random_numbers_unless_an_import_set_a_seed(job, library, different):
-    job.write("library.py", f"import random, numpy.random\n{library}")
-    job.run("-c", RANDOM, preload=["library"], max_restarts=1)
+    job.write("site-packages/library.py", f"import random, numpy.random\n{library}")
+    job.run("-c", RANDOM, preload=["library"], max_restarts=1, env={"PYTHONPATH": f"{job.work}/site-packages"})
 
     drawn = [job.log(attempt, rank).split() for attempt in (1, 2) for rank in (0, 1)]
     assert [len({*numbers}) for numbers in zip(*drawn, strict=True)] == [different] * 2

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import signal
 import stat
 import sys
 import time
@@ -21,7 +22,7 @@ _HARMLESS_THREADS = ("jemalloc_bg_thd",)
 
 def find(inherited: Mapping[int, str]) -> str:
     """The words that complete "import NAME ...", or nothing. `inherited` are the descriptors before any import."""
-    return _cuda() or _threads() or _children() or _shared_descriptor(inherited)
+    return _cuda() or _threads() or _children() or _shared_descriptor(inherited) or _shared_memory() or _timer()
 
 
 def descriptors() -> dict[int, str]:
@@ -86,3 +87,15 @@ def _shared_descriptor(inherited: Mapping[int, str]) -> str:
             if fd <= 2 or not (stat.S_ISCHR(mode) or stat.S_ISDIR(mode) or only_grows):
                 return f"left {target} open, which the ranks would share"
     return ""
+
+
+def _shared_memory() -> str:
+    """As multiprocessing's locks and values have it."""
+    with open("/proc/self/maps", "rb") as file:
+        is_shared = any(line.split()[1] in (b"rw-s", b"rwxs") for line in file)
+    return "mapped writable memory, which the ranks would share" if is_shared else ""
+
+
+def _timer() -> str:
+    timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+    return "set a timer, which a fork loses" if any(signal.getitimer(timer)[0] for timer in timers) else ""

@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 
 from . import hazards
 from .channel import Channel
-from .reads import EnvironmentReads
+from .native_reads import NativeReads
+from .own_code import OwnCode, is_own
+from .prologue import Prologue
+from .reads import EnvironmentReads, counts_only_at_start
 from .seeds import Seeds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Mapping, NoReturn
 
-# Python, the C library and the thread pools read these as they load, where no read can be seen.
-_READ_NATIVELY = re.compile(
-    r"(PYTHON|LD_|GLIBC_|MALLOC_|LC_|OMP_|GOMP_|KMP_|MKL_|OPENBLAS_|PYTORCH_|TORCH_CPP_)\w*|LANG|TZ"
-)
-
 
 class Imports:
     def __init__(self, request: Any, channel: Channel) -> None:
         self._request, self._channel = request, channel
         self._reads = EnvironmentReads(request["varying"], self._read_a_ranks_own)
-        self._own_files: dict[str, tuple[int, ...]] = {}
-        self._current = "sitecustomize"
+        self._native_reads = NativeReads()
+        self._own_code = OwnCode(self._give_up, self._between_modules)
+        self._files: dict[str, tuple[int, ...]] = {}
+        self._own_folders: list[str] = []
+        self._has_served = False
         self.seeds = Seeds()
         self.workdir = ""
         self.has_moved_program_folder = False
 
     def run(self, customize: Callable[[], None]) -> None:
         """If a rank could not be forked afterwards, it tells the keeper why, and exits."""
-        inherited = hazards.descriptors()
-        self._channel.send(importing=self._current)
-        with self._reads.watching(lambda: self._current), self.seeds.watching():
+        inherited, varying = hazards.descriptors(), [*self._request["varying"], "MUSTER_ATTEMPT"]
+        self._begin("sitecustomize")
+        with self._native_reads.watching(
+            varying
+        ), self._reads.watching(), self.seeds.watching(), self._own_code.watching():
             customize()
             self._require_forkable(inherited)
             folder, main = _program_folder(), vars(sys.modules["__main__"])
@@ -46,36 +48,53 @@ class Imports:
                 self._import(name)
                 self._require_forkable(inherited)
         main.pop("__file__", None)
+        self._own_folders = [entry for entry in sys.path if is_own(f"{os.path.abspath(entry)}/")]
         # Python is about to add the folder itself.
         if sys.path[: len(folder)] == folder:
             del sys.path[: len(folder)]
         else:
             self.has_moved_program_folder = True
         self.workdir = os.getcwd()
-        self._own_files = {path: _signature(path) for path in _files_outside_packages()}
+        self._files = {path: _signature(path) for path in _imported_files()}
 
     def outdated_by(self, order: Any) -> str:
-        """Why a rank with this order would import something else, if it would."""
-        changed = next((path for path, then in self._own_files.items() if _signature(path) != then), "")
+        """Why a rank with this order would import something else, if it would. It is asked once for each attempt."""
+        is_restart, self._has_served = self._has_served, True
+        changed = next((path for path, then in self._files.items() if _signature(path) != then), "")
         if changed:
             return f"{changed} has changed"
-        if self._own_files and order["argv"] != self._request["order"]["argv"]:
+        if is_restart and self._own_code.uses_outside:
+            return f"{self._own_code.uses_outside} uses files or the network, which may have changed"
+        if any(map(is_own, self._files)) and order["argv"] != self._request["order"]["argv"]:
             return "the program's arguments have changed, and its own modules may have read them"
-        return self.conflict_with(order["environ"])
+        prologue = Prologue(self._request["modules"], self._own_folders, self._files, self._has_taken_in)
+        return self.conflict_with(order["environ"]) or prologue.first_conflict(sys.argv[0], self._program)
 
     def conflict_with(self, environ: Mapping[str, str]) -> str:
         first = self._request["order"]["environ"]
         for name in sorted({*first, *environ}):
             if first.get(name) != environ.get(name):
-                if name in self._reads.readers:
-                    return f"import {self._reads.readers[name]} read {name}, which has changed"
-                if _READ_NATIVELY.fullmatch(name):
+                if reader := self._reads.reader_of(name):
+                    return f"import {reader} read {name}, which has changed"
+                if counts_only_at_start(name):
                     return f"{name} has changed, and it counts only as a program starts"
         return ""
 
-    def _import(self, name: str) -> None:
-        self._current = name
+    @property
+    def _program(self) -> str:
+        """The script, the module of `-m` or the code of `-c`. The last two may be joined to their option."""
+        word: str = self._request["order"]["argv"][self._request["binder_words"] + self._request["head_words"] - 1]
+        return word.partition(sys.argv[0][1])[2] if sys.argv[0] in ("-c", "-m") and word.startswith("-") else word
+
+    def _has_taken_in(self, name: str) -> bool:
+        return bool(self._reads.reader_of(name)) or counts_only_at_start(name)
+
+    def _begin(self, name: str) -> None:
+        self._reads.current = name
         self._channel.send(importing=name)
+
+    def _import(self, name: str) -> None:
+        self._begin(name)
         try:
             __import__(name)
         except BaseException as error:  # noqa: BLE001 - a cold rank meets it too, and reports it in full
@@ -85,13 +104,24 @@ class Imports:
             self._leave(unsafe=f"import {name} raised {first_line}")
 
     def _require_forkable(self, inherited: Mapping[int, str]) -> None:
-        hazard = hazards.find(inherited) or ("kept a copy of the environment" if self._reads.has_been_copied() else "")
+        hazard = hazards.find(inherited)
         if hazard:
-            self._leave(unsafe=f"import {self._current} {hazard}")
+            self._give_up(hazard)
+
+    def _between_modules(self, has_run_own_code: bool, will_run_own_code: bool) -> None:
+        for name in self._native_reads.since_last_call():
+            self._reads.note(name, "native code")
+        if has_run_own_code and self.seeds.has_drawn_by_chance():
+            self._give_up("drew random numbers")
+        if will_run_own_code:
+            self.seeds.mark()
 
     def _read_a_ranks_own(self, variable: str, file: str) -> NoReturn:
+        self._give_up(f"read {variable}, which differs between the ranks (in {file})")
+
+    def _give_up(self, deed: str) -> NoReturn:
         """At once, since the module would go on to act as the first rank."""
-        self._leave(unsafe=f"import {self._current} read {variable}, which differs between the ranks (in {file})")
+        self._leave(unsafe=f"import {self._reads.current} {deed}")
 
     def _leave(self, **message: str) -> NoReturn:
         self._channel.send(**message)
@@ -108,15 +138,14 @@ def _program_folder() -> list[str]:
     return [{"-c": "", "-m": os.getcwd()}.get(program, os.path.dirname(os.path.realpath(program)))]
 
 
-def _files_outside_packages() -> list[str]:
-    """The modules that people edit while a job runs."""
-    library, files = os.path.dirname(os.__file__), []
+def _imported_files() -> list[str]:
+    files = []
     for module in list(sys.modules.values()):
         # Not by getattr, at which a lazy module would load.
         file = object.__getattribute__(module, "__dict__").get("__file__") if type(sys) in type(module).__mro__ else ""
-        if isinstance(file, str) and file.startswith("/") and not file.startswith(library):
+        if isinstance(file, str) and file.startswith("/"):
             files.append(file)
-    return [file for file in files if not re.search(r"/(site|dist)-packages/", file)]
+    return files
 
 
 def _signature(path: str) -> tuple[int, ...]:

@@ -3,48 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
+import re
 import sys
-import weakref
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any, Callable, Collection, Iterator
 
-
-class _Traced(str):
-    """A value that changes from rank to rank or from attempt to attempt."""
+# Python, the C library and the thread pools read these as they load, where no read can be seen.
+_AT_START = re.compile(r"(PYTHON|LD_|GLIBC_|MALLOC_|LC_|OMP_|GOMP_|KMP_|MKL_|OPENBLAS_|PYTORCH_|TORCH_CPP_)\w*|LANG|TZ")
+_SEARCHERS = {"torch": r"TORCH\w*", "tqdm": r"TQDM_\w*", "urllib": r"(?i)\w*_proxy"}
+"""Packages that go through all variables only to find these. Any other such loop counts as reading them all."""
 
 
 class EnvironmentReads:
-    """A loop over all variables is no read, unless it keeps a value: torch has one that only looks for its own."""
-
     def __init__(self, varying: Collection[str], on_varying: Callable[[str, str], None]) -> None:
         """`on_varying` gets the variable that differs between the ranks, and the file that reads it."""
         self._varying, self._on_varying = varying, on_varying
-        self._listed: dict[int, object] = {}
-        self._traced: list[weakref.ref[_Traced]] = []
-        self.readers: dict[str, str] = {}
+        self._readers: dict[str, str] = {}
         """For each variable, the import that read it first."""
+        self._searches: dict[str, str] = {}
+        """Likewise for each pattern of variables."""
+        self.current = ""
+        """The import that is running."""
 
     @contextlib.contextmanager
-    def watching(self, current_import: Callable[[], str]) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
         kind: Any = type(os.environ)
         get, iterate = kind.__getitem__, kind.__iter__
+        searched: dict[int, object] = {}
 
         def listing(environ: Any) -> Iterator[Any]:
+            pattern = _SEARCHERS.get(_reader().f_globals.get("__name__", "").partition(".")[0])
+            self._searches.setdefault(pattern or ".*", self.current)
             for key in iterate(environ):
-                self._listed[id(key)] = key
+                if pattern:
+                    searched[id(key)] = key
                 yield key
 
         def reading(environ: Any, key: Any) -> Any:
-            name = os.fsdecode(key) if isinstance(key, bytes) else key
-            if id(key) in self._listed:
-                return self._trace(name, get(environ, key))
-            self.readers.setdefault(name, current_import())
-            if name in self._varying:
-                self._on_varying(name, _reading_file())
+            if id(key) not in searched:
+                self.note(os.fsdecode(key) if isinstance(key, bytes) else key, _reader().f_code.co_filename)
             return get(environ, key)
 
         kind.__getitem__, kind.__iter__ = reading, listing
@@ -52,22 +53,24 @@ class EnvironmentReads:
             yield
         finally:
             kind.__getitem__, kind.__iter__ = get, iterate
-            self._listed.clear()
 
-    def has_been_copied(self) -> bool:
-        if any(value() is not None for value in self._traced):
-            gc.collect()
-        return any(value() is not None for value in self._traced)
+    def note(self, name: str, file: str) -> None:
+        self._readers.setdefault(name, self.current)
+        if name in self._varying:
+            self._on_varying(name, file)
 
-    def _trace(self, name: str, value: Any) -> Any:
-        if isinstance(value, str) and (name in self._varying or name == "MUSTER_ATTEMPT"):
-            value = _Traced(value)
-            self._traced.append(weakref.ref(value))
-        return value
+    def reader_of(self, name: str) -> str:
+        """The import that would have done something else with another value, or nothing."""
+        searchers = (reader for pattern, reader in self._searches.items() if re.fullmatch(pattern, name))
+        return self._readers.get(name) or next(searchers, "")
 
 
-def _reading_file() -> str:
+def counts_only_at_start(name: str) -> bool:
+    return bool(_AT_START.fullmatch(name))
+
+
+def _reader() -> FrameType:
     frame = sys._getframe(2)  # pylint: disable=protected-access
     while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
         frame = frame.f_back
-    return frame.f_code.co_filename
+    return frame

@@ -28,6 +28,12 @@ _STATE_OF: dict[str, Callable[[Any], Any]] = {
     "numpy.random": lambda module: _twister(module.get_state()),
     "torch": lambda module: module.initial_seed(),
 }
+_POSITION_OF: dict[str, Callable[[Any], Any]] = {
+    "random": lambda module: module.getstate(),
+    "numpy.random": lambda module: (module.get_state()[1].tobytes(), module.get_state()[2]),
+    "torch": lambda module: module.get_rng_state().tolist(),
+}
+"""Each draw changes it."""
 
 
 class Seeds:
@@ -35,6 +41,7 @@ class Seeds:
         self._first: dict[str, Any] = {}
         self._unseeded: list[str] = []
         self._python_state: Any = None
+        self._marks: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -48,6 +55,14 @@ class Seeds:
         self._unseeded = [name for name, first in self._first.items() if _follows(_state(name), first)]
         if "random" in self._first and "random" not in self._unseeded:
             self._python_state = sys.modules["random"].getstate()
+
+    def mark(self) -> None:
+        self._marks = {name: _POSITION_OF[name](sys.modules[name]) for name in self._first}
+
+    def has_drawn_by_chance(self) -> bool:
+        """Whether numbers have been drawn since `mark`, from a generator that no import has seeded."""
+        moved = (name for name, mark in self._marks.items() if _POSITION_OF[name](sys.modules[name]) != mark)
+        return any(_follows(_state(name), self._first[name]) for name in moved)
 
     def renew(self) -> None:
         """In a rank. Python seeds its own generator in every fork."""
