@@ -49,6 +49,8 @@ class Torchrun(Engine):
 
     def rank_environ(self, inherited: Mapping[str, str]) -> dict[str, str]:
         environ = super().rank_environ(inherited)
+        # For `_muster_store`. Under c10d, the agent has a second store for the ranks.
+        environ["_MUSTER_AGENT_PORTS"] = f"{self.plan.launch.port} {environ['MASTER_PORT']}"
         if self._given("virtual_local_rank"):  # torchrun has given each rank one GPU to see
             environ["CUDA_VISIBLE_DEVICES"] = inherited["CUDA_VISIBLE_DEVICES"]
         return environ

@@ -12,6 +12,8 @@ if __name__ == "sitecustomize":
         __import__("_muster_probe").start(_here)
     except Exception:  # noqa: BLE001 - the program must not notice
         pass
+    if "_MUSTER_AGENT_PORTS" in os.environ and sys.version_info >= (3, 8):
+        __import__("_muster_store").install()
     sys.path[:] = [_entry for _entry in sys.path if _entry != _here]
     # This finds the program's own. If there is none, Python takes the ImportError to mean just that.
     _this = sys.modules.pop("sitecustomize")
