@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Dict, Mapping
 
 from .model import name_some
 
 Listing = Dict[str, str]
-"""The `fingerprint` of each file, by its path in the source."""
+"""The `fingerprint` of each file, by its path in the source. A folder is listed, with a final slash, only if its mode
+is not FOLDER_MODE."""
+FOLDER, FOLDER_MODE = "folder", 0o755
+LARGE_FILE = 20_000_000
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class SourceNeededError(Exception):
@@ -20,7 +24,7 @@ class SourceNeededError(Exception):
 
 
 def fingerprint(mode: int, content: str) -> str:
-    """`content` is a file's hash, or what `link_to` gives."""
+    """`content` is a file's hash, FOLDER, or what `link_to` gives."""
     return f"{mode:o} {content}"
 
 
@@ -30,6 +34,15 @@ def link_to(target: str) -> str:
 
 def content_of(fingerprinted: str) -> str:
     return fingerprinted.partition(" ")[2]
+
+
+def mode_of(fingerprinted: str) -> int:
+    return int(fingerprinted.partition(" ")[0], 8)
+
+
+def target_of(fingerprinted: str) -> str:
+    """Where a link points. Empty for anything else."""
+    return fingerprinted.partition(f" {link_to('')}")[2]
 
 
 def describe_changes(before: Mapping[str, str], after: Mapping[str, str]) -> str:
@@ -45,6 +58,8 @@ class Shipment:
     summary: str = ""
     changed: str = ""
     """Since the source that the node has."""
+    to_storage: Dict[str, str] = field(default_factory=dict)
+    """Links to folders that are not shipped, with their targets."""
 
     def __str__(self) -> str:
         return "\n".join(filter(None, (self.summary, self.changed and f"Changed: {self.changed}")))

@@ -3,14 +3,15 @@
 A new source is first unpacked beside the snapshot, where the checks can look at it while the old job still runs. Only
 a launch that has claimed the node moves it in, file by file, so that what the job wrote there stays. The manifest
 of the last source tells which shipped files the job has rewritten.
+
+Nothing writes into a stage, so it may have hard links to the snapshot. Any copy that a job or its `job_setup` gets has
+files of its own.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
-import itertools
 import json
 import os
 import shutil
@@ -20,13 +21,22 @@ import time
 import zlib
 from typing import IO, Iterator, NamedTuple
 
-from .._job.folder import JobFolder, make_private, write_durably
+from .._job.folder import JobFolder, make_private, open_private, write_durably
 from .._job.model import Refusal
-from .._job.source import Listing, SourceNeededError, content_of, describe_changes, fingerprint, link_to
+from .._job.source import (
+    FOLDER,
+    FOLDER_MODE,
+    Listing,
+    SourceNeededError,
+    content_of,
+    describe_changes,
+    fingerprint,
+    link_to,
+    mode_of,
+)
+from . import tree
 
 _ABANDONED_AFTER = 3600
-_LINKED_FROM = 1 << 20
-"""An unchanged file of this size is linked into the stage. A smaller one is copied, since `job_setup` may edit it."""
 
 
 class _Manifest(NamedTuple):
@@ -60,6 +70,11 @@ def _installed(folder: JobFolder) -> _Manifest:
     return manifest
 
 
+def shipped_in(source: str) -> Listing:
+    """Of a snapshot, a stage or a copy of either. Each has its manifest beside it."""
+    return _installed(JobFolder(os.path.dirname(source), "")).shipped
+
+
 def _is_in_place(folder: JobFolder, digest: str) -> bool:
     current, files, _shipped = _manifest(folder.source_manifest)
     return current == digest and all(os.path.lexists(f"{folder.source}/{name}") for name in files)
@@ -67,7 +82,7 @@ def _is_in_place(folder: JobFolder, digest: str) -> bool:
 
 def _held(folder: JobFolder) -> Listing:
     current, _files, shipped = _installed(folder)
-    return {name: each for name, each in shipped.items() if current and os.path.isfile(f"{folder.source}/{name}")}
+    return {name: each for name, each in shipped.items() if current and tree.has_file(folder.source, name)}
 
 
 @contextlib.contextmanager
@@ -78,7 +93,7 @@ def staged(folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: b
         yield ""
     elif _is_in_place(folder, digest):
         yield folder.source
-    elif os.path.isdir(stage) and _manifest(f"{stage}/manifest").shipped:
+    elif os.path.isdir(stage) and _manifest(f"{stage}/source.json").shipped:
         yield f"{stage}/source"
     elif archive is None:
         raise SourceNeededError(_held(folder))
@@ -94,14 +109,14 @@ def staged(folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: b
 def changes(folder: JobFolder, source: str) -> str:
     """From the snapshot to a folder that `staged` has given, in words."""
     before = {} if source in ("", folder.source) else _installed(folder).shipped
-    return describe_changes(before, _manifest(f"{os.path.dirname(source)}/manifest").shipped) if before else ""
+    return describe_changes(before, shipped_in(source)) if before else ""
 
 
 def _stage(folder: JobFolder, stage: str, archive: IO[bytes]) -> None:
     make_private(folder.incoming)
     for entry in os.scandir(folder.incoming):
         with contextlib.suppress(OSError):
-            is_unusable = entry.path == stage and not _manifest(f"{stage}/manifest").shipped
+            is_unusable = entry.path == stage and not _manifest(f"{stage}/source.json").shipped
             if is_unusable or time.time() - entry.stat().st_mtime > _ABANDONED_AFTER:
                 shutil.rmtree(entry.path)
     draft = tempfile.mkdtemp(dir=folder.incoming)
@@ -124,10 +139,11 @@ def _unpack(folder: JobFolder, digest: str, archive: IO[bytes], stage: str) -> N
         for entry in tar:
             if entry.name.startswith("/") or ".." in entry.name.split("/"):
                 raise Refusal(f"the source archive names a path outside itself: {entry.name!r}", "Launch again.")
-            path = f"{stage}/source/{entry.name}"
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            shipped[entry.name] = _read_entry(tar, entry, path)
-            if entry.isfile():
+            name = entry.name + "/" * entry.isdir()
+            path = f"{stage}/source/{name}"
+            os.makedirs(os.path.dirname(path), FOLDER_MODE, exist_ok=True)
+            shipped[name] = _read_entry(tar, entry, path)
+            if entry.isfile() or entry.isdir():
                 os.chmod(path, entry.mode & 0o755)
             elif entry.issym():
                 links.append((entry.linkname, path))
@@ -137,37 +153,35 @@ def _unpack(folder: JobFolder, digest: str, archive: IO[bytes], stage: str) -> N
                 raise Refusal("another launch changed the snapshot while this one's was shipped", "Launch again.")
     for destination, path in links:
         os.symlink(destination, path)
-    _write_manifest(f"{stage}/manifest", _Manifest(digest, list(shipped), shipped))
+    _write_manifest(f"{stage}/source.json", _Manifest(digest, list(shipped), shipped))
 
 
 def _read_entry(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: str) -> str:
     """The entry's fingerprint. A file's content is written to the path."""
     content = tar.extractfile(entry) if entry.isfile() else None
+    if entry.isdir():
+        return fingerprint(entry.mode, FOLDER)
     if content is None:
         return entry.linkname if entry.islnk() else fingerprint(0, link_to(entry.linkname))
-    with open(path, "wb") as copy:
-        return fingerprint(entry.mode, _hash(content, copy))
+    with open(path, "wb", opener=open_private) as copy:
+        return fingerprint(entry.mode, tree.hash_of(content, copy))
 
 
 def _borrow(held: str, path: str) -> None:
-    with contextlib.suppress(OSError):  # another filesystem, or one without hard links
-        if os.path.getsize(held) >= _LINKED_FROM:
-            os.link(held, path)
-            return
-    shutil.copy(held, path)
+    try:
+        os.link(held, path)
+    except OSError:  # another filesystem, or one without hard links
+        tree.copy_file(held, path)
 
 
 def install(folder: JobFolder, digest: str) -> str:
-    """Make the staged source the snapshot. The caller holds the folder's lock, and no job runs.
-
-    What `job_setup` has built in the stage stays behind, since a venv names the place where it was made.
-    """
+    """Make the staged source the snapshot. The caller holds the folder's lock, and no job runs."""
     if not digest:
         return ""
     if _is_in_place(folder, digest):
         return folder.source
     stage = f"{folder.incoming}/{digest}"
-    after = _manifest(f"{stage}/manifest").shipped
+    after = _manifest(f"{stage}/source.json").shipped
     if not after:
         raise Refusal("the source that was shipped for this launch is gone", "Launch again.")
     # Set aside first: if we are cut short, the next launch must not take a half-moved stage for a whole one.
@@ -176,35 +190,42 @@ def install(folder: JobFolder, digest: str) -> str:
     current, earlier, before = _installed(folder)
     _write_manifest(folder.source_manifest, _Manifest("", sorted({*earlier, *after}), before))
     for name in set(earlier) - set(after):
-        _remove(folder.source, name, before.get(name, ""))
+        tree.remove(folder.source, name, before.get(name, ""))
     for name, new in after.items():
         old, path = before.get(name, ""), f"{folder.source}/{name}"
-        is_there = os.path.lexists(path)
+        if name.endswith("/"):
+            tree.make_folders(folder.source, name)
+            os.chmod(path, mode_of(new))
         # After an install that was cut short, the file in place may be from neither source.
-        if not (current and new == old and is_there):
-            if is_there and _content(path) not in ("", content_of(old), content_of(new)):
-                _set_aside(path)
-            _move_in(f"{moving}/source/{name}", folder.source, name)
-    os.replace(f"{moving}/manifest", folder.source_manifest)
+        elif not (current and content_of(new) == content_of(old) and tree.is_reached(folder.source, name)):
+            tree.move_in(f"{moving}/source/{name}", folder.source, name, (content_of(old), content_of(new)))
+        elif new != old and not os.path.islink(path):
+            os.chmod(path, mode_of(new))
+    for name in set(earlier) - set(after):
+        if name.endswith("/") and tree.is_reached(f"{moving}/source", name) and tree.is_reached(folder.source, name):
+            os.chmod(f"{folder.source}/{name}", FOLDER_MODE)
+    os.replace(f"{moving}/source.json", folder.source_manifest)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(folder.source_archive)
     shutil.rmtree(moving, ignore_errors=True)
     return folder.source
 
 
-def copy(holder: JobFolder, folder: JobFolder, digest: str, source: str = "") -> None:
+def copy(source: str, folder: JobFolder, digest: str) -> None:
     """Stage another job's snapshot, or the source that `staged` has given it, for `install` in this folder."""
-    stage = f"{folder.incoming}/{digest}"
     if digest and not _is_in_place(folder, digest):
-        is_snapshot = source in ("", holder.source)
-        manifest = _installed(holder) if is_snapshot else _manifest(f"{os.path.dirname(source)}/manifest")
-        make_private(folder.incoming)
-        shutil.rmtree(stage, ignore_errors=True)
-        for name in manifest.shipped:
-            held, path = f"{source or holder.source}/{name}", f"{stage}/source/{name}"
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.symlink(os.readlink(held), path) if os.path.islink(held) else _borrow(held, path)
-        _write_manifest(f"{stage}/manifest", manifest)
+        shutil.rmtree(f"{folder.incoming}/{digest}", ignore_errors=True)
+        duplicate(source, f"{folder.incoming}/{digest}")
+
+
+def duplicate(source: str, place: str) -> str:
+    """Copy the shipped files into a new folder under `place`, and return that. The manifest comes last."""
+    manifest = _installed(JobFolder(os.path.dirname(source), ""))
+    make_private(f"{place}/source")
+    tree.copy_all(source, f"{place}/source", manifest.shipped)
+    there = {name: each for name, each in manifest.shipped.items() if os.path.lexists(f"{place}/source/{name}")}
+    _write_manifest(f"{place}/source.json", _Manifest(manifest.digest, list(there), there))
+    return f"{place}/source"
 
 
 def pack(folder: JobFolder) -> str:
@@ -224,57 +245,6 @@ def pack(folder: JobFolder) -> str:
 def uninstall(folder: JobFolder) -> bool:
     """Remove what was shipped, and tell whether the job left files of its own there."""
     for name, shipped in _installed(folder).shipped.items():
-        _remove(folder.source, name, shipped)
-    for parent, _folders, _files in os.walk(folder.source, topdown=False):
-        if os.path.basename(parent) == "__pycache__":
-            shutil.rmtree(parent, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            os.rmdir(parent)
+        tree.remove(folder.source, name, shipped)
+    tree.prune(folder.source)
     return os.path.exists(folder.source)
-
-
-def _content(path: str) -> str:
-    """Empty where there is no file or link."""
-    if os.path.islink(path):
-        return link_to(os.readlink(path))
-    if not os.path.isfile(path):
-        return ""
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return _hash(file)
-    return "unreadable"
-
-
-def _hash(file: IO[bytes], copy: IO[bytes] | None = None) -> str:
-    digest = hashlib.sha256()
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
-        if copy:
-            copy.write(chunk)
-    return digest.hexdigest()
-
-
-def _set_aside(path: str) -> None:
-    names = (f"{path}.kept-{number}" for number in itertools.count(1))
-    os.rename(path, next(name for name in names if not os.path.lexists(name)))
-
-
-def _remove(source: str, name: str, shipped: str) -> None:
-    if _content(f"{source}/{name}") != content_of(shipped):
-        return
-    with contextlib.suppress(OSError):
-        os.unlink(f"{source}/{name}")
-        while "/" in name:
-            name = os.path.dirname(name)
-            os.rmdir(f"{source}/{name}")
-
-
-def _move_in(staged_file: str, source: str, name: str) -> None:
-    target = f"{source}/{name}"
-    try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(staged_file, target)
-    except (IsADirectoryError, NotADirectoryError, FileExistsError):
-        raise Refusal(
-            f"job_source has {name}, but the job wrote something else in its way under {source}",
-            "Move that aside on the node, or rename the file.",
-        ) from None

@@ -115,7 +115,7 @@ class Submit(Operation[Submitted]):
             ]
             launch = launch if is_group else submissions[0].launch
         if home != folder:
-            snapshot.copy(folder, home, self.settings.source, source)
+            snapshot.copy(source, home, self.settings.source)
         snapshot.install(home, self.settings.source)
         install_code(submissions[0].code)
         if is_group:

@@ -136,7 +136,7 @@ class RealNode:
             with part.folder.locked():
                 claim.require_vacant()
                 if run:
-                    snapshot.copy(self._folder, part.folder, settings.source)
+                    snapshot.copy(self._folder.source, part.folder, settings.source)
                 started = claim.start(posting, self._hold, lambda _plan: devices)
             record = latest(part.folder)[0]
         except (Refusal, OSError) as error:
