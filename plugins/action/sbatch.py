@@ -43,7 +43,7 @@ def _submit(task: Task) -> dict[str, Any]:
         check_mode=task.check_mode,
         archive=Archive(),
         revision=source.revision if source else None,
-        shipment=Shipment(source.summary if source else ""),
+        shipment=source.shipment if source else Shipment(),
         after=variables.read("job_after") or (),
     )
     done = task.remote.perform_with_source(source, operation)

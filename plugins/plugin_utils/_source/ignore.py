@@ -1,10 +1,11 @@
-"""The patterns of gitignore(5). Git itself need not be installed, nor the source be a repository."""
+"""The patterns of gitignore(5), for `job_source_exclude` and for folders about which git cannot be asked."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 _TOKEN = re.compile(r"(?P<deep>(?:^|(?<=/))\*\*+(?:/|$))|\*+|\?|\[[!^]?\]?[^\]]*\]|\\.|.", re.DOTALL)
 
@@ -32,6 +33,11 @@ def parse(lines: Iterable[str], folder: str = "") -> list[Rule]:
         except re.error:  # such as a range from z to a, which Git matches with nothing
             continue
     return rules
+
+
+def read(path: Path, folder: str = "") -> list[Rule]:
+    """A missing file has no rules."""
+    return parse(path.read_text("utf-8-sig", "surrogateescape").split("\n"), folder) if path.is_file() else []
 
 
 def _translate(match: re.Match[str]) -> str:

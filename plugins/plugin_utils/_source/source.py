@@ -13,15 +13,23 @@ from pathlib import Path
 
 from ...module_utils._job.codec import decode, encode
 from ...module_utils._job.model import Refusal, Revision, name_some
-from ...module_utils._job.source import Listing, fingerprint, link_to
+from ...module_utils._job.source import (
+    FOLDER,
+    FOLDER_MODE,
+    LARGE_FILE,
+    Listing,
+    Shipment,
+    fingerprint,
+    link_to,
+    mode_of,
+    target_of,
+)
 from .._ansible import scratch
-from . import git
-from .selection import Selection, stays_link
+from .selection import Item, Selection
 
 MOST_BYTES = 2 << 30
 MOST_FILES = 200_000
 _SMALL_BYTES, _SMALL_FILES = 256 << 10, 200
-_LARGE_FILE = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,11 @@ class Source:
     """Cheaper to send along than to ask whether the node has it."""
     revision: Revision | None = None
     summary: str = ""
+    to_storage: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def shipment(self) -> Shipment:
+        return Shipment(self.summary, to_storage=self.to_storage)
 
     @classmethod
     def of(
@@ -43,7 +56,7 @@ class Source:
         """The source is read once in a run, so every node gets the same. `own_files` are written by this run."""
 
         def scan(into: Path) -> None:
-            source = _scan(path, excluded, own_files, in_repository=not is_bundled)
+            source = _scan(path, excluded, own_files, is_bundled=is_bundled)
             into.write_text(json.dumps(encode(replace(source, summary="") if is_bundled else source)))
 
         try:
@@ -66,8 +79,11 @@ class Source:
         with tarfile.open(into, "w:gz", compresslevel=1) as tar:
             for name, each in self.files.items():
                 path, entry = Path(self.root, name), tarfile.TarInfo(name)
-                if stays_link(self.root, path):
-                    entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
+                if target_of(each):
+                    entry.type, entry.linkname = tarfile.SYMTYPE, target_of(each)
+                    tar.addfile(entry)
+                elif name.endswith("/"):
+                    entry.type, entry.mode = tarfile.DIRTYPE, mode_of(each)
                     tar.addfile(entry)
                 elif name in same:
                     entry.type, entry.linkname = tarfile.LNKTYPE, each
@@ -78,7 +94,7 @@ class Source:
                         entry.size, entry.mode = status.st_size, _mode(status)
                         tar.addfile(entry, file)
         sent = {name: each for name, each in self.files.items() if name not in same}
-        if _read(self.root, sent)[1] != sent:
+        if _read(self.root, [Item(name, link=target_of(each)) for name, each in sent.items()])[1] != sent:
             raise Refusal("job_source changed while it was being shipped", "Launch again.")
 
 
@@ -103,57 +119,81 @@ def _unreadable(error: OSError) -> Refusal:
     return Refusal(f"job_source cannot be read on the controller: {error}", remedy)
 
 
-def _scan(path: Path, excluded: Sequence[str], own_files: Sequence[str], *, in_repository: bool) -> Source:
+def _scan(path: Path, excluded: Sequence[str], own_files: Sequence[str], *, is_bundled: bool) -> Source:
     root = path if path.is_dir() else path.parent
-    selection = Selection(root, excluded, own_files, in_repository=in_repository)
-    sizes = _within_limits(selection.files() if path.is_dir() else [(path.name, path.stat().st_size)])
-    if not sizes:
+    selection = Selection(root, excluded, own_files, is_bundled=is_bundled)
+    items = _within_limits(selection.items() if path.is_dir() else [Item(path.name, path.stat().st_size)])
+    if not items:
         raise Refusal(f"job_source {path} has no file to ship", "Check it, its .gitignore and job_source_exclude.")
-    has_untracked = not sizes.keys() <= selection.tracked
-    revision = git.revision(str(root), has_untracked=has_untracked) if selection.tracked else None
-    digest, files = _read(str(root), sizes)
+    revision = selection.revision()
+    digest, files = _read(str(root), sorted([*items, *_closed_folders(root, items)], key=_place))
+    sizes = {item.name: item.size for item in items}
     is_small = sum(sizes.values()) <= _SMALL_BYTES and len(files) <= _SMALL_FILES
-    return Source(digest, str(root), files, is_small, revision, _summary(sizes, selection.left_out, revision))
+    summary = _summary(sizes, selection, revision)
+    return Source(digest, str(root), files, is_small, revision, summary, selection.links.to_storage)
 
 
-def _within_limits(found: Iterable[tuple[str, int]]) -> dict[str, int]:
-    sizes, parts, total = {}, dict[str, int](), 0
-    for name, size in found:
-        top = name.partition("/")[0]
-        sizes[name], parts[top], total = size, parts.get(top, 0) + size + 512, total + size
-        if total > MOST_BYTES or len(sizes) > MOST_FILES:
+def _place(item: Item) -> list[str]:
+    """A folder comes before what it holds."""
+    return item.name.split("/")
+
+
+def _closed_folders(root: Path, items: Iterable[Item]) -> list[Item]:
+    """Those that not everybody may read. The others need no entry, since a node makes them for their files."""
+    folders: set[str] = set()
+    for item in items:
+        name = item.name
+        while (name := os.path.dirname(name)) and name not in folders:
+            folders.add(name)
+    return [Item(f"{name}/") for name in folders if _mode(Path(root, name).stat()) != FOLDER_MODE]
+
+
+def _within_limits(found: Iterable[Item]) -> list[Item]:
+    items, parts, total = [], dict[str, int](), 0
+    for item in found:
+        top = item.name.partition("/")[0]
+        parts[top], total = parts.get(top, 0) + item.size + 512, total + item.size
+        items.append(item)
+        if total > MOST_BYTES or len(items) > MOST_FILES:
             raise Refusal(
                 f"job_source has more than {MOST_BYTES >> 30} GiB or {MOST_FILES} files; "
                 f"the largest part so far is {max(parts, key=parts.__getitem__)}",
                 "Name data, checkpoints and venvs in .gitignore or job_source_exclude.",
             )
-    return sizes
+    return items
 
 
-def _summary(sizes: Mapping[str, int], left_out: Sequence[str], revision: Revision | None) -> str:
-    large = sorted((name for name in sizes if sizes[name] >= _LARGE_FILE), key=lambda name: -sizes[name])
+def _summary(sizes: Mapping[str, int], selection: Selection, revision: Revision | None) -> str:
+    large = sorted((name for name in sizes if sizes[name] >= LARGE_FILE), key=lambda name: -sizes[name])
     commit = f", commit {revision.commit[:12]}{' with uncommitted changes' * revision.dirty}" if revision else ""
     lines = [f"Source: {len(sizes)} file{'s' * (len(sizes) > 1)}, {sum(sizes.values()) / 1e6:.1f} MB{commit}"]
     if large:
         lines.append(f"Large: {name_some([f'{name} ({sizes[name] / 1e6:.0f} MB)' for name in large])}")
-    if left_out:
+    if followed := selection.links.followed:
+        lines.append(f"Copied through links: {name_some([f'{name} ({path})' for name, path in followed.items()], 10)}")
+    if left_out := sorted(selection.left_out):
         outermost = sorted(left_out, key=lambda name: (name.startswith("."), name.rstrip("/").count("/")))
         lines.append(f"Left out by .gitignore or job_source_exclude: {name_some(outermost, 10)}")
     return "\n".join(lines)
 
 
 def _mode(status: os.stat_result) -> int:
-    return 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+    """Nobody else may write on a node. The owner can always read a file, and change a folder."""
+    return status.st_mode & 0o755 | (stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR)
 
 
-def _read(root: str, names: Iterable[str]) -> tuple[str, Listing]:
+def _read(root: str, items: Iterable[Item]) -> tuple[str, Listing]:
     """The digest of all, and the fingerprint of each. Records hold the digest, so its form must stay."""
     digest, files = hashlib.sha256(), {}
-    for name in names:
+    for name, _size, link in items:
         path = f"{root}/{name}"
-        if stays_link(root, path):
-            digest.update(os.fsencode(f"{name}\0link {os.readlink(path)}\0"))
-            files[name] = fingerprint(0, link_to(os.readlink(path)))
+        if link:
+            digest.update(os.fsencode(f"{name}\0link {link}\0"))
+            files[name] = fingerprint(0, link_to(link))
+            continue
+        if name.endswith("/"):
+            files[name] = fingerprint(_mode(os.stat(path)), FOLDER)
+            digest.update(os.fsencode(f"{name}\0{files[name]}\0"))
             continue
         with open(path, "rb", buffering=0) as file:
             status, own = os.fstat(file.fileno()), hashlib.sha256()

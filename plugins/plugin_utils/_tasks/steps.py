@@ -14,7 +14,6 @@ from ansible.utils.display import Display
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from ...module_utils._job.source import Shipment
 from ...module_utils._launch.model import Heal, Part, Request
 from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.decision import AwaitDecision
@@ -67,8 +66,8 @@ def read_node(task: Task, hosts: Sequence[str], engine: str, heal: Heal | None =
     is_master, force = task.host == hosts[0], task.variables.force
     part = Part(settings, task.host, is_master, force, task.check_mode, task.remote.ssh_port)
     part = replace(part, after=() if heal else _after(task))
-    if source and is_master:
-        part = replace(part, revision=source.revision, shipment=Shipment(source.summary))
+    if source:
+        part = replace(part, revision=source.revision if is_master else None, shipment=source.shipment)
     return Node(task.remote, part, source, secrets)
 
 

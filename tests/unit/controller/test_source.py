@@ -1,11 +1,11 @@
 import io
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import tarfile
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._job.source import SourceNeededError
 from ansible_collections.muster.train.plugins.module_utils._node import snapshot
-from ansible_collections.muster.train.plugins.plugin_utils._source import source as _source
+from tests.unit.controller.shipping import git, held, repository, ship, survey, write
 
 FILES = ["a.py", "b.log", "a b", "#c", "d/a.py", "d/b.log", "d/e/a.py", "d/e/f/b.log", "e/d", "e/a.py"]
 pieces = st.sampled_from(["a", "b.log", "d", "e", "*", "**", "?", "*.py", "[ab]*", "[!a]*", "a b", "\\#c", "f", "a**"])
@@ -28,17 +27,6 @@ rules = st.lists(
     ).map("".join),
     max_size=4,
 ).map("\n".join)
-
-
-def write(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-
-
-def survey(path, *excluded):
-    """A run reads a source once, so each call here stands for another run."""
-    return _source.Source.of(path, [*excluded, uuid.uuid4().hex])
 
 
 @settings(max_examples=150)
@@ -74,17 +62,6 @@ def test_a_source_past_the_limit_is_refused_without_being_read(tmp_path):
     with pytest.raises(Refusal, match="largest part so far is data"):
         survey(tmp_path)
     assert list(survey(tmp_path, "data").files) == ["a.py"]
-
-
-def held(folder):
-    with pytest.raises(SourceNeededError) as needed, snapshot.staged(folder, "another", None, keep=False):
-        pass
-    return needed.value.held
-
-
-def ship(source, folder):
-    with source.archive(held(folder)).open("rb") as archive, snapshot.staged(folder, source.digest, archive, keep=True):
-        return Path(snapshot.install(folder, source.digest))
 
 
 def test_a_new_source_replaces_the_old_and_spares_what_the_job_wrote(tmp_path):
@@ -222,19 +199,6 @@ def test_what_the_check_built_in_the_stage_is_not_installed(tmp_path):
     assert os.listdir(snapshot.install(folder, source.digest)) == ["train.py"]
 
 
-def git(folder, *words):
-    who = ["-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "protocol.file.allow=always"]
-    return subprocess.check_output(["git", *who, *words], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip()
-
-
-def repository(folder, files):
-    write(folder, files)
-    git(folder, "init", "-q")
-    git(folder, "add", "--force", ".")
-    git(folder, "commit", "-qm", "all")
-    return folder
-
-
 def test_tracked_files_are_shipped_whatever_gitignore_says_and_the_rest_is_named(tmp_path):
     library = repository(tmp_path / "library", {"data/loader.py": "", "vocab.json": "", ".gitignore": "*.json"})
     root = repository(tmp_path / "src", {".gitignore": "data/\n*.log", "data/__init__.py": "", "train.py": ""})
@@ -264,3 +228,47 @@ def test_a_large_file_is_named(tmp_path):
     write(tmp_path, {"train.py": "", "weights.bin": ""})
     os.truncate(tmp_path / "weights.bin", 21_000_000)
     assert survey(tmp_path).summary == "Source: 2 files, 21.0 MB\nLarge: weights.bin (21 MB)"
+
+
+def make_package(root, kind):
+    path = root / "package"
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    if kind == "link":
+        path.symlink_to("other")
+    else:
+        write(root, {"package/net.py" if kind == "folder" else "package": kind})
+
+
+@pytest.mark.parametrize(("old", "new"), list(itertools.permutations(["folder", "link", "file"], 2)))
+def test_a_name_may_change_between_folder_link_and_file(tmp_path, old, new):
+    root, folder = tmp_path / "src", JobFolder(str(tmp_path / "job"), "")
+    write(root, {"other/net.py": "other"})
+    make_package(root, old)
+    shipped = ship(survey(root), folder)
+    if old == "folder":
+        write(shipped, {"package/__pycache__/net.pyc": ""})
+    make_package(root, new)
+    assert survey(ship(survey(root), folder)).files == survey(root).files
+
+
+def test_what_the_job_wrote_into_a_folder_that_becomes_a_link_is_set_aside(tmp_path):
+    root, folder = tmp_path / "src", JobFolder(str(tmp_path / "job"), "")
+    write(root, {"other/net.py": "other", "package/net.py": ""})
+    write(ship(survey(root), folder), {"package/last.pt": "weights"})
+    make_package(root, "link")
+    shipped = ship(survey(root), folder)
+    assert [(shipped / name).read_text() for name in ("package/net.py", "package.kept-1/last.pt")] == [
+        "other",
+        "weights",
+    ]
+
+
+def test_a_new_source_is_not_written_through_a_link_that_the_job_made(tmp_path):
+    root, folder = tmp_path / "src", JobFolder(str(tmp_path / "job"), "")
+    write(tmp_path, {"src/data/list": "shipped", "src/data/old": "", "storage/list": "theirs", "storage/old": ""})
+    shipped = ship(survey(root), folder)
+    shutil.rmtree(shipped / "data")
+    (shipped / "data").symlink_to(tmp_path / "storage")
+    (root / "data/old").unlink()
+    assert (ship(survey(root), folder) / "data/list").read_text() == "shipped"
+    assert {path.name: path.read_text() for path in (tmp_path / "storage").iterdir()} == {"list": "theirs", "old": ""}
