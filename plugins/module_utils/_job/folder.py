@@ -125,6 +125,11 @@ class JobFolder:
         return f"{self.root}/source.json"
 
     @property
+    def source_again(self) -> str:
+        """Where a running job's `job_setup` runs again, to undo what the check of another launch has installed."""
+        return f"{self.root}/again"
+
+    @property
     def incoming(self) -> str:
         return f"{self.root}/incoming"
 

@@ -19,9 +19,8 @@ from .standby.admission import with_standbys
 
 def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
-    gang = [probe for probe in probes if probe.view.host not in request.spares]
-    spares = [probe for probe in (*probes, *others) if probe.view.host in request.spares]
-    plan = _admit(gang, request, [*spares, *(probe for probe in others if probe.view.host not in request.spares)])
+    gang, spares, rest = _roles(probes, request, others)
+    plan = _admit(gang, request, [*spares, *rest])
     heals_itself = plan.starts and gang[0].settings.value("job_self_heal")
     plan = with_standbys(plan, gang, spares, request) if heals_itself else plan
     if plan.starts and request.heal and request.heal.earlier and request.heal.regrouping:
@@ -29,12 +28,35 @@ def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = (
     return plan
 
 
-def _admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> Plan:
-    views = [probe.view for probe in (*probes, *others)]
-    job = merge([*views, *(NodeView(host, "the node is unreachable") for host in request.absent)])
-    if request.heal:
-        return _admit_heal(job, probes, request, request.heal)
-    elsewhere = [probe.view.host for probe in others if probe.view.is_running and not probe.view.is_queued]
+def may_start(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
+    """The part of `admit` that needs only the nodes' records. Raises Refusal where an earlier job is in the way."""
+    gang, spares, rest = _roles(probes, request, others)
+    job = _job_of([*gang, *spares, *rest], request)
+    return bool(request.heal) or not _is_left_alone(job, gang, request, [*spares, *rest])
+
+
+def _roles(
+    probes: Sequence[Probe], request: Request, others: Sequence[Probe]
+) -> tuple[list[Probe], list[Probe], list[Probe]]:
+    """The gang, the spares and the rest."""
+    return (
+        [probe for probe in probes if probe.view.host not in request.spares],
+        [probe for probe in (*probes, *others) if probe.view.host in request.spares],
+        [probe for probe in others if probe.view.host not in request.spares],
+    )
+
+
+def _job_of(probes: Sequence[Probe], request: Request) -> Job | None:
+    absent = (NodeView(host, "the node is unreachable") for host in request.absent)
+    return merge([*(probe.view for probe in probes), *absent])
+
+
+def _running_on(others: Sequence[Probe]) -> list[str]:
+    return [probe.view.host for probe in others if probe.view.is_running and not probe.view.is_queued]
+
+
+def _is_left_alone(job: Job | None, probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
+    elsewhere = _running_on(others)
     has_moved = job is not None and bool(job.record.launch.standbys) and job.record.launch.pool[0] in request.hosts
     if elsewhere and not (request.replace or has_moved):
         raise Refusal(
@@ -45,15 +67,23 @@ def _admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -
     is_unchanged = job is not None and _is_unchanged(job, probes, request, others)
     if job:
         require_owner(job.record, None if request.force else request.owner)
-        if is_unchanged:
-            return Plan(job.record.launch, starts=False, notes=_runs_out_of_reach(job))
+    return is_unchanged
+
+
+def _admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> Plan:
+    views, job = [probe.view for probe in (*probes, *others)], _job_of([*probes, *others], request)
+    if request.heal:
+        return _admit_heal(job, probes, request, request.heal)
+    if _is_left_alone(job, probes, request, others) and job:
+        return Plan(job.record.launch, starts=False, notes=_runs_out_of_reach(job))
+    if job:
         _require_master_accounted_for(job, views, force=request.force)
     after = queue.followed([*probes, *others], request)
     plan = _new_plan(job, probes, request, [probe for probe in others if probe.after], after)
     launch = replace(plan.launch, first_attempt=max(view.attempt for view in views) + 1)
     _require_same_everywhere([probe for probe in probes if not probe.problem], request.same_everywhere)
     plan = replace(plan, launch=launch, replace=request.replace, shipment=probes[0].shipment)
-    return plan if job is None else _after_earlier(plan, job, probes, request, views, elsewhere)
+    return plan if job is None else _after_earlier(plan, job, probes, request, views, _running_on(others))
 
 
 def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections import Counter
 from dataclasses import replace
-from typing import ContextManager, Sequence
+from typing import Callable, ContextManager, Sequence
 
 from .._engines.registry import engine_for
 from .._job import credentials, notices, sweep
@@ -18,9 +19,10 @@ from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.notices import Notice
 from .._job.plan import NodePlan, plan_node
 from .._job.roster import Hello
-from .._node import gpus, journal, network, reservations, snapshot, storage
+from .._node import gpus, journal, network, processes, reservations, snapshot, storage
 from .._node.gpus import Gpu
 from .._node.records import is_kept, recorded_view
+from .._node.rehearsal import rehearsal, restore
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
@@ -45,7 +47,7 @@ class NodeCheck:
         """Unpacks the source, which stays as long as `held` does. Raises SourceNeededError if it was not sent."""
         self.part, self.source = part, ""
         self.probe = Probe(recorded_view(part.folder, part.host), part.settings, revision=part.revision)
-        self._held = held
+        self._held, self._is_rehearsing = held, False
         if part.after:
             self._look_at_followed()
         if not part.is_member:
@@ -71,20 +73,38 @@ class NodeCheck:
         after = {name: each for name, each in views.items() if each.record}
         self.probe = replace(self.probe, after=after, chains=chains, hello=hello)
 
+    def glance(self) -> Probe | None:
+        """What the master must see before `job_setup` may run. None where the check has no such effects."""
+        has_effects = self.part.settings.setup and self.part.is_member and not self.probe.problem
+        return replace(self.probe, is_unchecked=True) if has_effects else None
+
     def run(self, *, link_port_is_ours: bool = False) -> Probe:
+        part = self.part
         try:
-            if self.part.is_member and not self.probe.problem:
-                self.probe = self._examine(link_port_is_ours=link_port_is_ours)
+            if part.is_member and not self.probe.problem:
+                self._is_rehearsing = bool(part.settings.setup)
+                with _rehearsal(part, self.source) as source:
+                    self.probe = self._examine(source, link_port_is_ours=link_port_is_ours)
         except (Refusal, OSError) as error:
-            self.probe = replace(self.probe, problem=cause_of(error, self.part.host))
+            self.probe = replace(self.probe, problem=cause_of(error, part.host))
+        self._is_rehearsing = False
         return self.probe
 
-    def _examine(self, *, link_port_is_ours: bool) -> Probe:
+    def cut_short(self, end_children: Callable[[], object]) -> None:
+        """End a check that may still run in another thread. That thread's own `restore` may be among the killed."""
+        was_rehearsing = self._is_rehearsing
+        end_children()
+        if was_rehearsing:
+            processes.wait_until(lambda: not self._is_rehearsing, self.part.settings.start_timeout)
+            restore(self.part.folder, recorded_view(self.part.folder, self.part.host))
+
+    def _examine(self, source: str, *, link_port_is_ours: bool) -> Probe:
         part, settings, folder, view = self.part, sweep.first_run(self.part.settings), self.part.folder, self.probe.view
-        site = prepare_site(settings, part.host, self.source)
+        site = prepare_site(settings, part.host, source)
         launch = alone(part.host)
         plan = plan_node(settings, launch, site, view.attempt + 1)
         storage.require_room(plan.output_dir, "job_output_dir")
+        storage.require_linked(part.shipment.to_storage, plan)
         site = replace(site, engine_env=engine_for(plan, folder).configure())
         plan = plan_node(settings, launch, site, plan.attempt)
         image = runtime_for(settings).find_image(plan, folder, check_mode=part.check_mode)
@@ -170,7 +190,16 @@ def _is_in_snapshot(path: str, plan: NodePlan) -> bool:
 
 def preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
     """What the node would run in this launch, from the same plan as a real start."""
+    with _rehearsal(part, source) as copy:
+        return _preview(part, probe, launch, copy)
 
+
+def _rehearsal(part: Part, source: str) -> ContextManager[str]:
+    look = functools.partial(recorded_view, part.folder, part.host, history=False)
+    return rehearsal(part.settings, part.folder, look, source, check_mode=part.check_mode)
+
+
+def _preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
     def placed(text: str) -> str:
         text = mask(text, credentials.to_mask({}, site.environ))
         return text.replace(source, part.folder.source) if source else text

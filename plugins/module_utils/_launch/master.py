@@ -69,14 +69,36 @@ class Master(Pending):
             self._results[host] = decode(Decision, message["result"])
         self._given_up |= "give_up" in message
 
-    def _decide(self) -> Decision:
-        part = self._check.part
-        rivals = notes.pending(part.folder, but_for=self._terms.request.launch)
-        self._start_check(link_port_is_ours=bool(rivals) or self._port == part.settings.link_port)
+    def _gather(self) -> tuple[list[Probe], list[Probe]]:
+        """The probes of the launch's hosts, and of the others."""
         self._wait(self._has_gathered)
+        probes = [self._probe or self._check.probe, *(self._probes[host] for host in self._workers)]
+        return probes, [self._probes[host] for host in self._terms.request.others if host in self._probes]
+
+    def _check_all(self) -> tuple[list[Probe], list[Probe]]:
+        """`job_setup` may install code, so it runs nowhere for a launch that the records alone turn down."""
+        part, request = self._check.part, self._terms.request
+        rivals = notes.pending(part.folder, but_for=request.launch)
+        is_ours = bool(rivals) or self._port == part.settings.link_port
+        self._probe = self._check.glance()
+        if self._probe is None:
+            self._start_check(link_port_is_ours=is_ours)
+        while True:
+            probes, others = self._gather()
+            unchecked = [probe.view.host for probe in (*probes, *others) if probe.is_unchecked]
+            if not (unchecked and admission.may_start(probes, request, others)):
+                return probes, others
+            for host in unchecked:
+                if host == self._host:
+                    self._probe = None
+                    self._start_check(link_port_is_ours=is_ours)
+                else:
+                    del self._probes[host]
+                    self._server.connections[host].send({"check": True})
+
+    def _decide(self) -> Decision:
+        probes, others = self._check_all()
         self._server.stop_listening()
-        probes = [self._check.probe, *(self._probes[host] for host in self._workers)]
-        others = [self._probes[host] for host in self._terms.request.others if host in self._probes]
         plan = admission.admit(probes, self._terms.request, others)
         if not plan.starts:
             return Decision(

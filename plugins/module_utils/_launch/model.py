@@ -115,6 +115,8 @@ class Probe:
     after: Dict[str, NodeView] = field(default_factory=dict)
     chains: Dict[str, Tuple[str, ...]] = field(default_factory=dict)
     """What the jobs that wait here follow."""
+    is_unchecked: bool = False
+    """The node waits for the master's word before it runs `job_setup`."""
 
 
 @dataclass(frozen=True)

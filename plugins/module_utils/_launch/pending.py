@@ -130,7 +130,6 @@ class Pending(ABC):
     def _withdrawn(self) -> Refusal:
         return Refusal("a stop or another launch of this name came first", "See its status, then try again.")
 
-    @staticmethod
-    def end_children() -> None:
+    def end_children(self) -> None:
         """Such as `job_setup` or a pull, where the launch was given up in the middle of the check."""
-        processes.kill_all(lambda: processes.descendants(os.getpid()), _KILL_SECONDS)
+        self._check.cut_short(lambda: processes.kill_all(lambda: processes.descendants(os.getpid()), _KILL_SECONDS))

@@ -58,7 +58,10 @@ class Worker(Pending):
         self._heard.update(message)
 
     def _decide(self) -> Decision:
-        if not self._given_up:
+        if (glance := self._check.glance()) and not self._given_up:
+            self._say(probe=encode(glance))
+            self._exchange(lambda: "check" in self._heard)
+        if not (self._given_up or self._terms.gives_up or "decision" in self._heard):
             self._start_check()
         self._exchange(lambda: self._probe)
         self._say(probe=encode(self._probe))

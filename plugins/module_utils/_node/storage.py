@@ -7,9 +7,11 @@ import ctypes
 import os
 import stat
 import tempfile
+from typing import Mapping
 
 from .._job.folder import make_private
 from .._job.model import Refusal
+from .._job.plan import NodePlan
 
 _CLOSE_ON_EXEC = 1
 _LEAST_ROOM = 256 << 10
@@ -56,3 +58,13 @@ def has_files(folder: str) -> bool:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         return any(not entry.name.startswith(".muster-") for entry in entries)
     return False
+
+
+def require_linked(links: Mapping[str, str], plan: NodePlan) -> None:
+    """The targets of those links in the source that are shipped as links. A container has folders of its own."""
+    for name, target in links.items():
+        if not (plan.image or os.path.exists(target) or os.path.normpath(target) == os.path.normpath(plan.output_dir)):
+            raise Refusal(
+                f"{name} in job_source is a link to {target}, which this node does not have",
+                "Create that folder there, make the link relative to ship its files, or name it in job_source_exclude.",
+            )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ from ..._job.plan import NodePlan, plan_node
 from ..._job.settings import Settings
 from ..._node import echo, gpus, network, processes, rdma, software, storage
 from ..._node.gpu_usage import GpuUser, user_of
+from ..._node.records import recorded_view
+from ..._node.rehearsal import rehearsal
 from ..._node.shell import prepare_site
 from ..._runtimes.registry import runtime_for
 from ..base import Operation
@@ -58,7 +61,10 @@ class Inspection:
 def planned(settings: Settings, member: Member, archive: Archive) -> Iterator[NodePlan]:
     """The plan of a job on this node alone. Its source, which `job_setup` may read, is gone afterwards."""
     folder = JobFolder.locate(settings.name, member.host, settings.state_dir, settings.log_dir)
-    with archive.staged(folder, settings.source, keep=False) as source:
+    with contextlib.ExitStack() as held:
+        source = held.enter_context(archive.staged(folder, settings.source, keep=False))
+        look = functools.partial(recorded_view, folder, member.host, history=False)
+        source = held.enter_context(rehearsal(settings, folder, look, source, check_mode=True))
         site = prepare_site(settings, member.host, source)
         yield plan_node(settings, Launch("", "", "", 1, (member,), 1, 1), site, 1)
 
