@@ -339,6 +339,14 @@ def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, clu
     assert job.name not in job.login.run("ls .local/state/muster/jobs")
 
 
+def test_each_run_of_a_sweep_starts_from_the_shipped_files(make_job, tmp_path):
+    (tmp_path / "weights").write_text("initial")
+    job = make_job(job_launcher="direct", job_source=str(tmp_path), job_setup="true", job_sweep_parallel=1)
+    job.submit(
+        ["sh", "-c", "grep initial weights && echo trained >weights"], job_sweep="n=1,2", job_wait=True
+    ).succeeds()
+
+
 def test_a_sweep_is_fixed_and_widened_while_it_runs_and_a_job_follows_it(make_job, tmp_path):
     source = shutil.copytree(PROGRAMS, tmp_path / "source")
     job = make_job(job_launcher="direct", job_source=str(source), job_nodes=1, job_gpus_per_node=1, job_queue=True)

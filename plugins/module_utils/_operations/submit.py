@@ -23,6 +23,7 @@ from .._job.source import Shipment
 from .._launch.admission import used_output_note
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
+from .._node.rehearsal import rehearsal
 from .._slurm import after, checks, lanes, manage, runs, script
 from .._slurm.client import Entry, SlurmError
 from .._slurm.login import LOGIN
@@ -87,8 +88,10 @@ class Submit(Operation[Submitted]):
         if not unfinished:
             return Submitted(self._regrouped(folder, before))
         home = self._home(folder, staying)
-        submissions = [self._submission(each, key, folder, home, followed, ids) for key, each in unfinished.items()]
-        plans = checks.check(submissions, source, check_mode=self.check_mode)
+        submissions = [self._submission(each, key, folder, followed, ids) for key, each in unfinished.items()]
+        checked = self.settings if self.settings.value("sbatch_check") else replace(self.settings, setup=())
+        with rehearsal(checked, folder, lambda: before, source, check_mode=self.check_mode) as copy:
+            plans = checks.check(submissions, copy, shipment.to_storage, check_mode=self.check_mode)
         parallel = _parallel(self.settings)
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
         LOGIN.slurm.require_own_cluster()
@@ -117,6 +120,9 @@ class Submit(Operation[Submitted]):
         if home != folder:
             snapshot.copy(source, home, self.settings.source)
         snapshot.install(home, self.settings.source)
+        for submission in submissions if is_group else ():
+            snapshot.copy(home.source, submission.folder, self.settings.source)
+            snapshot.install(submission.folder, self.settings.source)
         install_code(submissions[0].code)
         if is_group:
             folder.claim(self._record(self.settings, launch, os.path.dirname(plans[0].output_dir)))
@@ -191,7 +197,7 @@ class Submit(Operation[Submitted]):
         return view_of(folder, self.host)
 
     def _home(self, folder: JobFolder, staying: Sequence[Record]) -> JobFolder:
-        """Runs share a snapshot, which must not change under those that go on. So a new source may need a new place."""
+        """Where the source is kept. Runs that release 0.2.0 submitted work in the sweep's own snapshot, so it stays."""
         others = (each for each in staying if each.settings.source not in ("", self.settings.source))
         is_in_use = any(Submission.load(self._folder(it.settings).root).source_dir == folder.source for it in others)
         return folder.beside(self.settings.source) if is_in_use and self.settings.source else folder
@@ -220,7 +226,6 @@ class Submit(Operation[Submitted]):
         settings: Settings,
         launch_id: str,
         group: JobFolder,
-        home: JobFolder,
         followed: dict[str, str],
         ids: tuple[str, ...],
     ) -> Submission:
@@ -232,7 +237,7 @@ class Submit(Operation[Submitted]):
             folder=folder,
             code=f"{group.code}-{_release()}",
             python=settings.options.get("sbatch_python", sys.executable),
-            source_dir=home.source if settings.source else "",
+            source_dir=folder.source if settings.source else "",
             has_cpus_per_gpu=ranks_per_node(settings) > 1
             and LOGIN.slurm.has_cpus_per_gpu(settings.options.get("sbatch_partition", "")),
             group=settings.sweep,

@@ -8,7 +8,7 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from .._engines.registry import engine_for
 from .._job.codec import encode
@@ -27,7 +27,9 @@ _AT_ONCE = 8
 _FAULTS_SHOWN = 20
 
 
-def check(submissions: Sequence[Submission], source: str, *, check_mode: bool) -> list[NodePlan]:
+def check(
+    submissions: Sequence[Submission], source: str, links: Mapping[str, str], *, check_mode: bool
+) -> list[NodePlan]:
     """Each job's plan, as far as it is known without an allocation."""
     first = submissions[0]
     thorough = first.settings.value("sbatch_check")
@@ -39,11 +41,12 @@ def check(submissions: Sequence[Submission], source: str, *, check_mode: bool) -
             for source_dir in filter(None, (plan.stage_source for plan in plans)):
                 mirror.require_source(source_dir)
             storage.require_room(plans[0].output_dir, "job_output_dir")
+            storage.require_linked(links, plans[0])
             # The limits and the GPUs that count are the compute nodes'.
             env = {**plans[0].env, "CUDA_VISIBLE_DEVICES": ""}
             unlimited = replace(plans[0], settings=replace(plans[0].settings, ulimits={}), env=env)
             engine_for(unlimited, first.folder).check(check_mode=check_mode)
-    done_files = [plan.done_file for plan in plans if plan.done_file]
+    done_files = [plan.installed(plan.done_file) for plan in plans if plan.done_file]
     if len(set(done_files)) < len(done_files):
         remedy = "Put @{MUSTER_OUTPUT} into job_done_file."
         raise Refusal(

@@ -3,6 +3,7 @@
 import base64
 import errno
 import io
+import json
 import re
 import tarfile
 import time
@@ -87,7 +88,8 @@ def test_a_fold_gets_a_new_source_while_the_others_keep_theirs(submit, slurm, tm
     submit("1", source="second")
     assert list(slurm.waiting()) == ["0", "2", "3"]
     sources = [Submission.load(f"{tmp_path}/jobs/cv.fold-{fold}/login").source_dir for fold in "012"]
-    assert sources[0] == sources[2] != sources[1]
+    digests = [json.loads(Path(f"{source}.json").read_text())["digest"] for source in sources]
+    assert digests == ["first", "second", "first"]
     assert all(Path(source, "train.py").exists() for source in sources)
 
 
