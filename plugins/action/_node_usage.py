@@ -16,6 +16,6 @@ class ActionModule(ActionBase):
 
 
 def _ask(task: Task) -> dict[str, Any]:
-    usage = task.remote.perform(AskUsage(task.host, task.state_dir))
+    usage = task.remote.perform(AskUsage(task.host, task.state_dir, task.variables.read("job_gpu_ignore") or ()))
     task.tell(jobs=usage.listing.jobs, notices=usage.listing.notices, notes=encode(usage.gpus))
     return {}

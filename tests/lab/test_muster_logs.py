@@ -83,7 +83,7 @@ def test_without_an_inventory_jobs_run_here_and_the_views_name_who_holds_a_gpu(m
         until(lambda: "loss" in muster("logs", "holder").output)
         (node,) = muster.json("nodes", "--timeout=120")["nodes"]
         assert [[each["job"] for each in gpu["processes"]] for gpu in node["gpus"]] == [[], ["holder"]]
-        assert [(gpu["busy_percent"], gpu["total_mib"]) for gpu in node["gpus"]] == [(0, 81559), (None, 81559)]
+        assert [(gpu["busy_percent"], gpu["total_mib"]) for gpu in node["gpus"]] == [(0, 81559), (0, 81559)]
         with muster.on_a_terminal("top", "--timeout=120", columns=160) as terminal:
             terminal.await_text("job holder")
             (tmp_path / "pid").write_text("1")

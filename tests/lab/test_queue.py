@@ -72,6 +72,7 @@ def test_a_process_that_we_did_not_start_is_waited_for(new_job):
     job = new_job(1)
     job.nodes[0].write(f"/tmp/{job.name}.gpu", "4242")
     assert job.launch("puppet.py", job_queue=True).succeeds().result["state"] == "pending"
+    assert job.play("status").succeeds("node1: GPU 1 is in use (pid 4242)").result["waiting"]["obstacles"]
     job.nodes[0].run('rm "$1"', f"/tmp/{job.name}.gpu")
     job.await_log("is up")
 

@@ -52,6 +52,15 @@ def test_a_restart_in_the_allocation_waits_for_the_last_attempts_gpu_memory(job)
     assert job.play("wait").succeeds().result["attempt"] == 2
 
 
+def test_the_ranks_stay_on_the_gpus_that_slurm_has_given(job):
+    shows = ["sh", "-c", 'echo "has [$CUDA_VISIBLE_DEVICES] of [$SLURM_STEP_GPUS]"']
+    settings = {"sbatch_gpus_per_node": "a100:1", "job_wait": True}
+    job.submit(shows, job_env={"CUDA_VISIBLE_DEVICES": "1"}, **settings).fails(
+        "asks for GPU 1, but Slurm has given it 0"
+    )
+    job.submit(shows, job_setup=["unset CUDA_VISIBLE_DEVICES"], **settings).succeeds("has [0] of [0]")
+
+
 def test_on_scancel_a_rank_that_saves_gets_term_once(job):
     job_id = job.submit(["python", "-c", COUNTS_TERM]).succeeds().result["slurm"]["job_id"]
     job.await_log("is up")

@@ -51,13 +51,15 @@ class Keeper:
     def __init__(self, queued: "Queued", host: str, ticket: int) -> None:
         self._queued, self._cluster, self._host = queued, queued.cluster, host
         self._posted = self._cluster.notices[host]
-        self.gpus: Sequence[str] = _GPUS
         self._posted[self] = Notice(queued.job.name, ticket=ticket, wants=_GPUS)
         self._held: tuple[str, ...] = ()
         self._candidate, self._order = Candidate(self, host, queued.job.gpus), Order(-1)
         self._sent: Report | None = None
         self._due = self._clear_at = 0.0
         self.is_alive, self.is_stopped = True, False
+
+    def gpus_for(self, _run: str) -> Sequence[str]:
+        return _GPUS
 
     def notice(self) -> Notice:
         return self._posted[self]
@@ -71,7 +73,7 @@ class Keeper:
     def unused(self, gpus: Sequence[str]) -> Sequence[str]:
         return gpus
 
-    def has_room(self, _active: Sequence[str]) -> bool:
+    def has_room(self, _run: str, _active: Sequence[str]) -> bool:
         return True
 
     def observe(self) -> Report:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import Sequence
 
+from .._job.model import Refusal
 from .._job.plan import NodePlan
+from .._runtimes import docker_options
 
 _MODULES = {
     "torch.distributed.run": "torchrun",
@@ -57,16 +59,32 @@ def spanning(argv: Sequence[str], plan: NodePlan, hostfile: str) -> tuple[str, .
 def slots(plan: NodePlan) -> dict[str, list[int]]:
     """For DeepSpeed, which sets CUDA_VISIBLE_DEVICES from its own node's numbers and only counts the others."""
     found = {f"node-{rank}": list(range(member.procs)) for rank, member in enumerate(plan.launch.members)}
-    visible = plan.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[: plan.member.procs]
-    if len(visible) == plan.member.procs and all(map(str.isdecimal, visible)):
-        found[f"node-{plan.node_rank}"] = list(map(int, visible))
+    visible = plan.environ.get("CUDA_VISIBLE_DEVICES", "")
+    own = [name.strip() for name in visible.split(",")[: plan.member.procs]]
+    if visible and not visible.startswith("-") and not has_only_its_own(plan):
+        if len(own) < plan.member.procs or not all(map(str.isdecimal, own)):
+            summary = (
+                f"deepspeed needs the index of a GPU for each of {plan.member.procs} ranks, and the job has {visible}"
+            )
+            raise Refusal(
+                summary, "Name that many indexes in job_gpus, or start the script without deepspeed's launcher."
+            )
+        found[f"node-{plan.node_rank}"] = list(map(int, own))
     return found
 
 
+def has_only_its_own(plan: NodePlan) -> bool:
+    """Whether the ranks are in a container that has just the job's GPUs, numbered from 0."""
+    return plan.settings.runtime == "docker" and not docker_options.overrides(plan.runtime_args, "--gpus")
+
+
+def own_words(words: Sequence[str]) -> Sequence[str]:
+    """The launcher's own, which end at the program."""
+    return words[: next((at for at, word in enumerate(words) if word.endswith(".py")), len(words))]
+
+
 def _options(words: Sequence[str]) -> set[str]:
-    """The names of the launcher's own, which end at the program."""
-    end = next((at for at, word in enumerate(words) if word.endswith(".py")), len(words))
-    return {word.partition("=")[0].lstrip("-").replace("-", "_") for word in words[:end] if word.startswith("-")}
+    return {word.partition("=")[0].lstrip("-").replace("-", "_") for word in own_words(words) if word.startswith("-")}
 
 
 def _has_accelerate_config(plan: NodePlan) -> bool:

@@ -38,6 +38,8 @@ class Site:
     shell: ShellState = field(default_factory=ShellState)
     moved_to: str = ""
     """The folder that `job_setup` has changed to, if the ranks start there."""
+    gpus: Tuple[str, ...] = ()
+    """The GPUs that the job holds, where the names in its environment would lead the ranks to others."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         **({"MUSTER_FOLD": settings.fold} if settings.fold else {}),
         **({"MUSTER_RUN": settings.run} if settings.values else {}),
     }
-    picked = launch.members[node_rank].gpus
+    picked = site.gpus or launch.members[node_rank].gpus
     if picked is not None:
         own.update(CUDA_VISIBLE_DEVICES=",".join(picked), CUDA_DEVICE_ORDER="PCI_BUS_ID")
     known = {**site.environ, **settings.values, **own, **_shape(settings, launch, node_rank)}

@@ -50,6 +50,7 @@ REASONS = {
     "locked_memory": Reason(Origin.NODE, "Raise that node's limit on locked memory (ulimit -l) to unlimited."),
     GPU_LOST: Reason(Origin.NODE, f"A restart cannot help: reboot that node. {_THEN_HEAL}"),
     "gpu_ecc": Reason(Origin.NODE, f"Reset that GPU, and replace it if this happens again. {_THEN_HEAL}"),
+    "gpu_reset": Reason(Origin.NODE, f"Reset that GPU or reboot the node. {_THEN_HEAL}"),
     "gpu_nvlink": Reason(Origin.NODE, f"Check nvidia-smi nvlink -e on that node, and reset its GPUs. {_THEN_HEAL}"),
     "gpu_driver": Reason(Origin.NODE, "Check that nvidia-smi works there, and that the driver suits the job's CUDA."),
     "fabric_manager": Reason(Origin.NODE, "Start nvidia-fabricmanager on that node, in the driver's version."),
@@ -67,7 +68,7 @@ REASONS = {
     "nccl_error": Reason(Origin.UNKNOWN, "Run it with NCCL_DEBUG=INFO in job_env to see what NCCL met."),
 }
 
-BREAKS_A_NODE = (MISSING_PACKAGE, GPU_LOST, "gpu_ecc", "gpu_nvlink", "gpu_driver", "fabric_manager")
+BREAKS_A_NODE = (MISSING_PACKAGE, GPU_LOST, "gpu_ecc", "gpu_reset", "gpu_nvlink", "gpu_driver", "fabric_manager")
 """One such failure is enough to pass the node over."""
 OF_A_VICTIM = (PEER, COLLECTIVE_TIMEOUT, "infiniband", "efa")
 """A rank also fails like this when the fault is another's."""

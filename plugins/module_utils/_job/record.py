@@ -63,6 +63,8 @@ class Waiting:
     why: str = ""
     """What it waits for. Empty until that is known."""
     placement: Optional[Placement] = None
+    obstacles: Tuple[str, ...] = ()
+    """The processes and faults that keep it from this node's GPUs, in words."""
 
 
 @dataclass(frozen=True)
@@ -219,6 +221,8 @@ class Standing:
     place: int
     holders: Tuple[str, ...] = ()
     """The jobs that hold GPUs which it could use."""
+    obstacles: Tuple[str, ...] = ()
+    """As in `Waiting`."""
 
 
 @dataclass(frozen=True)

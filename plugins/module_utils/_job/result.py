@@ -67,6 +67,11 @@ class Job:
         return watched.health if watched and self.state is State.RUNNING else Health()
 
     @property
+    def obstacles(self) -> list[str]:
+        """The processes and faults that keep a waiting job from its GPUs."""
+        return [f"{host}: {each}" for host, own in self.standings.items() for each in own.obstacles]
+
+    @property
     def holders(self) -> tuple[str, ...]:
         """The inventory's hosts that have the job's records, logs and output."""
         return (self.login,) if self.login else self.record.launch.hosts
@@ -132,7 +137,8 @@ class Job:
 
     def _waiting(self) -> dict[str, Any] | None:
         holders = sorted({holder for each in self.standings.values() for holder in each.holders})
-        return {"for": self.waits_for, "place": self.place, "holders": holders} if self.waits_for else None
+        standing = {"place": self.place, "holders": holders, "obstacles": self.obstacles}
+        return {"for": self.waits_for, **standing} if self.waits_for else None
 
     def _as_run(self, run: str) -> dict[str, Any]:
         record = self.record

@@ -7,7 +7,7 @@ import signal
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Callable, Protocol
 
-from .._job.model import Cause, Kind, Refusal, State
+from .._job.model import Cause, Kind, Refusal, State, name_some
 from .._job.plan import plan_node
 from .._job.roster import Hello, Roster
 from .._node import gpus, network, processes
@@ -92,7 +92,10 @@ class Supervisor:
         )
         self._progress_file = ProgressFile(loop, plan.progress_file)
         self._gpus_held = bool(boot.gpus) and number > launch.first_attempt
-        self._gpus = Poll(loop, lambda: gpus.still_held(boot.gpus, gpus.of_job(plan.environ)), gpus.Held.BY_PROCESS)
+        ignore, unasked = gpus.ignored_by(boot.settings), gpus.Held(("nvidia-smi has given no answer",))
+        self._gpus = Poll(
+            loop, lambda: gpus.still_held(boot.gpus, gpus.again(boot.gpus, plan.environ, ignore)), unasked
+        )
         self._begun = loop.now()
         self._closing: Task[dict[str, Any]] | None = None
 
@@ -170,8 +173,11 @@ class Supervisor:
 
     def _await_gpus(self, now: float) -> None:
         with self.attempt.starting():
-            held = self._gpus.latest() if self._gpus_held else gpus.Held.NOTHING
-            self._gpus_held = held is gpus.Held.BY_PROCESS or (bool(held) and now - self._begun < _OWNERLESS_SECONDS)
+            held = self._gpus.latest() if self._gpus_held else gpus.Held()
+            self._gpus_held = bool(held.by_processes) or (held.memory and now - self._begun < _OWNERLESS_SECONDS)
             if self._gpus_held and now - self._begun > _GPU_SECONDS:
-                summary = f"the last attempt's GPU memory was not freed in {_GPU_SECONDS} s"
-                raise Refusal(summary, "See what nvidia-smi shows there; the GPU may need a reset.")
+                summary = (
+                    f"the GPUs were not free {_GPU_SECONDS} s after the last attempt: {name_some(held.by_processes)}"
+                )
+                remedy = "End that process, or name it in job_gpu_ignore. If it has ended, the GPU may need a reset."
+                raise Refusal(summary, remedy)

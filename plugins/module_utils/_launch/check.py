@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Callable, ContextManager, Sequence
 
+from .._engines.gpu_choice import require_reserved
 from .._engines.registry import engine_for
 from .._job import credentials, notices, sweep
 from .._job.codec import FormatError
@@ -27,7 +28,7 @@ from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
 from . import notes
-from .model import Part, Preview, Probe
+from .model import Part, Preview, Probe, RunShare
 
 
 def cause_of(error: Refusal | OSError, host: str) -> Cause:
@@ -112,13 +113,18 @@ class NodeCheck:
         engine = engine_for(plan, folder)
         facts = engine.check(check_mode=part.check_mode)
 
-        devices = gpus.of_job(plan.environ)
-        if part.settings.runs:
-            require_runs_apart([plan_node(each, launch, site, 1) for each in sweep.all_runs(part.settings)])
         posted, wanted = reservations.read(), settings.value("job_gpus_per_node")
+        devices = gpus.working(gpus.of_job(plan.environ, gpus.ignored_by(settings)), wanted)
+        procs = settings.procs_per_node or engine.default_procs or wanted
+        runs = (
+            [plan_node(each, launch, site, 1) for each in sweep.all_runs(part.settings)] if part.settings.runs else []
+        )
+        require_runs_apart(runs)
+        for each in runs or [plan]:
+            require_reserved(each)
         hello = Hello(
             node=network.candidate(part.host, settings.network),
-            procs=settings.procs_per_node or engine.default_procs or wanted or len(devices) or 1,
+            procs=procs or len(devices) or 1,
             port=settings.port or network.free_port([settings.link_port]),
             login=engine.login(0 if part.is_master else part.ssh_port),
             follows=view.record.launch.id if view.record else "",
@@ -132,6 +138,7 @@ class NodeCheck:
             notes=(*_logout_notes(), *_image_notes(image), *engine.warnings(hello.procs)),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
             gpus=tuple(gpu.uuid for gpu in devices),
+            shares=shares_of(runs, procs),
             busy=self._busy(devices, posted, link_port_is_ours=link_port_is_ours),
             ticket=max([int(time.time() * 1000), *(each.ticket + 1 for each in posted)]),
             facts=facts,
@@ -160,7 +167,8 @@ class NodeCheck:
         try:
             if not part.force:
                 seen = [
-                    replace(gpu, pids=()) if is_running and (gpu.uuid in own or not own) else gpu for gpu in devices
+                    replace(gpu, processes=()) if is_running and (gpu.uuid in own or not own) else gpu
+                    for gpu in devices
                 ]
                 reservations.require_free(seen, others, settings.value("job_gpus_per_node"))
             if part.is_master and not is_running and settings.port:
@@ -181,6 +189,22 @@ def require_runs_apart(plans: Sequence[NodePlan]) -> None:
     shared = [path for path, count in Counter(done_files).items() if count > 1 and not _is_in_snapshot(path, plans[0])]
     if shared:
         raise Refusal(f"several runs would have the done file {shared[0]}", "Put @{MUSTER_OUTPUT} into job_done_file.")
+
+
+def shares_of(runs: Sequence[NodePlan], procs: int | None) -> dict[str, RunShare]:
+    """Of the runs that have other GPUs than the first. `procs` is the number of ranks, unless the GPUs decide it."""
+    visible = [plan.environ.get("CUDA_VISIBLE_DEVICES") for plan in runs]
+    if len(set(visible)) <= 1:
+        return {}
+    present, wanted, shares = gpus.discover(runs[0].environ), runs[0].settings.value("job_gpus_per_node"), {}
+    for plan, own in zip(runs, visible):
+        devices = gpus.working(gpus.select(present, own), wanted)
+        if len(devices) < (wanted or 0):
+            summary = f"job_gpus_per_node is {wanted}, and the run {plan.settings.run} has {len(devices)}"
+            raise Refusal(summary, "Lower job_gpus_per_node, or give that run more in CUDA_VISIBLE_DEVICES.")
+        if own != visible[0]:
+            shares[plan.settings.run] = RunShare(tuple(gpu.uuid for gpu in devices), procs or len(devices) or 1)
+    return shares
 
 
 def _is_in_snapshot(path: str, plan: NodePlan) -> bool:

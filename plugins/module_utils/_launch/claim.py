@@ -52,7 +52,7 @@ class Claim:
     def _post_and_start(self, earlier: Record | None, hold: float) -> None:
         settings, launch = self.part.settings, self.plan.launch
         with contextlib.closing(Posting(launch.id, settings.name, launch.owner, settings.engine)) as posting:
-            self.start(posting, hold, lambda plan: self._take_gpus(plan, posting, earlier))
+            self.start(posting, hold, lambda plan: self.take_gpus(plan, posting, earlier))
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[Record | None]:
@@ -89,6 +89,8 @@ class Claim:
                 storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
             runtime_for(settings).equip(plan, folder)
             devices = take_gpus(plan)
+            site = replace(site, gpus=gpus.pinned(devices, plan.environ))
+            plan = plan_node(settings, launch, site, launch.first_attempt)
             listener = self._open_link(plan, held)
             engine = engine_for(plan, folder)
             undo.callback(engine.release, settings, folder)
@@ -130,11 +132,14 @@ class Claim:
             raise Refusal(f"attempt {free - 1} began there during this launch", "Launch again.")
         return self.plan.launch
 
-    def _take_gpus(self, plan: NodePlan, posting: Posting, earlier: Record | None) -> tuple[Gpu, ...]:
+    def take_gpus(self, plan: NodePlan, posting: Posting, earlier: Record | None) -> tuple[Gpu, ...]:
         """The check has looked at the jobs that wait. One that has come since then is later than this launch."""
+        ignore = gpus.ignored_by(plan.settings)
         if earlier and not self.part.force:
-            processes.wait_until(lambda: not any(gpu.pids for gpu in gpus.of_job(plan.environ)), _GPU_SECONDS)
-        devices = gpus.of_job(plan.environ)
+            processes.wait_until(
+                lambda: not any(gpu.holders for gpu in gpus.of_job(plan.environ, ignore)), _GPU_SECONDS
+            )
+        devices = gpus.working(gpus.of_job(plan.environ, ignore))
         is_ours = posting.hold([gpu.uuid for gpu in devices])
         if not self.part.force:
             others = [replace(each, wants=()) for each in reservations.read() if each.tag != posting.notice.tag]

@@ -88,6 +88,14 @@ class Part:
 
 
 @dataclass(frozen=True)
+class RunShare:
+    """What one run of a sweep needs of a node."""
+
+    gpus: Tuple[str, ...]
+    procs: int
+
+
+@dataclass(frozen=True)
 class Probe:
     """What the check of one node has found."""
 
@@ -108,6 +116,8 @@ class Probe:
     """The output folder, if it is not empty."""
     gpus: Tuple[str, ...] = ()
     """The UUIDs of those that the job may use."""
+    shares: Dict[str, RunShare] = field(default_factory=dict)
+    """For the runs of a sweep whose values choose other GPUs than those of the first."""
     busy: Optional[Cause] = None
     """Why the job could not start here now. To a job that waits, that is no problem."""
     ticket: int = 0

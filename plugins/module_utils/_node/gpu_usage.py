@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import pwd
-from dataclasses import dataclass, replace
-from typing import Mapping, Optional, Tuple
+from dataclasses import dataclass
+from typing import Collection, Mapping, Optional, Sequence, Tuple
 
 from . import gpus, reservations
+from .gpu_processes import GpuProcess
 
 
 @dataclass(frozen=True)
 class GpuUser:
+    """A process on a GPU, as results show it."""
+
     gpu: str
     pid: int
     user: str = ""
     program: str = ""
-    """Its name alone, since another user's arguments may hold secrets."""
     job: str = ""
+    ignored: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,36 +36,29 @@ class GpuUsage:
     busy_percent: Optional[int]
     processes: Tuple[GpuUser, ...]
     reserved_by: Optional[Holder] = None
+    fault: Optional[str] = None
 
 
-def of_all(environ: Mapping[str, str]) -> tuple[GpuUsage, ...]:
-    lines = gpus.query("--query-gpu=uuid,memory.total,utilization.gpu,name", environ).splitlines()
-    details = {row[0]: row[1:] for row in (line.split(", ", 3) for line in lines) if len(row) == 4}
+def of_all(environ: Mapping[str, str], ignore: Collection[str]) -> tuple[GpuUsage, ...]:
+    """A GPU in MIG mode has the processes of all its MIG devices, and the first job that has reserved one."""
+    present = gpus.discover(environ, ignore)
     holders = {uuid: Holder(each.name, each.owner) for each in reservations.read() for uuid in each.holds}
-    found = []
-    for gpu in gpus.discover(environ):
-        total, busy, model = details.get(gpu.uuid, ("", "", ""))
-        users = tuple(user_of(gpu.index, pid) for pid in gpu.pids)
-        found.append(
-            GpuUsage(gpu.index, model, gpu.used_mib, _number(total), _number(busy), users, holders.get(gpu.uuid))
+    reserved = {gpu.index: holders[gpu.uuid] for gpu in reversed(present) if gpu.uuid in holders}
+    return tuple(
+        GpuUsage(
+            index=gpu.index,
+            model=gpu.model,
+            used_mib=gpu.used_mib,
+            total_mib=gpu.total_mib,
+            busy_percent=gpu.busy_percent,
+            processes=users_of(gpu, gpu.processes),
+            reserved_by=reserved.get(gpu.index),
+            fault=gpu.fault or None,
         )
-    return tuple(found)
+        for gpu in present
+        if not gpu.parent
+    )
 
 
-def _number(cell: str) -> int | None:
-    return int(cell) if cell.isdecimal() else None
-
-
-def user_of(gpu: str, pid: int) -> GpuUser:
-    """As much as this user may see of the process."""
-    known = GpuUser(gpu, pid)
-    with contextlib.suppress(OSError):
-        uid = os.stat(f"/proc/{pid}").st_uid
-        with open(f"/proc/{pid}/comm", encoding="utf-8", errors="replace") as name:
-            known = replace(known, user=str(uid), program=name.read().strip())
-        with contextlib.suppress(KeyError):
-            known = replace(known, user=pwd.getpwuid(uid).pw_name)
-        with open(f"/proc/{pid}/environ", encoding="utf-8", errors="replace") as file:
-            environ = dict(entry.partition("=")[::2] for entry in file.read().split("\0"))
-        known = replace(known, job=environ.get("MUSTER_JOB", ""))
-    return known
+def users_of(gpu: gpus.Gpu, processes: Sequence[GpuProcess]) -> tuple[GpuUser, ...]:
+    return tuple(GpuUser(gpu.label, each.pid, each.user, each.program, each.job, each.ignored) for each in processes)

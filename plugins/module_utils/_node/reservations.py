@@ -20,12 +20,13 @@ from .._job import notices
 from .._job.model import Refusal
 from .._job.notices import Notice
 from .._job.terminal import printable
-from .gpus import Gpu
+from .gpus import Gpu, listed
 
 _LONGEST_NAME = 107
 _FACT = re.compile(r" @muster/([0-9a-f]{10})\.(\w+)/(name|owner|job|holds|wants)/(\S*)$", re.MULTILINE)
 _JOB = re.compile(r"([0-9]{1,10})/([0-9]{1,12})/(-?[0-9]{1,16})/(\w*)")
 _REMEDY = "Set job_queue=true to wait, choose other GPUs with job_gpus or job_gpus_per_node, or set job_force=true."
+_IF_HARMLESS = "If that program only watches the GPU, name it in job_gpu_ignore."
 
 
 def read() -> list[Notice]:
@@ -47,17 +48,18 @@ def require_free(devices: Sequence[Gpu], posted: Sequence[Notice], count: int | 
     """Refuse unless all of them, or `count`, are free of other jobs, of those that wait, and of any process."""
     uuids = [gpu.uuid for gpu in devices]
     free = notices.available(None, posted, uuids)
-    if sum(gpu.uuid in free and not gpu.pids for gpu in devices) >= (count or len(devices)):
+    if sum(gpu.uuid in free and not gpu.holders for gpu in devices) >= (count or len(devices)):
         return
     ahead = notices.ahead_of(None, posted, uuids)
     reasons: dict[str, list[str]] = {}
     for gpu in devices:
         held, wanted = notices.holders(posted, [gpu.uuid]), [each for each in ahead if gpu.uuid in each.wants]
         why = f"kept for {wanted[0]}, which waits" if wanted else ""
-        why = f"held by {held[0]}" if held else f"pid {', '.join(map(str, gpu.pids))}" if gpu.pids else why
-        reasons.setdefault(why, []).append(gpu.index)
+        why = f"held by {held[0]}" if held else listed(gpu.holders) or why
+        reasons.setdefault(why, []).append(gpu.label)
     busy = (f"GPU {', '.join(indexes)} ({why})" for why, indexes in reasons.items() if why)
-    raise Refusal(f"in use: {', '.join(busy)}", _REMEDY)
+    has_strangers = any(not each.job for gpu in devices for each in gpu.holders)
+    raise Refusal(f"in use: {', '.join(busy)}", f"{_REMEDY} {_IF_HARMLESS}" if has_strangers else _REMEDY)
 
 
 class Posting:
@@ -89,6 +91,11 @@ class Posting:
         missed = {gpu for gpu in gpus if not self._take(f"gpu/{quote(gpu, safe='')}")}
         ours = [each for each in read() if each.tag == self.notice.tag] if missed else []
         return all(sum(gpu in each.holds for each in ours) > 1 for gpu in missed)
+
+    def let_go(self) -> None:
+        """Of the GPUs that it holds."""
+        for name in [name for name in self._sockets if name.startswith(("gpu/", self._fact("holds", "")))]:
+            self._sockets.pop(name).close()
 
     def close(self) -> None:
         while self._sockets:

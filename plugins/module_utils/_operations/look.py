@@ -38,7 +38,7 @@ def _standing(record: Record) -> Standing | None:
         return None
     holders = tuple(map(str, notices.holders(posted, own.wants)))
     ahead = [each for each in notices.ahead_of(own, posted, own.wants) if each.ticket != notices.FRONT]
-    return Standing(len(ahead) + 1, holders)
+    return Standing(len(ahead) + 1, holders, record.waiting.obstacles if record.waiting else ())
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,11 @@ class Usage:
 class AskUsage(Operation[Usage]):
     host: str
     state_dir: str
+    gpu_ignore: Tuple[str, ...] = ()
 
     def perform(self) -> Usage:
         try:
-            gpus = Gpus(gpu_usage.of_all(os.environ))
+            gpus = Gpus(gpu_usage.of_all(os.environ, self.gpu_ignore))
         except Refusal as refusal:
             gpus = Gpus(problem=refusal.cause)
         return Usage(gpus, ListJobs(self.host, self.state_dir, limit=0).perform())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import resource
 from typing import Mapping, Sequence
 
@@ -39,6 +40,16 @@ def ulimits(given: Mapping[str, str] | None) -> list[str]:
 def gpus(devices: Sequence[str]) -> str:
     """Docker reads the value as CSV, so a list needs quotes of its own."""
     return f'--gpus="device={",".join(devices)}"' if devices else "--gpus=all"
+
+
+def gpus_in(given: Sequence[str]) -> str:
+    """The GPUs to which the user's options limit the container, such as `device=1`; or `all`."""
+    said = [
+        word.partition("=")[2] or following
+        for word, following, subject in zip(given, [*given[1:], ""], _subjects(given))
+        if subject == "--gpus"
+    ]
+    return next((each for each in said if not re.search(r"(^|=)all\b", each)), "all")
 
 
 def merge(defaults: Sequence[str], given: Sequence[str]) -> list[str]:

@@ -13,12 +13,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Mapping
 
+from .._engines.gpu_choice import require_reserved
 from .._engines.registry import engine_for
 from .._job.addressing import Candidate
 from .._job.folder import JobFolder
 from .._job.masking import mask
 from .._job.model import Member, Refusal, State, refusal_for
-from .._job.plan import NodePlan, Site, plan_node
+from .._job.plan import Site, plan_node
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._keeper.boot import Boot
@@ -30,6 +31,7 @@ from .._keeper.supervisor import Supervisor
 from .._node import gpus, network, processes, storage
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
+from . import allocated_gpus
 from .submission import Submission
 from .wire import PULSE, AwakeClock, Down, Introduction, Pipes, Up, pack_up, unpack_down
 
@@ -41,7 +43,7 @@ def procs_of(settings: Settings, environ: Mapping[str, str]) -> int:
     counted = environ.get("SLURM_GPUS_ON_NODE", "")
     listed = environ.get("SLURM_STEP_GPUS") or environ.get("CUDA_VISIBLE_DEVICES", "")
     if not (counted or listed) and settings.options.get("sbatch_exclusive") is True:  # all that the node has
-        return len(gpus.discover(environ)) or len(environ.get("SLURM_JOB_GPUS", "").split(","))
+        return len(gpus.select(gpus.discover(environ), None)) or len(environ.get("SLURM_JOB_GPUS", "").split(","))
     return int(counted) or 1 if counted.isdecimal() else listed.count(",") + 1
 
 
@@ -130,6 +132,10 @@ def _check(submission: Submission, folder: JobFolder, host: str, *, is_first: bo
     site = replace(site, snapshot=site.source_dir)
     alone = replace(submission.launch, members=(Member(host, "127.0.0.1", "lo", 1),))
     plan = plan_node(settings, alone, site, alone.first_attempt)
+    site = replace(site, gpus=allocated_gpus.in_place_of(plan.environ, os.environ))
+    plan = plan_node(settings, alone, site, plan.attempt)
+    require_reserved(plan)
+    devices = allocated_gpus.working(plan)
     os.makedirs(plan.output_dir, exist_ok=True)
     if settings.options.get("pycache_enabled"):
         storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
@@ -142,15 +148,9 @@ def _check(submission: Submission, folder: JobFolder, host: str, *, is_first: bo
     carrier = _address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
     node = replace(node, addresses=tuple(replace(address, ssh=address.ip == carrier) for address in node.addresses))
     hello = Hello(node, procs_of(settings, site.environ), settings.port or network.free_port())
-    return site, Introduction(hello, None, engine.versions() if is_first else {}, _own_gpus(plan))
-
-
-def _own_gpus(plan: NodePlan) -> tuple[gpus.Gpu, ...]:
-    """For a restart to compare with. If Slurm has named no GPUs, those of the node may serve other people's jobs."""
-    with contextlib.suppress(Refusal):
-        if plan.settings.max_restarts and plan.environ.get("CUDA_VISIBLE_DEVICES"):
-            return gpus.of_job(plan.environ)
-    return ()
+    return site, Introduction(
+        hello, None, engine.versions() if is_first else {}, devices if settings.max_restarts else ()
+    )
 
 
 def _address_towards(peer: str) -> str:

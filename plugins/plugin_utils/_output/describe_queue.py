@@ -38,7 +38,7 @@ def describe_waiting(job: Job) -> list[str]:
     what = in_line(job)
     lines = [f"{job.record.settings.name}: {job.state.value}" + (f" ({what})" if what else "")]
     lines += [f"{host} runs {name_some(own.holders)}" for host, own in job.standings.items() if own.holders]
-    return lines + (_runs(job.runs) if job.runs else [])
+    return lines + job.obstacles + (_runs(job.runs) if job.runs else [])
 
 
 def _runs(runs: Mapping[str, Job]) -> list[str]:
@@ -92,7 +92,9 @@ def _foreign(by_host: Mapping[str, notices.Notice], answers: Sequence[Answer]) -
         "cause": None,
         "owner": first.owner,
         "foreign": True,
-        "waiting": None if running else {"for": "GPUs" if place else "its turn", "place": place, "holders": []},
+        "waiting": None
+        if running
+        else {"for": "GPUs" if place else "its turn", "place": place, "holders": [], "obstacles": []},
     }
 
 

@@ -57,8 +57,9 @@ def _holders(gpu: Mapping[str, Any]) -> dict[str, list[str]]:
     reserved = gpu["reserved_by"]
     found: dict[str, list[str]] = {f"{reserved['owner']}: job {reserved['job']}": []} if reserved else {}
     for process in (each for each in gpu["processes"] if not (reserved and each["job"] == reserved["job"])):
-        found.setdefault(_holder(process), []).extend([] if process["job"] else [str(process["pid"])])
-    return found
+        if not process["ignored"]:
+            found.setdefault(_holder(process), []).extend([] if process["job"] else [str(process["pid"])])
+    return {f"BROKEN: it {gpu['fault']}": [], **found} if gpu["fault"] else found
 
 
 def _held_by(gpus: Sequence[Any]) -> str:

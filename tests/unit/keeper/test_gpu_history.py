@@ -1,4 +1,4 @@
-"""The GPUs' samples and events. The lines have the form that nvidia-smi documents; none was taken from a GPU."""
+"""The GPUs' samples and events. The lines are in the form of nvidia-smi's."""
 
 import ctypes
 import sys
@@ -11,14 +11,16 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.health.gpu_hi
     MOST_POINTS,
     GpuHistory,
 )
+from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
 
-FIRST = "0, GPU-a, 90, 1000, 60, 300.5, 0x0000000000000004, 3\n"
-SECOND = "1, GPU-b, [N/A], 2000, 90, [Not Supported], 0x0000000000000040, [N/A]\n"
+FIRST = "0, GPU-a, 00000000:1B:00.0, 90, 1000, 60, 300.5, 0x0000000000000004, 3\n"
+SECOND = "1, GPU-b, 00000000:2E:00.0, [N/A], 2000, 90, [Not Supported], 0x0000000000000040, [N/A]\n"
+COMPLAINT = "Unable to determine the device handle for GPU{}: Unknown Error\n"
 
 
 @pytest.fixture
 def history():
-    history = GpuHistory({"GPU-a": "0", "GPU-b": "1"}, 15)
+    history = GpuHistory([Gpu("0", "GPU-a", bus="0000:1B:00.0"), Gpu("1", "GPU-b", bus="0000:2E:00.0")], 15)
     history.add(0, FIRST + SECOND, has_failed=False)
     return history
 
@@ -59,7 +61,28 @@ def test_only_a_new_fault_of_the_jobs_gpus_is_an_event(history, said, has_failed
 
 
 @pytest.mark.parametrize(
-    ("xid", "reason"), [(79, "gpu_lost"), (48, "gpu_ecc"), (74, "gpu_nvlink"), (31, None), (94, None)]
+    ("said", "events"),
+    [
+        (COMPLAINT.format("0000:2E:00.0"), ["GPU 1 is gone from nvidia-smi"]),
+        (COMPLAINT.format(" 0000:1B:00.0") + SECOND, ["GPU 0 is gone from nvidia-smi"]),
+        (COMPLAINT.format("0000:C4:00.0"), []),
+        (FIRST + COMPLAINT.format("5: 0000:C4:00.0"), []),
+        (FIRST + SECOND.replace(" 90,", " [GPU requires reset],"), ["GPU 1 requires a reset"]),
+        ("No devices were found", ["GPU 0 is gone from nvidia-smi", "GPU 1 is gone from nvidia-smi"]),
+    ],
+)
+def test_only_the_gpu_that_is_broken_is_blamed(history, said, events):
+    history.add(15, said, has_failed=True)
+    assert [(str(event), event.reason) for event in history.samples().events] == [(each, "gpu_lost") for each in events]
+
+
+@pytest.mark.parametrize(
+    ("xid", "reason"),
+    [
+        *((79, "gpu_lost"), (48, "gpu_ecc"), (74, "gpu_nvlink"), (136, "gpu_nvlink"), (155, "gpu_nvlink")),
+        *((xid, "gpu_reset") for xid in (46, 62, 109, 110, 143, 156, 158)),
+        *((xid, None) for xid in (13, 31, 45, 63, 94, 145, 149, 154)),
+    ],
 )
 def test_an_xid_is_told_while_it_is_near_and_for_good_if_it_breaks_the_node(history, xid, reason):
     history.add_xid(100, "GPU-b", xid)

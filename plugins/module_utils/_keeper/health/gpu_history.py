@@ -7,30 +7,30 @@ from typing import Iterable, Mapping, Optional, Sequence, Tuple
 
 from ..._job.health import GpuEvent, GpuSamples, GpuSeries
 from ..._job.reasons import GPU_LOST
+from ..._node import nvidia_smi
+from ..._node.gpus import Gpu
+from ..._node.nvidia_smi import Row
 
-QUERY = (
-    "--query-gpu=index,uuid,utilization.gpu,memory.used,temperature.gpu,power.draw,clocks_throttle_reasons.active,"
-    "ecc.errors.uncorrected.volatile.total"
-)
+_SAMPLED = ("utilization.gpu", "memory.used", "temperature.gpu", "power.draw")
+_THROTTLE, _ECC = "clocks_throttle_reasons.active", "ecc.errors.uncorrected.volatile.total"
+FIELDS = ("index", "uuid", "pci.bus_id", *_SAMPLED, _THROTTLE, _ECC)
 MOST_POINTS, MOST_EVENTS = 120, 50
 NEAR_SECONDS = 120
 
 _SLOWED = 0x08 | 0x20 | 0x40 | 0x80
 """By the hardware, by heat or by the power supply. A busy GPU is at its power cap all the time, so that is left out."""
-_LOST = re.compile(r"Unable to determine the device handle|GPU is lost|No devices were found")
 _XIDS_OF_A_NODE = {
-    **dict.fromkeys((48, 64, 95, 140), "gpu_ecc"),
+    **dict.fromkeys((46, 62, 109, 110, 143, 151, 156, 158), "gpu_reset"),
+    **dict.fromkeys((48, 64, 95, 140, 171, 172), "gpu_ecc"),
+    **dict.fromkeys((74, 136, 155), "gpu_nvlink"),
     **dict.fromkeys((119, 120), "gpu_driver"),
-    74: "gpu_nvlink",
     79: GPU_LOST,
 }
+"""Those for which NVIDIA's catalog asks for a reset or a reboot.
+
+Xids 144 to 150 are left out: they are harmless or fatal by details that NVML's event lacks.
+"""
 _Values = Tuple[Optional[float], ...]
-
-
-def rows_of(text: str) -> dict[str, list[str]]:
-    """By UUID."""
-    rows = ([cell.strip() for cell in line.split(",")] for line in text.splitlines())
-    return {row[1]: row for row in rows if len(row) == QUERY.count(",") + 1 and row[0].isdecimal()}
 
 
 def _number(cell: str) -> float | None:
@@ -38,11 +38,12 @@ def _number(cell: str) -> float | None:
     return float(cell) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell) else None
 
 
-def _values(row: Sequence[str] | None) -> _Values:
+def _values(row: Row | None) -> _Values:
     if row is None:
         return (None,) * 5
-    slowed = float(bool(int(row[6], 16) & _SLOWED)) if re.fullmatch(r"0x[0-9A-Fa-f]+", row[6]) else None
-    return (*map(_number, row[2:6]), slowed)
+    reasons = row[_THROTTLE]
+    slowed = float(bool(int(reasons, 16) & _SLOWED)) if re.fullmatch(r"0x[0-9A-Fa-f]+", reasons) else None
+    return (*(_number(row[field]) for field in _SAMPLED), slowed)
 
 
 def _mean(samples: Iterable[_Values]) -> _Values:
@@ -51,23 +52,29 @@ def _mean(samples: Iterable[_Values]) -> _Values:
 
 
 class GpuHistory:
-    def __init__(self, indexes: Mapping[str, str], interval: float) -> None:
-        """`indexes` are by UUID."""
-        self.indexes, self._interval = indexes, interval
+    def __init__(self, devices: Sequence[Gpu], interval: float) -> None:
+        """A MIG device stands for its whole GPU."""
+        self.indexes = {gpu.parent or gpu.uuid: gpu.index for gpu in devices}
+        self._buses, self._interval = {gpu.parent or gpu.uuid: gpu.bus for gpu in devices}, interval
         self._points: list[list[dict[str, _Values]]] = []
         """Each but the last is merged into one sample."""
         self._ecc: dict[str, float] = {}
         self._events: list[GpuEvent] = []
 
     def add(self, at: float, said: str, *, has_failed: bool) -> None:
-        rows = rows_of(said)
-        for uuid in self.indexes:
-            errors = _number(rows[uuid][7]) if uuid in rows else None
+        rows, lost = {row["uuid"]: row for row in nvidia_smi.gpus_in(said, FIELDS)}, nvidia_smi.lost_in(said)
+        # An older driver prints no more rows after its complaint, so there only the GPU that it names is gone.
+        is_complete = bool(rows and not has_failed) or (nvidia_smi.NO_DEVICES in said and not rows)
+        for uuid, index in self.indexes.items():
+            errors = _number(rows[uuid][_ECC]) if uuid in rows else None
             if errors is not None and errors > self._ecc.setdefault(uuid, errors):
                 self._ecc[uuid] = errors
                 self._note(at, uuid, "has had an uncorrectable ECC error", "gpu_ecc")
-            if uuid not in rows and (_LOST.search(said) or (rows and not has_failed)):
-                self._note(at, uuid, "is gone from nvidia-smi", GPU_LOST)
+            is_named = any(bus == self._buses[uuid] if bus else number == index for number, bus in lost)
+            if uuid in rows and (fault := nvidia_smi.fault_in(rows[uuid])):
+                self._note(at, uuid, fault, GPU_LOST)
+            elif uuid not in rows and (is_complete or is_named):
+                self._note(at, uuid, nvidia_smi.GONE, GPU_LOST)
         while at >= MOST_POINTS * self._interval:
             pairs = (self._points[start : start + 2] for start in range(0, len(self._points), 2))
             self._points = [[self._merged([self._merged(each) for each in pair])] for pair in pairs]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -14,10 +13,10 @@ from ..._job.folder import GPU_SAMPLES, JobFolder
 from ..._job.health import GpuEvent
 from ..._job.model import Refusal
 from ..._job.plan import NodePlan
-from ..._node import gpus
+from ..._node import gpus, nvidia_smi
 from ..loop import Loop
 from .files import keep
-from .gpu_history import QUERY, GpuHistory, rows_of
+from .gpu_history import FIELDS, GpuHistory
 
 INTERVAL = 15.0
 _LAST_SAMPLE_SECONDS = 5.0
@@ -61,7 +60,7 @@ class GpuWatch:
 
     def _run(self, known: Sequence[gpus.Gpu]) -> None:
         with contextlib.suppress(OSError, Refusal):
-            program = shutil.which("nvidia-smi", path=self._environ.get("PATH"))
+            program = nvidia_smi.program(self._environ)
             is_last = False
             while program and not (is_last or self._is_closed):
                 is_last = self._wanted.is_set()
@@ -70,7 +69,7 @@ class GpuWatch:
         self._over.set()
 
     def _sample(self, program: str, known: Sequence[gpus.Gpu]) -> None:
-        child = self._start([program, QUERY, "--format=csv,noheader,nounits"])
+        child = self._start([program, *nvidia_smi.query("gpu", FIELDS)])
         said = child.communicate()[0]
         history = self._history or self._begin(known or self._chosen(said))
         with self._lock:
@@ -82,14 +81,15 @@ class GpuWatch:
         keep(self._path, samples)
 
     def _chosen(self, said: str) -> Sequence[gpus.Gpu]:
-        present = [gpus.Gpu(row[0], uuid) for uuid, row in rows_of(said).items()]
+        rows = nvidia_smi.gpus_in(said, FIELDS)
+        present = [gpus.Gpu(row["index"], row["uuid"], bus=nvidia_smi.address(row["pci.bus_id"])) for row in rows]
         return gpus.select(present, self._environ.get("CUDA_VISIBLE_DEVICES")) if present else ()
 
     def _begin(self, devices: Sequence[gpus.Gpu]) -> GpuHistory | None:
-        indexes = {gpu.uuid: gpu.index for gpu in devices if gpu.uuid.startswith("GPU-")}
-        if indexes:
-            self._history = history = GpuHistory(indexes, INTERVAL)
-            reader = self._start([sys.executable, "-IS", self._folder.xid_reader, *indexes])
+        listed = [gpu for gpu in devices if (gpu.parent or gpu.uuid).startswith("GPU-")]
+        if listed:
+            self._history = history = GpuHistory(listed, INTERVAL)
+            reader = self._start([sys.executable, "-IS", self._folder.xid_reader, *history.indexes])
             threading.Thread(target=self._read_xids, args=(reader, history), daemon=True).start()
         return self._history
 

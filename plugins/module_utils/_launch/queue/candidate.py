@@ -19,8 +19,8 @@ _SLOWEST_PACE = 20.0
 class Node(Protocol):
     """What a candidate does to its node. A simulation stands in for it."""
 
-    gpus: Sequence[str]
-    """Those that the job could use."""
+    def gpus_for(self, run: str) -> Sequence[str]:
+        """Those that this run could use."""
 
     def notice(self) -> Notice:
         """The job's own."""
@@ -30,9 +30,9 @@ class Node(Protocol):
     def want(self, gpus: Sequence[str]) -> None: ...
 
     def unused(self, gpus: Sequence[str]) -> Sequence[str]:
-        """Those on which no process runs."""
+        """Those that work, and on which no process runs."""
 
-    def has_room(self, active: Sequence[str]) -> bool:
+    def has_room(self, run: str, active: Sequence[str]) -> bool:
         """Whether anything but GPUs stands in the way of one more run."""
 
     def observe(self) -> Report:
@@ -53,7 +53,7 @@ class Candidate:
     def __init__(self, node: Node, host: str, gpus_per_node: int | None, *, takes_any: bool = False) -> None:
         """With `takes_any`, as under `job_force`, busy GPUs are offered where there are too few free ones."""
         self._node, self._host, self._takes_any = node, host, takes_any
-        self._needed = gpus_per_node or len(node.gpus)
+        self._gpus_per_node = gpus_per_node
         self._order, self._due, self._pause_until = Order(-1), 0.0, 0.0
         self.report = Report()
 
@@ -81,7 +81,7 @@ class Candidate:
         if order.step is not Step.START:
             node.release()
         if order.step <= Step.WAIT or order.step is Step.END:
-            node.want(node.gpus if order.step is Step.WAIT else ())
+            node.want(node.gpus_for(order.run) if order.step is Step.WAIT else ())
         if gpus is not None and order.step is Step.HOLD:
             hello, port = node.hold(order.run, gpus) or (None, 0)
             return Report(hello=hello, link_port=port)
@@ -95,12 +95,13 @@ class Candidate:
 
     def _look(self, seen: Report) -> tuple[tuple[str, ...] | None, int]:
         """The offer, and how many jobs are ahead."""
-        node = self._node
-        if not (seen.is_eligible and node.has_room(seen.active)):
+        node, run = self._node, self._order.run
+        if not (seen.is_eligible and node.has_room(run, seen.active)):
             return None, 0
-        own, posted = node.notice(), node.notices() if node.gpus else ()
-        free: Sequence[str] = notices.available(own, posted, node.gpus)
-        free = node.unused(free) if free and len(free) >= self._needed else free
-        if len(free) < self._needed and self._takes_any:
-            free = [*free, *(gpu for gpu in node.gpus if gpu not in free)]
-        return tuple(free) if len(free) >= self._needed else None, len(notices.ahead_of(own, posted, node.gpus))
+        usable = node.gpus_for(run)
+        own, posted, needed = node.notice(), node.notices() if usable else (), self._gpus_per_node or len(usable)
+        free: Sequence[str] = notices.available(own, posted, usable)
+        free = node.unused(free) if free and len(free) >= needed else free
+        if len(free) < needed and self._takes_any:
+            free = [*free, *(gpu for gpu in usable if gpu not in free)]
+        return tuple(free) if len(free) >= needed else None, len(notices.ahead_of(own, posted, usable))

@@ -88,7 +88,8 @@ class Dispatcher:
         return self.order
 
     def _give(self, step: Step, now: float, **fields: object) -> None:
-        self.order, self._since = replace(Order(self.order.turn + 1, step), **fields), now  # type: ignore[arg-type]
+        order = Order(self.order.turn + 1, step, run=self._next_run)
+        self.order, self._since = replace(order, **fields), now  # type: ignore[arg-type]
 
     def _stay(self, step: Step, why: str, now: float) -> None:
         self._blocked_since = now if self._blocked_since is None else self._blocked_since
@@ -120,7 +121,7 @@ class Dispatcher:
             return  # that node may know that an earlier launch has started a run
         elif why := self._awaited_jobs(now) or self._awaited_nodes(now) or self._awaited_runs():
             self._stay(Step.ASIDE, why, now)
-        elif self.order.step not in (Step.WAIT, Step.ASK):
+        elif self.order.step not in (Step.WAIT, Step.ASK) or self.order.run != self._next_run:
             self._give(Step.WAIT, now, why=self.order.why and FOR_GPUS)
         elif self._answered(now, ANSWER_SECONDS):
             self._place(now)
@@ -134,7 +135,11 @@ class Dispatcher:
             self._give(Step.ASK, now, why=self.order.why)
         else:
             self._picks = picks
-            self._give(Step.HOLD, now, why=self.order.why, run=next(iter(self._todo)), picks=picks)
+            self._give(Step.HOLD, now, why=self.order.why, picks=picks)
+
+    @property
+    def _next_run(self) -> str:
+        return next(iter(self._todo), "")
 
     @property
     def _needed(self) -> int:

@@ -84,7 +84,7 @@ class WaitingKeeper:
         self._candidate = Candidate(
             self._node, queued.node.host, settings.value("job_gpus_per_node"), takes_any=takes_any
         )
-        self._node.want(() if launch.after else self._node.gpus)
+        self._node.want(() if launch.after else self._node.gpus_for(next(iter(terms.attempts), "")))
         self._link: FirstHost | OtherHost
         if claim.part.is_master:
             if listener:
@@ -150,8 +150,9 @@ class WaitingKeeper:
 
     def _update(self, *, why: str) -> None:
         terms = self._record.waiting or Waiting()
-        if why != terms.why and terms.is_patient:
-            self._record = replace(self._record, waiting=replace(terms, why=why))
+        now = replace(terms, why=why, obstacles=self._node.obstacles)
+        if now != terms and terms.is_patient:
+            self._record = replace(self._record, waiting=now)
             self._write(lambda: journal.save(self._folder, self._record))
 
     def _write(self, write: Callable[[], None]) -> None:

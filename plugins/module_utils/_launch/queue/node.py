@@ -10,6 +10,7 @@ from ..._job import sweep, waiting
 from ..._job.folder import JobFolder
 from ..._job.model import Cause, Launch, Refusal
 from ..._job.notices import Notice
+from ..._job.plan import NodePlan
 from ..._job.record import NodeView, ProcessId, Record, Waiting
 from ..._job.roster import Hello
 from ..._keeper.outputs import signature as signature_of
@@ -58,13 +59,17 @@ class RealNode:
         part, self._terms = claim.part, queued.waiting or Waiting()
         self._folder, self._host, self._settings = part.folder, part.host, queued.settings
         self._is_eligible = part.is_member and len(claim.probe.gpus) >= (self._settings.value("job_gpus_per_node") or 0)
-        self.gpus: Sequence[str] = claim.probe.gpus if self._is_eligible else ()
         self._followed = {name: Followed(self._folder.sibling(name), self._host) for name in queued.launch.after}
         records = ((run, latest(part)[0]) for run, part in runs_in(self._folder, queued).items())
         self._active = {run: record for run, record in records if record and not record.waiting}
-        self._held: tuple[Posting, tuple[gpus.Gpu, ...]] | None = None
+        self._held: tuple[Posting, Sequence[str]] | None = None
         self._asked: tuple[Sequence[str], float, float] = (), 0, 0
         self._idle: Sequence[str] = ()
+        self._obstacles: tuple[str, ...] = ()
+        self.obstacles: tuple[str, ...] = ()
+        """What keeps the job from GPUs that no other job holds, as of the latest look."""
+        self._indexes: dict[str, str] = {}
+        """By UUID, to name a GPU once it is gone."""
         self._machine = network.identity()
         self._settled: tuple[str, ...] = ()
         self.is_stopped = False
@@ -74,6 +79,10 @@ class RealNode:
         """At the start, and when a run has been stopped."""
         known, attempts = journal.placements(self._folder), self._terms.attempts
         self._settled = tuple(run for run in attempts if run in known and known[run].attempt >= attempts[run])
+
+    def gpus_for(self, run: str) -> Sequence[str]:
+        probe = self._claim.probe
+        return (probe.shares[run].gpus if run in probe.shares else probe.gpus) if self._is_eligible else ()
 
     def notice(self) -> Notice:
         return self._posting.notice
@@ -87,18 +96,25 @@ class RealNode:
     def unused(self, free: Sequence[str]) -> Sequence[str]:
         asked, at, pause = self._asked
         if free != asked or uptime() >= at + pause:
-            self._idle = [gpu.uuid for gpu in self._devices(free) if not gpu.pids]
+            try:
+                devices = self._devices(free)
+                self._obstacles = tuple(filter(None, map(gpus.obstacle, devices)))
+            except Refusal as refusal:
+                devices, self._obstacles = (), (refusal.cause.summary,)
+            self._idle = [gpu.uuid for gpu in devices if not gpus.obstacle(gpu)]
             self._asked = free, uptime(), min(2 * pause, _LONGEST_PAUSE) if free == asked else _FIRST_PAUSE
+        self.obstacles = self._obstacles
         return self._idle
 
-    def has_room(self, active: Sequence[str]) -> bool:
+    def has_room(self, run: str, active: Sequence[str]) -> bool:
         """A run that has no GPU takes a whole node, unless `job_sweep_parallel` says how many may run."""
         ports = [port for port in (self._settings.port, self._settings.link_port) if port]
-        is_one_at_a_time = bool(ports) or not (self.gpus or self._settings.value("job_sweep_parallel"))
+        is_one_at_a_time = bool(ports) or not (self.gpus_for(run) or self._settings.value("job_sweep_parallel"))
         return not (active and is_one_at_a_time) and all(map(network.is_free, ports))
 
     def observe(self) -> Report:
         self._active = {run: record for run, record in self._active.items() if is_kept(record)}
+        self.obstacles = ()
         return Report(
             is_eligible=self._is_eligible,
             machine=self._machine,
@@ -112,16 +128,20 @@ class RealNode:
         queued, settings, is_forced = self._queued, self._settings, self._claim.part.force
         launch = waiting.launch_of(queued.launch, run, 0)
         name = sweep.name_of(settings.name, run) if run else settings.name
-        devices, self._asked = self._devices(picked), ((), 0, 0)
-        posting = Posting(launch.id, name, launch.owner, settings.engine)
-        self._held = posting, devices
-        is_free = posting.hold(picked) and not any(gpu.pids for gpu in devices)
+        posting, self._asked = Posting(launch.id, name, launch.owner, settings.engine), ((), 0, 0)
+        self._held = posting, picked
         with contextlib.suppress(Refusal, OSError):
-            if len(devices) == len(picked) and (is_free or (is_forced and not self._terms.is_patient)):
-                port = settings.port or network.free_port([settings.link_port])
-                indexes = tuple(gpu.index for gpu in devices) if settings.value("job_gpus_per_node") else None
-                node = network.candidate(self._host, settings.network)
-                hello = replace(self._claim.probe.hello, node=node, port=port, gpus=indexes)
+            devices = gpus.working(self._devices(picked))
+            is_free = posting.hold(picked) and not any(gpu.holders for gpu in devices)
+            if is_free or (is_forced and not self._terms.is_patient):
+                port, probe = settings.port or network.free_port([settings.link_port]), self._claim.probe
+                hello = replace(
+                    probe.hello,
+                    node=network.candidate(self._host, settings.network),
+                    procs=probe.shares[run].procs if run in probe.shares else probe.hello.procs,
+                    port=port,
+                    gpus=tuple(gpu.label for gpu in devices) if settings.value("job_gpus_per_node") else None,
+                )
                 return hello, settings.link_port or network.free_port([port])
         return None
 
@@ -132,12 +152,12 @@ class RealNode:
         try:
             if self._held is None:
                 raise Refusal("the node had let its GPUs go", waiting.AGAIN)
-            posting, devices = self._held
+            posting, picked = self._held
             with part.folder.locked():
                 claim.require_vacant()
                 if run:
                     snapshot.copy(self._folder.source, part.folder, settings.source)
-                started = claim.start(posting, self._hold, lambda _plan: devices)
+                started = claim.start(posting, self._hold, lambda plan: _take_gpus(claim, plan, posting, picked))
             record = latest(part.folder)[0]
         except (Refusal, OSError) as error:
             return cause_of(error, self._host)
@@ -154,7 +174,17 @@ class RealNode:
         self._held = None
 
     def _devices(self, uuids: Sequence[str]) -> tuple[gpus.Gpu, ...]:
-        """None of them while the driver gives no answer."""
-        with contextlib.suppress(Refusal):
-            return tuple(gpu for gpu in (gpus.of_job(self._environ) if uuids else ()) if gpu.uuid in uuids)
-        return ()
+        """Raises Refusal while the driver gives no answer."""
+        known = [gpus.Gpu(self._indexes.get(uuid, uuid), uuid) for uuid in uuids]
+        devices = gpus.again(known, self._environ, gpus.ignored_by(self._settings))
+        self._indexes.update((gpu.uuid, gpu.index) for gpu in devices)
+        return devices
+
+
+def _take_gpus(claim: Claim, plan: NodePlan, posting: Posting, picked: Sequence[str]) -> tuple[gpus.Gpu, ...]:
+    """`job_setup` has run again, and may have chosen other GPUs than the job has waited for."""
+    devices = gpus.of_job(plan.environ, gpus.ignored_by(plan.settings))
+    if {gpu.uuid for gpu in devices} == set(picked):
+        return devices
+    posting.let_go()
+    return claim.take_gpus(plan, posting, None)

@@ -31,6 +31,7 @@ class Order:
     step: Step = Step.ASIDE
     why: str = ""
     run: str = ""
+    """The one that is next, or is being started. The runs of a sweep may differ in their GPUs."""
     picks: Dict[str, Tuple[str, ...]] = field(default_factory=dict)
     """The GPUs on each host that this step is for."""
     launch: Optional[Launch] = None

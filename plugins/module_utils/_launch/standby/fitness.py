@@ -41,13 +41,16 @@ def make_offer(claim: Claim, launch: Launch, environ: Mapping[str, str]) -> Offe
 
 def _pick_gpus(claim: Claim, launch: Launch, environ: Mapping[str, str]) -> tuple[str, ...] | None:
     """None without `job_gpus_per_node`. Raises Refusal unless the node has the GPUs, and a spare has them free."""
-    devices, count = gpus.of_job(environ), claim.part.settings.value("job_gpus_per_node")
+    settings = claim.part.settings
+    count, present = settings.value("job_gpus_per_node"), gpus.of_job(environ, gpus.ignored_by(settings))
+    devices = gpus.working(present, count)
     if len(devices) < (count or len(claim.probe.gpus)):
         raise Refusal(f"it has {len(devices)} of {count or len(claim.probe.gpus)} GPUs", "See nvidia-smi there.")
     for member in launch.members:
         if member.host == claim.part.host:
+            gpus.working([gpu for gpu in present if gpu.label in (member.gpus or ())])
             return member.gpus
     posted = [each for each in reservations.read() if each.tag != notices.tag_of(launch.origin)]
     reservations.require_free(devices, posted, count)
-    free = notices.available(None, posted, [gpu.uuid for gpu in devices if not gpu.pids])
-    return tuple(gpu.index for gpu in devices if gpu.uuid in free)[:count] if count else None
+    free = notices.available(None, posted, [gpu.uuid for gpu in devices if not gpu.holders])
+    return tuple(gpu.label for gpu in devices if gpu.uuid in free)[:count] if count else None

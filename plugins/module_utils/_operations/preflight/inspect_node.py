@@ -8,7 +8,7 @@ import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Dict, Iterator, Mapping, Optional, Tuple
+from typing import Dict, Iterator, Optional, Tuple
 
 from ..._engines.registry import engine_for
 from ..._job.addressing import Address
@@ -17,7 +17,7 @@ from ..._job.model import Cause, Launch, Member, Refusal
 from ..._job.plan import NodePlan, plan_node
 from ..._job.settings import Settings
 from ..._node import echo, gpus, network, processes, rdma, software, storage
-from ..._node.gpu_usage import GpuUser, user_of
+from ..._node.gpu_usage import GpuUser, users_of
 from ..._node.records import recorded_view
 from ..._node.rehearsal import rehearsal
 from ..._node.shell import prepare_site
@@ -132,7 +132,7 @@ def _of_the_job(info: NodeInfo, plan: NodePlan, problems: dict[str, Cause]) -> N
         python = pool.submit(software.of_python, None if settings.image else software.find_python(environ), environ)
         mpi = pool.submit(software.of_mpi, environ)
         with _noting(problems, "gpus"):
-            info = _with_gpus(info, environ)
+            info = _with_gpus(info, plan)
     folder = JobFolder.locate(settings.name, plan.site.host, settings.state_dir, settings.log_dir)
     paths = {"job_state_dir": folder.root, "job_log_dir": folder.log_root, "job_output_dir": plan.output_dir}
     with _noting(problems, "disk"):
@@ -143,18 +143,16 @@ def _of_the_job(info: NodeInfo, plan: NodePlan, problems: dict[str, Cause]) -> N
     return replace(info, versions=versions, disk_free=min(sizes, default=None))
 
 
-def _with_gpus(info: NodeInfo, environ: Mapping[str, str]) -> NodeInfo:
-    devices = gpus.of_job(environ)
+def _with_gpus(info: NodeInfo, plan: NodePlan) -> NodeInfo:
+    present = gpus.of_job(plan.environ, gpus.ignored_by(plan.settings))
+    devices = gpus.working(present, plan.settings.value("job_gpus_per_node"))
     if not devices:
         return info
-    lines = gpus.query("--query-gpu=uuid,driver_version,name", environ).splitlines()
-    rows = [row for row in (line.split(", ", 2) for line in lines) if len(row) == 3]
-    models = {uuid: name for uuid, _driver, name in rows}
     return replace(
         info,
-        versions={**info.versions, "driver": rows[0][1]} if rows else info.versions,
-        gpus=tuple(models.get(gpu.uuid, "MIG") for gpu in devices),
-        gpu_users=tuple(user_of(gpu.index, pid) for gpu in devices for pid in gpu.pids),
+        versions={**info.versions, "driver": devices[0].driver} if devices[0].driver else info.versions,
+        gpus=tuple(f"{gpu.model} MIG" if gpu.parent else gpu.model for gpu in devices),
+        gpu_users=tuple(user for gpu in devices for user in users_of(gpu, gpu.holders)),
     )
 
 
