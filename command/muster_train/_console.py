@@ -20,6 +20,8 @@ from ansible_collections.muster.train.plugins.module_utils._job.terminal import 
 from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, table
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
+from ._questions import DISPLAYS
+
 if TYPE_CHECKING:
     from rich.table import Table
 
@@ -136,7 +138,8 @@ def busy(doing: Callable[[], str]) -> Iterator[None]:
         from rich.console import Console  # noqa: PLC0415 - as above
         from rich.text import Text  # noqa: PLC0415
 
-        with Console(stderr=True).status("") as status:
+        status = Console(stderr=True).status("")
+        with DISPLAYS.shown(status):
             while True:
                 status.update(Text(f"{doing()} ({duration(time.monotonic() - began)})"))
                 if done.wait(0.2):

@@ -15,6 +15,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._tasks import fetch a
 from . import _console
 from ._follow import Follower
 from ._play import Play
+from ._questions import DISPLAYS
 
 
 def status(play: Play) -> Verdict:
@@ -105,7 +106,8 @@ def fetch(play: Play) -> Verdict:
     known = fetching.Fetch(play.answers)
     columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
     is_shown = _console.is_terminal(sys.stderr)
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_shown) as progress:
+    progress = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_shown)
+    with DISPLAYS.shown(progress):
         whole = progress.add_task("", total=sum(each.file.size for own in known.wanted.values() for each in own))
         copied = play.call(lambda task: fetching.copy(task, known, lambda size: progress.advance(whole, size)))
     _console.say("\n".join(answer.text for answer in play.answers if answer.text))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import queue
 import threading
+import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
+from ansible_collections.muster.train.plugins.plugin_utils._ansible.logins import LINE, QUESTION
 from ansible_collections.muster.train.plugins.plugin_utils._ansible.session import Session, configured
 from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import KEY, Answer, seal, unseal
 from ansible_collections.muster.train.plugins.plugin_utils._launch.remote import UnreachableError
@@ -55,6 +57,16 @@ def received(outbox: queue.Queue[Any], seconds: float | None = None) -> Any:
     if isinstance(item, BaseException):
         raise item
     return item
+
+
+def _received_from_host(outbox: queue.Queue[Any], patience: float | None) -> Any:
+    """The patience starts anew whenever a login waits for the user, or for its place at a jump host."""
+    while True:
+        try:
+            return received(outbox, patience)
+        except queue.Empty:
+            if time.monotonic() - max(QUESTION.latest, LINE.latest) >= (patience or 0):
+                raise
 
 
 class _Registered(Mapping[str, Any]):
@@ -175,7 +187,7 @@ class Play:
             with room:
                 in_thread(lambda: attempt(host), own)
                 try:
-                    return host, received(own, patience)
+                    return host, _received_from_host(own, patience)
                 except queue.Empty:
                     silence = UnreachableError(host, f"no answer in {patience:g} s; see --timeout").cause
                     view = NodeView(host, unreachable=silence.summary)

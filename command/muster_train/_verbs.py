@@ -22,6 +22,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.definition
 from . import _console, _flags, _launching, _managing, _overview, _project
 from ._console import Status
 from ._play import Play, hang_up
+from ._questions import ssh_environment
 
 _FINDING = ("job_hosts", "job_state_dir", "job_result_file")
 _OF_A_LAUNCH = tuple(name for each in _launching.ENGINES for name in read_by(each) if name != "job_wait")
@@ -152,6 +153,7 @@ def _begin(given: dict[str, Any]) -> Call:
     flags |= {"job_command": command} if (command := given.pop("command", ())) else {}
     flags |= {"muster_engine": engine} if (engine := given.pop("engine", None)) else {}
     session = Session([*options, *_project.ansible_options(inventories, job, extra, flags)])
+    session.askpass = ssh_environment
     finding = [word for each in inventories for word in ("-i", each)] + (["-j", job] if job else [])
     needed = ("job_hosts", "job_state_dir", "job_owner")
     finding += [word for name in needed if name in flags for word in ("-e", f"{name}={flags[name]}")]

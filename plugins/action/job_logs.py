@@ -12,6 +12,7 @@ from ..module_utils._job.folder import host_folder_name
 from ..module_utils._job.model import Refusal
 from ..module_utils._node.tail import LogFile, LogQuery
 from ..module_utils._operations.tail import ReadLogs
+from ..plugin_utils._launch.remote import UnreachableError
 from ..plugin_utils._tasks.task import NAME, Task, run_task
 from ..plugin_utils._variables.options import LOGS_OPTIONS, option_for
 
@@ -43,7 +44,17 @@ def _logs(task: Task) -> dict[str, Any]:
     destination = variables.read("logs_dest")
     if destination:
         root = Path(destination).expanduser().absolute()
-        files = [_fetch(task, file, root) for file in tail.files]
+        files, refusals = [], []
+        for file in tail.files:
+            try:
+                files.append(_fetch(task, file, root))
+            except UnreachableError:
+                raise
+            except Refusal as refusal:
+                refusals.append(refusal.cause)
+        if refusals:
+            summary = f"all logs were copied from {task.host} except those below"
+            raise Refusal(summary, refusals[0].remedy, detail="\n".join(cause.summary for cause in refusals))
         folder = os.path.commonpath([Path(file).parents[1] for file in files] or [root])
         task.tell(text=f"{task.host}: {len(files)} logs in {folder}" if files else "")
         return {**result, "changed": bool(files), "files": files}

@@ -13,6 +13,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from tools.lab.controller import Controller, Play
 from tools.lab.waiting import until
 
@@ -45,6 +47,10 @@ class Terminal:
         """The most that the process has had resident, or 0 once it has ended."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int((status.partition("VmHWM:")[2] or "0").split()[0]) * 1024 / 1e6
+
+    def children(self, name: str) -> list[int]:
+        found = psutil.process_iter(["ppid", "name"])
+        return [each.pid for each in found if each.info == {"ppid": self._process.pid, "name": name}]
 
     def await_text(self, text: str) -> None:
         try:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
-import hashlib
+import io
 import re
 import shlex
 from collections.abc import Iterator
@@ -13,20 +14,21 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._job.model import Refusal
+from .ssh import Ssh
 
-_KEEPALIVE = " -o ServerAliveInterval=3 -o ServerAliveCountMax=4"
+_MIB_UP, _MIB_DOWN = 16, 8
+"""In one command."""
+_SLICE = re.compile(r"muster-size\s+(\d+)(.*)muster-end", re.DOTALL)
 _REQUIRETTY = re.compile(r"^sudo: .*\btty\b", re.MULTILINE)
 
 
 class TaskConnection:
     def __init__(self, action: Any, host: str) -> None:
         self._action, self._connection, self._host = action, action._connection, host
-        self._is_ssh = self._connection.transport == "ssh"
+        self._ssh = Ssh(self._connection, host) if self._connection.transport == "ssh" else None
         self._has_stdin = self._passes_stdin()
-        self.login = self._ssh_command() if self._is_ssh else ()
+        self.login: tuple[str, ...] = self._ssh.login if self._ssh else ()
         self.ssh_port = int(self._connection.get_option("port") or 22) if "ssh" in self._connection.transport else 0
-        if self._is_ssh:
-            self._add_keepalives()
 
     def environment(self) -> str:
         with self._errors():
@@ -47,11 +49,14 @@ class TaskConnection:
     @contextlib.contextmanager
     def upload(self, content: bytes | Path) -> Iterator[str]:
         with self._errors():
-            folder = self._action._make_tmp_path()
+            folder = self._make_folder()
             path = f"{folder.rstrip('/')}/muster-upload"
             try:
                 if isinstance(content, Path):
                     getattr(self._connection, "on_upload", int)(content.stat().st_size)  # the command shows it
+                if self._ssh and not self._connection._is_tty_requested():
+                    self._pipe_to(path, content)
+                elif isinstance(content, Path):
                     self._action._transfer_file(str(content), path)
                 else:
                     self._action._transfer_data(path, content)
@@ -61,13 +66,59 @@ class TaskConnection:
                 self._action._remove_tmp_path(folder, force=True)  # despite keep_remote_files: it may hold secrets
 
     def download(self, path: str, into: Path) -> None:
-        with self._errors():
-            self._connection.fetch_file(path, str(into))
+        """Ansible's own transfer ignores `become`, and over ssh it takes what start-up files print for content."""
+        if not (self._ssh or self._connection.become):
+            with self._errors():
+                self._connection.fetch_file(path, str(into))
+            return
+        with into.open("wb") as file:
+            into.chmod(0o600)
+            size, data = self._slice(path, 0)
+            file.write(data)
+            while file.tell() < size:
+                file.write(self._slice(path, file.tell() >> 20)[1])
 
-    def _execute(self, command: str, stdin: bytes | None = None) -> tuple[int, str, str]:
+    def _slice(self, path: str, from_mib: int) -> tuple[int, bytes]:
+        """The file's present size, and its bytes from there."""
+        read = f"dd if={shlex.quote(path)} bs={1 << 20} skip={from_mib} count={_MIB_DOWN}"
+        command = f"size=$(wc -c <{shlex.quote(path)}) && echo muster-size $size && {read} | base64 && echo muster-end"
+        _code, stdout, stderr = self.run(command, b"\n")
+        found = _SLICE.search(stdout)
+        size, data = (int(found[1]), base64.b64decode(found[2])) if found else (0, b"")
+        if not found or len(data) < max(min(size - (from_mib << 20), _MIB_DOWN << 20), from_mib > 0):
+            why = "it was cut short" if found else (stderr or stdout).strip().rpartition(": ")[2]
+            raise Refusal(f"cannot read {path}: {why}", "Check that file.", host=self._host)
+        return size, data
+
+    def _make_folder(self) -> str:
+        """Ansible takes the last line of a command's output for the home. A start-up file may not end its own line."""
+        execute = self._action._low_level_execute_command
+        self._action._low_level_execute_command = lambda command, **more: self._logged_in(
+            execute, f"echo; {command}", **more
+        )
+        try:
+            return str(self._action._make_tmp_path())
+        finally:
+            del self._action._low_level_execute_command
+
+    def _pipe_to(self, path: str, content: bytes | Path) -> None:
+        """sftp and scp fail or hang if a start-up file prints anything, and Ansible's own pipe takes a file whole."""
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            while data := file.read(_MIB_UP << 20):
+                # Each part goes to its own offset, so that a command which is tried again does no harm.
+                write = f"umask 077; dd of={shlex.quote(path)} bs={1 << 20} seek={(file.tell() - len(data)) >> 20}"
+                code, _stdout, stderr = self._execute(write, data, sudoable=False)
+                if code:
+                    said = [line for line in stderr.splitlines() if line.startswith("dd:")]
+                    raise AnsibleError(f"the upload failed: {said[0] if said else stderr}")
+
+    def _execute(self, command: str, stdin: bytes | None = None, *, sudoable: bool = True) -> tuple[int, str, str]:
         with self._errors():
-            done = self._action._low_level_execute_command(command, in_data=stdin)
+            done = self._logged_in(self._action._low_level_execute_command, command, in_data=stdin, sudoable=sudoable)
         return done["rc"], done["stdout"], done["stderr"]
+
+    def _logged_in(self, execute: Any, command: str, **more: Any) -> Any:
+        return self._ssh.run(lambda: execute(command, **more)) if self._ssh else execute(command, **more)
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:
@@ -86,26 +137,5 @@ class TaskConnection:
         if not connection.has_pipelining or getattr(connection, "_is_tty_requested", bool)():
             return False
         if become and become.has_option("become_pass") and become.get_option("become_pass"):
-            return bool(self._is_ssh and become.name == "sudo")  # the others read the password from a terminal
+            return bool(self._ssh and become.name == "sudo")  # the others read the password from a terminal
         return not become or bool(getattr(become, "pipelining", become.name != "su"))
-
-    def _ssh_command(self) -> tuple[str, ...]:
-        option = self._connection.get_option
-        extra = (option("ssh_extra_args") or "").removesuffix(_KEEPALIVE)
-        words = ["ssh", *shlex.split(option("ssh_common_args") or ""), *shlex.split(extra)]
-        for flag, name in (("-p", "port"), ("-i", "private_key_file")):
-            words += [flag, str(option(name))] if option(name) else []
-        host = option("host") or self._host
-        return (*map(str, words), f"{option('remote_user')}@{host}" if option("remote_user") else str(host))
-
-    def _add_keepalives(self) -> None:
-        """Without them, a kept connection to a node that lost power never ends.
-
-        It gets a control path of its own, so that a connection that another task opened without them is not used.
-        """
-        connection = self._connection
-        extra = (connection.get_option("ssh_extra_args") or "").removesuffix(_KEEPALIVE)
-        connection.set_option("ssh_extra_args", extra + _KEEPALIVE)
-        if not connection.get_option("control_path"):
-            name = hashlib.sha256(shlex.join(self.login).encode()).hexdigest()[:10]
-            connection.set_option("control_path", f"%(directory)s/{name}")

@@ -73,6 +73,8 @@ class Session:
         """The options are those of `ansible-playbook`."""
         self.turn = TURN
         self.on_upload: Callable[[str, int], object] = lambda _host, _size: None
+        self.askpass: Callable[[], Mapping[str, str]] = dict
+        """Gives the environment variables with which ssh asks its questions."""
         cli: Any = _Options(["muster", *options])
         try:
             cli.run()
@@ -158,9 +160,17 @@ class Session:
             become.set_options(task_keys=keys, var_options=options_of("become", become))
             connection.set_become_plugin(become)
         connection.on_upload = lambda size: self.on_upload(host, size)
+        if connection.transport == "ssh" and not (connection.get_option("password") or context.password):
+            build = connection._build_command
+            connection._build_command = lambda *words: [*self._before_ssh(), *build(*words)]
         for name in ("exec_command", "put_file", "fetch_file"):
             setattr(connection, name, TURN.given_up()(getattr(connection, name)))
         return connection, context
+
+    def _before_ssh(self) -> list[bytes]:
+        """Not in our own environment, which local jobs inherit, and where it would take the question from sshpass."""
+        settings = [os.fsencode(f"{name}={value}") for name, value in self.askpass().items()]
+        return [b"env", *settings] if settings else []
 
 
 def _unreadable(error: AnsibleError) -> Refusal:

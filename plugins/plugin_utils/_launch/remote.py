@@ -56,6 +56,8 @@ class UnreachableError(Refusal):
         said = [line.strip() for line in why.splitlines() if line.strip() and not line.startswith("debug")]
         last = (said or ["no answer"])[-1].rpartition("Make sure this host can be reached over ssh: ")[2]
         remedy = "Check that it is up and that ssh reaches it, or leave it out with --limit."
+        if "Host key verification failed" in why:
+            remedy = "Log in to it once with ssh, which shows its key or says what is wrong with it."
         super().__init__(f"the node is unreachable ({last.rstrip('.') or 'no answer'})", remedy, host=host)
 
 

@@ -82,3 +82,13 @@ def test_no_file_takes_the_place_of_another(project, nodes):
     (project.folder / "python-a").write_text("#!/bin/sh\nexit 255")
     project.muster("fetch", "j", status=2)
     assert set(fetched(project).values()) == set(everything.values())
+
+
+def test_a_log_that_cannot_be_written_does_not_keep_the_others_away(project):
+    project.inventory(a={})
+    project.muster("run", "--name=j", "--launcher=direct", "--max-restarts=1", "--", "false", status=1)
+    logs = project.folder / "logs/j/a"
+    (logs / "attempt-1/node.log").mkdir(parents=True)
+
+    assert "attempt-1/node.log on the controller" in project.muster("logs", "j", "--dest=logs", status=2)
+    assert (logs / "attempt-2/node.log").is_file()
