@@ -64,6 +64,10 @@ REASONS = {
         Origin.UNKNOWN, "Another rank hung or the network failed. Set job_stall_timeout to see where ranks wait."
     ),
     "connection": Reason(Origin.UNKNOWN, "A connection failed. Check what it leads to, and the network."),
+    "child_process": Reason(Origin.UNKNOWN, "A process that it started has ended. See its log, and dmesg there."),
+    "system_error": Reason(Origin.UNKNOWN, "A system call failed. Check the path, that node's mounts, and dmesg."),
+    "no_gpu": Reason(Origin.UNKNOWN, "Check that the program leaves CUDA_VISIBLE_DEVICES alone, and nvidia-smi there."),
+    "timeout": Reason(Origin.UNKNOWN, "A call timed out. Its traceback shows what it waited for."),
     "cuda_error": Reason(Origin.UNKNOWN, "Look for an Xid in dmesg there. CUDA_LAUNCH_BLOCKING=1 shows the line."),
     "nccl_error": Reason(Origin.UNKNOWN, "Run it with NCCL_DEBUG=INFO in job_env to see what NCCL met."),
 }
@@ -74,5 +78,8 @@ OF_A_VICTIM = (PEER, COLLECTIVE_TIMEOUT, "infiniband", "efa")
 """A rank also fails like this when the fault is another's."""
 OF_ANY_NODE = (USAGE, ENVIRONMENT, "gpu_choice", "nccl_usage", "collective_mismatch")
 """The job would fail like this on a spare too."""
-IF_ON_ALL_NODES = {MISSING_PACKAGE: EXCEPTION, "gpu_driver": ENVIRONMENT, "locked_memory": ENVIRONMENT}
+IF_ON_ALL_NODES = {
+    MISSING_PACKAGE: EXCEPTION,
+    **dict.fromkeys(("gpu_driver", "fabric_manager", "locked_memory"), ENVIRONMENT),
+}
 """What these come to when every node has them: the job does not suit the cluster, and no spare helps."""

@@ -15,6 +15,7 @@ CUDA = "unhandled cuda error (run with NCCL_DEBUG=INFO for details)"
 USAGE = "invalid usage (run with NCCL_DEBUG=WARN for details)"
 TIMEOUT = "[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7) ran for 600001 milliseconds"
 ECC = "CUDA error: uncorrectable ECC error encountered"
+NO_MULTICAST = "n1:7:8 [0] transport/nvls.cc:9 NCCL WARN Cuda failure 1 'invalid argument'\n"
 CHAINED = "\nDuring handling of the above exception, another exception occurred:\n\n"
 
 
@@ -69,6 +70,7 @@ def forms(result, warning):
         (CUDA, "Cuda failure 1 'invalid argument'", "nccl_error"),
         (CUDA, "Failed to bind NVLink SHARP (NVLS) Multicast memory of size 9 : CUDA error 401", "fabric_manager"),
         (SYSTEM, "nvmlDeviceGetHandleByIndex(3) failed: Unknown Error", "gpu_driver"),
+        (SYSTEM, "Failed to open libnvidia-ml.so.1", "gpu_driver"),
         (REMOTE, "socketProgress: Connection closed by remote peer n2<4>", "peer"),
         (REMOTE, "", "peer"),
     ],
@@ -146,6 +148,9 @@ LOST_PEER = f"RuntimeError: NCCL Async Error: {REMOTE}"
         (-6, warned("NET/IB: Got completion from peer 10.0.0.2<4> with status=12") + uncaught(TIMEOUT), "infiniband"),
         (1, raised(f"RuntimeError: {ECC}") + CHAINED + raised("ValueError: cannot save"), "gpu_ecc"),
         (1, NO_FABRIC + raised("ValueError: This set-up does not support bf16 on a GPU"), "fabric_manager"),
+        (1, NO_MULTICAST + raised(f"RuntimeError: NCCL error: {CUDA}"), "fabric_manager"),
+        (1, "A call has failed\n  (CUDA_ERROR_ECC_UNCORRECTABLE)\n", "gpu_ecc"),
+        (1, NO_FABRIC + raised("RuntimeError: No CUDA GPUs are available"), "fabric_manager"),
         (1, NO_FABRIC + raised("KeyError: 'lr'"), "exception"),
         (1, ASSERTION * 500 + raised("RuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED"), "device_assert"),
         (1, raised("RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED"), "cuda_error"),
@@ -185,3 +190,74 @@ def test_a_warning_from_c_reaches_the_table_though_the_process_aborts():
     command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", sys.executable, "-u", "-X", "faulthandler", "-c", program]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     assert diagnose("rank 3", done.returncode, done.stdout)[0].origin == "network"
+
+
+CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
+WORKER_GONE = "RuntimeError: DataLoader worker (pid(s) 7) exited unexpectedly"
+LAUNCHER = "subprocess.CalledProcessError: Command '['/opt/venv/bin/python3.11', 'train.py']' returned non-zero exit"
+BAR = " 12%|#   | 120/1000 [01:00<07:20, 2.00it/s]"
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "reason"),
+    [
+        (1, raised(WORKER_GONE), "child_process"),
+        (1, raised("_queue.Empty") + CAUSED + raised(WORKER_GONE), "child_process"),
+        (1, raised("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: "), "child_process"),
+        (1, raised("torch.multiprocessing.spawn.ProcessExitedException: process 0 ended by SIGBUS"), "child_process"),
+        (1, raised(LAUNCHER), "child_process"),
+        (1, raised("RuntimeError: No CUDA GPUs are available"), "no_gpu"),
+        (1, raised("OSError: [Errno 30] Read-only file system: '/data/a'"), "system_error"),
+        (1, raised("urllib.error.HTTPError: HTTP Error 503: Service Unavailable"), "connection"),
+        (1, raised("RuntimeError: cuBLAS Error: CUBLAS_STATUS_INTERNAL_ERROR"), "cuda_error"),
+        (
+            1,
+            raised("RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error"),
+            "cuda_error",
+        ),
+        (-6, new_backend("Aborting process on rank 3 due to error - timeout watchdog detected an error"), "nccl_error"),
+        (-6, logged("a message of a later release", "F"), "nccl_error"),
+        (-6, BAR + new_backend("Operation timed out after 9 ms") + "Thread 0x7f:\n" * 60, "collective_timeout"),
+    ],
+)
+def test_an_error_that_does_not_say_why_blames_neither_program_nor_node(code, output, reason):
+    cause = diagnose("rank 3", code, output)[0]
+    assert (cause.reason, cause.origin) == (reason, "unknown")
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [
+        (raised(f"RuntimeError: {ECC}") + raised(LAUNCHER), "gpu_ecc"),
+        (raised(LAUNCHER, frame="probe") + raised("KeyError: 'lr'"), "exception"),
+        (raised("subprocess.CalledProcessError: Command '['gcc', '-I/include/python3.11']' returned 1"), "exception"),
+        (raised("OSError: [Errno 39] Directory not empty: 'step-9'"), "exception"),
+        (raised("urllib.error.HTTPError: HTTP Error 404: Not Found"), "exception"),
+    ],
+)
+def test_a_clear_error_of_a_child_or_a_call_keeps_its_origin(output, reason):
+    assert diagnose("rank 3", 1, output)[0].reason == reason
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        ("RuntimeError: [gloo/transport/tcp/device.cc:9] ifa. Unable to find address for: ib7", "network_setup"),
+        ("OSError: Cannot write (at 20:00\n, errno = 28, message = 'No space left on device')", "disk_full"),
+        (f"Exception: the worker failed with RuntimeError('{ECC}')", "gpu_ecc"),
+        ("RuntimeError: cudaMemcpyAsync(to, from) failed with 214: uncorrectable ECC error encountered", "gpu_ecc"),
+        (f"RuntimeError: It failed in the TorchScript interpreter.\nIts stack:\n  f\nRuntimeError: {ECC}", "gpu_ecc"),
+        ("RuntimeError: write(): fd 9 failed with Input/output error", "io_error"),
+        ("RuntimeError: Triton Error [CUDA]: invalid argument", "exception"),
+        ("RuntimeError: cudaSetDevice(9) failed: invalid device ordinal", "gpu_choice"),
+        ("RuntimeError: mlx5_0: ibv_create_cq(cqe=9) failed: Cannot allocate memory", "locked_memory"),
+        ("socket.gaierror: [Errno -5] No address associated with hostname", "network_setup"),
+        ("pynvml.NVMLError_DriverNotLoaded: Driver Not Loaded", "gpu_driver"),
+        ("RuntimeError: cublas runtime error : the GPU program failed to execute", "cuda_error"),
+        ("RuntimeError: the call to the reward server timed out", "timeout"),
+        ("ValueError: cuda_graphs must be one of: on, off", "exception"),
+        ("TypeError: init_process_group() got an unexpected keyword argument 'timeout_s'", "exception"),
+    ],
+)
+def test_a_known_text_is_found_in_another_librarys_wording(error, reason):
+    assert diagnose("rank 3", 1, raised(error))[0].reason == reason

@@ -49,7 +49,7 @@ def describe_exit(code: int) -> str:
 def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> tuple[Cause, Weight]:
     lines, raised = _last_words(who, output, aborted=code in _ABORTED)
     raised = raised or (tracebacks.headless(lines) if code > 0 else None)
-    said = with_telling(raised.text, _around(raised, lines)) if raised else _unindented(lines)[-LAST_FEW:]
+    said = with_telling(raised.text, _around(raised, lines)) if raised else _without_source(lines)[-LAST_FEW:]
     reason, words = recognise(said)
     # A process that was killed from outside had no last words: what it printed earlier is not why it ended.
     spoke = code >= 0 or code in _ABORTED or (code == -signal.SIGSEGV and bool(raised and reason))
@@ -114,13 +114,13 @@ def _last_words(who: str, output: str, *, aborted: bool = False) -> tuple[list[s
 
 def _around(raised: Raised, lines: list[str]) -> list[str]:
     """Where a library may have warned of the error. What follows a timeout comes from the teardown."""
-    before = _unindented(lines[: raised.end])[-_LINES_BEFORE:]
+    before = _without_source(lines[: raised.end])[-_LINES_BEFORE:]
     return before if recognise([raised.text])[0] == COLLECTIVE_TIMEOUT else before + lines[raised.end + 1 :]
 
 
-def _unindented(lines: list[str]) -> list[str]:
+def _without_source(lines: list[str]) -> list[str]:
     """Leaves out the program's source, as tracebacks quote it."""
-    return [line for line in lines if not line.startswith("  ")]
+    return [line for line in lines if not line.startswith(("    ", "  File "))]
 
 
 def _role(error: str) -> Role:

@@ -13,19 +13,24 @@ _OUTERMOST = re.compile(r"  File .*, in (<module>|_run_module_as_main)$")
 _RANK_PREFIX = r"(?:\[(?:rank|default)\d+\]:)+"
 _UNCAUGHT = "what():"
 _ABORT = re.compile(
-    rf"^\s*{re.escape(_UNCAUGHT)}|^\[F[\d :.]+ \S+:\d+\] |^Memory access fault by GPU"
-    r"|^\[E[\d :.]+ \S+:\d+\] .*(?:Aborting process|CUDA error during|watchdog thread terminated with exception"
+    rf"^\s*{re.escape(_UNCAUGHT)}|\[F[\d :.]+ \S+:\d+\] |^Memory access fault by GPU"
+    r"|\[E[\d :.]+ \S+:\d+\] .*(?:Aborting process|CUDA error during|watchdog thread terminated with exception"
     r"|Watchdog caught collective operation timeout|Operation timed out after|watchdog caught exception)"
 )
 """How C++ reports an uncaught exception, and what torch logs when a watchdog thread gives the process up."""
 _LAST_ERROR = re.compile(r"\s*(?:NCCL )?Last [Ee]rror:\s*(.*)")
-_GOES_ON = re.compile(r"\w: \S.*:\s*$")
+_GOES_ON = re.compile(r"\w: \S.*(?::\s*|\([^)]*)$")
 _DETAIL = 4
-_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_RAISED_FROM = "The above exception was the direct cause"
+_CHAINED = ("During handling of the above exception", _RAISED_FROM)
 _BEFORE_A_HOOKS = re.compile(r"Exception ignored |Error in atexit|Error in sys\.excepthook")
 _FRAME_OF_A_HOOK = re.compile(r"  File .*, in (_exitfunc|_run_finalizers)$")
 _OF_A_THREAD = "Exception in thread "
-_OF_A_LAUNCHER = re.compile(r"ChildFailedError|accelerate/commands/launch\.py.*CalledProcessError")
+_OF_TORCHRUN = "ChildFailedError"
+FAILED_PYTHON = (
+    r"[\w.]*CalledProcessError: Command '(?:\[')?(?:\S*/)?(?:python|torchrun|deepspeed|accelerate|mpirun)[\d.]*[' ]"
+)
+"""How a launcher that is written with subprocess ends."""
 LAST_FEW = 15
 _RECENT = 40
 """An exception that more lines follow was handled."""
@@ -54,6 +59,8 @@ class Raised(NamedTuple):
     in_thread: bool = False
     of_rank: str = ""
     """torch's distributed checkpoint raises each rank's exception on all ranks."""
+    explains: bool = False
+    """It was raised `from` the one before it."""
 
 
 def without_prefixes(lines: list[str]) -> list[str]:
@@ -72,9 +79,9 @@ def without_prefixes(lines: list[str]) -> list[str]:
 def without_echoes(lines: list[str]) -> tuple[list[str], bool]:
     """The lines less what exit hooks raised, and whether a nested launcher has summed up below them."""
     reports = list(_reports(lines))
-    summing_up = next(
-        (each for each in reports if _OF_A_LAUNCHER.search("".join(lines[each.start : each.end + 1]))), None
-    )
+    launchers = [each for each in reports if _OF_TORCHRUN in "".join(lines[each.start : each.end + 1])]
+    launchers += [each for each in reports[-1:] if re.match(FAILED_PYTHON, each.text)]
+    summing_up = launchers[0] if launchers else None
     dropped = {at for each in reports if each.on_the_side for at in range(each.start, each.end + 1)}
     dropped |= {at for at, line in enumerate(lines) if _BEFORE_A_HOOKS.match(line)}
     end = summing_up.start if summing_up else len(lines)
@@ -123,13 +130,17 @@ def _may_follow(error: Raised) -> bool:
 
 
 def _without_wrappers(chain: list[Raised], role_of: Callable[[str], Role]) -> list[Raised]:
-    """Libraries and programs wrap an error in one of their own, which says less."""
+    """Of an error and the one that wraps it, keeps that which the table knows."""
     kept: list[Raised] = []
     for each in chain:
         wraps = each.chained and kept and role_of(kept[-1].text) in (Role.FAULT, Role.VAGUE, Role.VICTIM)
         if each.of_rank:
             kept = [*(other for other in kept if other.of_rank), each]
-        elif not wraps or role_of(each.text) is not Role.UNRECOGNISED:
+        elif role_of(each.text) is not Role.UNRECOGNISED:
+            if each.explains and kept and role_of(kept[-1].text) is Role.UNRECOGNISED:
+                kept.pop()
+            kept.append(each)
+        elif not wraps:
             kept.append(each)
     return kept
 
@@ -158,6 +169,7 @@ def _reports(lines: list[str]) -> Iterator[Raised]:
             previous.on_the_side if chained else aside,
             previous.in_thread if chained else _OF_A_THREAD in before,
             f"rank {header['rank']}" if header["rank"] else "",
+            before.startswith(_RAISED_FROM),
         )
         yield previous
 
