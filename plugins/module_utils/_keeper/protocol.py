@@ -88,12 +88,21 @@ class Sighting:
     counts: Dict[str, int] = field(default_factory=dict)
     """The collectives that it has begun, by process group."""
     sizes: Dict[str, int] = field(default_factory=dict)
+    finished: Dict[str, int] = field(default_factory=dict)
+    """Those of them that its GPU has finished, for the groups where that is known."""
+    world: int = 0
+    """The job's number of ranks."""
     quiet_for: float = 0
     """Since a count has changed."""
     idle_for: float = 0
     """Since it has moved on or used the processor."""
+    still_for: float = 0
+    """Since its stack has changed."""
+    spins_for: float = 0
+    """How long it has used the processor inside one native call, as a wait for a GPU does."""
     wait: Optional[Wait] = None
     has_recorder: bool = False
+    """Whether torch's flight recorder would show a wait."""
     in_backward: bool = False
     occupation: str = ""
     """Work that others may well wait for, such as `checkpointing`."""

@@ -106,3 +106,21 @@ save_model()
             told.append(ast.literal_eval(keeper.recv(1 << 16, socket.MSG_DONTWAIT).decode()))
 
     assert (5, "save_model (<string>:6)", "checkpointing") in [(m["rank"], m["where"], m["occupation"]) for m in told]
+
+
+@pytest.mark.parametrize(("seconds", "is_held"), [(3600, True), (0.2, False)])
+def test_one_long_native_call_is_told_from_many_short_ones_at_the_same_line(folder, seconds, is_held):
+    program = f"import ctypes, sys, time\nsys.modules['torch.distributed'] = sys\nwhile True: time.sleep({seconds})"
+    environ = with_probe({"RANK": "0"}, Settings("job", "torchrun"), folder)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as keeper:
+        folder.bind(keeper, folder.probe_socket)
+        keeper.settimeout(60)
+        with subprocess.Popen([sys.executable, "-c", program], env=environ) as rank:
+            try:
+                told = (ast.literal_eval(keeper.recv(1 << 16).decode()) for _second in range(60))
+                still = (message for message in told if not message["moved"])
+                _asked, answer = next(still), next(still)
+            finally:
+                rank.kill()
+
+    assert answer["held"] == is_held

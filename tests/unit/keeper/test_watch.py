@@ -12,6 +12,9 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
 REDUCE = Wait("all_reduce", "world", 101)
 WAITS = {"wait": REDUCE, "counts": {"world": 101}}
 IN_DDP = {"in_backward": True, "idle_for": 26, "has_recorder": False}
+SPINS = {"spins_for": 25, "has_recorder": False}
+ON_GPU = {"spins_for": 25, "wait": Wait("a collective"), "finished": {"world": 97}}
+AHEAD = {"counts": {"world": 101}}
 TIMEOUT = Cause(Kind.EXIT, "rank 0 timed out", host="n0", rank=0, reason="collective_timeout")
 
 
@@ -48,13 +51,28 @@ def in_group(name, operation="all_reduce"):
         ([WAITS, in_group("pair"), {}, WAITS], "hung", [2], "has not reached"),
         ([{"trouble": "io", "idle_for": 30}] * 2, "hung", [0, 1], "no rank moves"),
         ([{"occupation": "checkpointing", "idle_for": 30}, WAITS], "unknown", [0], "checkpoint"),
-        ([{"occupation": "checkpointing", "idle_for": 130}, WAITS], "hung", [0], "checkpoint"),
+        ([{"occupation": "checkpointing", "still_for": 130}, WAITS], "hung", [0], "checkpoint"),
         ([{"occupation": "evaluating"}, WAITS], "unknown", [0], "is evaluating"),
         ([{"occupation": "compiling"}] * 2, "unknown", [], "no rank waits"),
         ([{"counts": {}}, {"counts": {"world": 1}, "wait": Wait("barrier")}], "unknown", [0], "has not reached"),
         ([{**WAITS, "sizes": {"world": 3}}] * 2, "unknown", [], "paused"),
         ([{"counts": {"world": 101}, "has_recorder": False}, {"has_recorder": False}], "hung", [1], "not reached"),
         ([IN_DDP, IN_DDP, {"wait": Wait("broadcast"), "has_recorder": False}], "hung", [2], "is in broadcast"),
+        ([{"wait": Wait("send")}, {"wait": Wait("recv")}, {"wait": Wait("recv")}], "hung", [], "the network"),
+        ([ON_GPU] * 3, "hung", [], "the network"),
+        ([ON_GPU, ON_GPU, {**ON_GPU, "wait": Wait("barrier"), "where": "b", **AHEAD}], "hung", [], "the network"),
+        ([ON_GPU, {**ON_GPU, "finished": {"world": 96}}, ON_GPU], "hung", [1], "its GPU or its link has stalled"),
+        ([ON_GPU, {**ON_GPU, "finished": {"world": 98}, **AHEAD}, ON_GPU], "hung", [], "the network"),
+        ([ON_GPU, {**ON_GPU, **AHEAD}, ON_GPU], "hung", [1], "has begun more collectives"),
+        ([{**ON_GPU, **AHEAD}, {**ON_GPU, "wait": None}, {**ON_GPU, **AHEAD}], "hung", [1], "has not reached"),
+        ([SPINS] * 3, "hung", [], "the network"),
+        ([{**SPINS, **AHEAD}, SPINS, {**SPINS, **AHEAD}], "hung", [1], "has not reached"),
+        ([SPINS, {**SPINS, **AHEAD}, SPINS], "hung", [1], "has begun more collectives"),
+        ([SPINS, {"has_recorder": False, "trouble": "silent"}, {**SPINS, **AHEAD}], "hung", [1], "Python's lock"),
+        ([SPINS, {"has_recorder": False}], "unknown", [], "no rank waits"),
+        ([{**SPINS, "occupation": "compiling"}] * 2, "unknown", [], "no rank waits"),
+        ([{"spins_for": 25}] * 2, "unknown", [], "no rank waits"),
+        ([{"spins_for": 125}] * 2, "hung", [0, 1], "no rank moves"),
     ],
 )
 def test_the_kinds_of_hang_are_told_apart_from_each_other_and_from_long_work(seen, verdict, suspects, words):
@@ -62,6 +80,22 @@ def test_the_kinds_of_hang_are_told_apart_from_each_other_and_from_long_work(see
     assert show(watch, ranks(*seen, quiet_for=20), 1)[0] != "hung"
     assert show(watch, ranks(*seen, quiet_for=26), 7) == (verdict, suspects)
     assert words in str(watch.watched.health)
+
+
+@pytest.mark.parametrize(
+    ("seen", "suspects"),
+    [
+        ([{"counts": {}, "sizes": {}, "wait": Wait("init_process_group")}] * 2, []),
+        ([{"counts": {"world": 0}, "wait": Wait("all_reduce")}] * 2, []),
+        ([{"counts": {"world": 1}, "has_recorder": False}] * 2, []),
+        ([{"counts": {"world": 0}, "wait": Wait("a collective")}, {"counts": {"world": 0}}], [1]),
+    ],
+)
+def test_a_first_collective_may_take_two_minutes_though_the_ranks_spin(seen, suspects):
+    watch = Watch()
+    for seconds, verdict in ((100, "unknown"), (125, "hung")):
+        sightings = ranks(*seen, world=2, quiet_for=seconds, still_for=seconds, spins_for=seconds)
+        assert show(watch, sightings, seconds) == (verdict, suspects)
 
 
 def test_a_node_that_is_not_heard_from_does_not_keep_the_job_healthy():

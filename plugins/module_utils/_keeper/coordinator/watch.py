@@ -10,12 +10,10 @@ from ..._job.model import Cause, Kind
 from ..._job.reasons import REASONS
 from ..protocol import TROUBLES, Sighting
 from . import hangs, stragglers
-from .hangs import Finding
+from .hangs import LONG_HANG_SECONDS, Finding
 
 HANG_SECONDS = 24.0
 """With the time that the news takes to arrive, a hang shows within 30 s."""
-LONG_HANG_SECONDS = 120.0
-"""For a start-up, and for a rank that stands still in work that may take long."""
 _STANDSTILL_SECONDS, _PAUSE_SECONDS = 3.0, 10.0
 _MOST_SUSPECTS, _MOST_SPELLS = 16, 50
 _LONGEST_SILENCE = 60.0
@@ -111,7 +109,7 @@ class Watch:
         if quiet_for >= HANG_SECONDS and not (finding or is_starting):
             finding = _all_idle(seen)
         if finding:
-            is_hung = _is_hung(finding, quiet_for, is_starting=is_starting)
+            is_hung = _is_hung(finding, seen, is_starting=is_starting)
             self._hang = finding if is_hung else None
             return Health(Condition.HUNG if is_hung else Condition.UNKNOWN, finding.summary, self._suspects(finding))
         if not any(each.counts for each in seen):
@@ -173,15 +171,17 @@ def _gist(health: Health) -> tuple[object, ...]:
 
 def _all_idle(seen: Sequence[Sighting]) -> Finding | None:
     left = [each for each in seen if each.trouble != "ended"]
-    if not left or any(each.idle_for < HANG_SECONDS - 2 for each in left):
+    if not left or any(each.idle_for < HANG_SECONDS - 2 and each.spins_for < LONG_HANG_SECONDS for each in left):
         return None
     return Finding("no rank moves", tuple((each, TROUBLES.get(each.trouble, "stands still")) for each in left))
 
 
-def _is_hung(finding: Finding, quiet_for: float, *, is_starting: bool) -> bool:
-    if not finding.suspects or finding.reason:
-        return bool(finding.suspects) or not is_starting or quiet_for >= LONG_HANG_SECONDS
-    return any(
-        each.idle_for >= LONG_HANG_SECONDS or each.trouble == "frozen" or not (is_starting or each.occupation)
+def _is_hung(finding: Finding, seen: Sequence[Sighting], *, is_starting: bool) -> bool:
+    if not finding.suspects:
+        # NCCL connects the ranks in their first collective, which takes long in a large job.
+        is_connecting = is_starting or all(sum(each.counts.values()) <= 1 for each in seen)
+        return not is_connecting or min(each.quiet_for for each in seen) >= LONG_HANG_SECONDS
+    return bool(finding.reason) or any(
+        each.still_for >= LONG_HANG_SECONDS or each.trouble == "frozen" or not (is_starting or each.occupation)
         for each, _why in finding.suspects
     )

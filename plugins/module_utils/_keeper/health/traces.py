@@ -17,6 +17,11 @@ _COMPUTING_SECONDS = 10.0
 _PLACES = 4
 
 _COLLECTIVE = re.compile(r"^([a-z]\w*) \(.*/torch/distributed/distributed_c10d\.py:", re.MULTILINE)
+_INNER_COLLECTIVE = re.compile(
+    r"(_verify_param_shape_across_processes|_sync_params_and_buffers) \(.*/torch/distributed/utils\.py:"
+    r"|\w+ \(.*/torch/distributed/_functional_collectives\.py:"
+)
+"""DDP's first collectives and DTensor's go straight to native code."""
 _LOADER = re.compile(r"/torch/utils/data/|/accelerate/data_loader\.py")
 _IO_FRAME = re.compile(r"\w+ \(.*/(socket|ssl)\.py:")
 _IO_WAIT = re.compile(
@@ -33,18 +38,24 @@ class _Second(NamedTuple):
 class Trace:
     def __init__(self, message: Mapping[str, Any], now: float) -> None:
         self._seconds: deque[_Second] = deque(maxlen=int(2 * PERIOD * PERIODS))
-        self._advanced = self._active = self.heard = now
+        self._advanced = self._active = self._moved = self.heard = now
+        self._free = (now, message["cpu"])
+        """When no native call held the main thread any more, and the processor time by then."""
         self._computed = now - _COMPUTING_SECONDS
         self.last, self.has_ended = message, False
 
     def add(self, message: Mapping[str, Any], now: float) -> None:
-        advanced = message["groups"] != self.last["groups"]
+        advanced = any(message[key] != self.last[key] for key in ("groups", "recorded"))
         if now - self._advanced > PERIOD:  # a standstill says nothing of a rank's pace
             self._seconds.clear()
         if advanced:
             self._advanced = now
         if message["moved"] or message["cpu"] - self.last["cpu"] > _BUSY * max(now - self.heard, 1):
             self._active = now
+        if message["moved"]:
+            self._moved = now
+        if not message["held"]:
+            self._free = (now, message["cpu"])
         if message["computed"]:
             self._computed = now
         if message["work"] is not None:
@@ -58,15 +69,23 @@ class Trace:
         is_seen = trouble not in ("ended", "frozen", "silent")
         is_computing = now - self._computed < _COMPUTING_SECONDS and not last["pending"]
         work, places = self._work(now)
+        counts = {keys[name]: group[2] for name, group in last["groups"].items()}
+        spins_for = self._spins_for() if is_seen else 0
+        wait = self._wait(keys, spins=spins_for > 0) if is_seen else None
         return Sighting(
             rank=last["rank"],
             where=last["where"],
-            counts={keys[name]: group[2] for name, group in last["groups"].items()},
+            # Some backends do not count. What their recorder has seen is compared with no other rank's.
+            counts=counts or ({f"rank {last['rank']}": last["recorded"]} if last["recorded"] else {}),
             sizes={keys[name]: group[1] for name, group in last["groups"].items()},
+            finished={keys[name]: count for name, count in last["finished"].items()},
+            world=last["world"],
             quiet_for=round(now - self._advanced, 1),
             idle_for=round(now - self._active, 1),
-            wait=self._wait(keys) if is_seen else None,
-            has_recorder=last["work"] is not None,
+            still_for=round(now - self._moved, 1),
+            spins_for=round(spins_for, 1),
+            wait=wait,
+            has_recorder=last["work"] is not None and (wait is not None or not last["pending"]),
             in_backward="/torch/autograd/" in last["stack"],
             occupation=(last["occupation"] or "computing" * is_computing) if trouble not in ("ended", "frozen") else "",
             trouble=trouble,
@@ -83,12 +102,20 @@ class Trace:
             return "loader"
         return "io" if state == "D" or _IO_WAIT.match(waits_in) or _IO_FRAME.match(self.last["stack"]) else ""
 
-    def _wait(self, keys: Mapping[str, str]) -> Wait | None:
+    def _spins_for(self) -> float:
+        since, cpu = self._free
+        return self.heard - since if self.last["cpu"] - cpu > _BUSY * (self.heard - since) else 0
+
+    def _wait(self, keys: Mapping[str, str], *, spins: bool) -> Wait | None:
+        """The counters alone prove no wait: the parts of a coalesced call stay pending for ever."""
         if self.last["oldest"]:
             operation, name, number = self.last["oldest"]
             return Wait(operation, keys.get(name, name), number)
         called = _COLLECTIVE.findall(self.last["stack"])
-        return Wait(called[-1] if called else "a collective") if called or self.last["pending"] else None
+        if called:
+            return Wait(called[-1])
+        is_waiting = (spins and self.last["pending"]) or _INNER_COLLECTIVE.match(self.last["stack"])
+        return Wait("a collective") if is_waiting else None
 
     def _work(self, now: float) -> tuple[tuple[float | None, ...], dict[str, float]]:
         shares: list[float | None] = []

@@ -1,7 +1,7 @@
 """A thread in a rank's Python that tells the keeper, once a second, where the main thread is and what it waits for.
 
-It only reads. It imports nothing but modules that are built into Python, since an import could hide a file of the
-program's, and it uses torch only once the program has. Each use of torch is private API, and may be missing.
+It imports nothing but modules that are built into Python, since an import could hide a file of the program's, and it
+uses torch only once the program has. Each use of torch is private API, and may be missing.
 """
 
 from __future__ import annotations
@@ -19,12 +19,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+if TYPE_CHECKING or __package__:  # a warm process has it from the keeper's package
+    from . import _muster_torch
+else:
+    import _muster_torch
+
 _SAMPLES = 10
 _GOLDEN = 0.618034
 """Spaces the samples so that they fall in step with no training loop."""
 _DEEPEST = 60
-_ASK_RECORDER_AFTER = 15
-_C10D = "torch.distributed.distributed_c10d"
 _LAUNCHERS = (
     "torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "accelerate-launch",
     "accelerate.commands.launch", "deepspeed", "deepspeed.launcher.runner", "deepspeed.launcher.launch", "bind_launch",
@@ -77,19 +80,20 @@ class Probe:
         self._folder = here.rpartition("/code/muster_node/")[0]
         self._pid, self._main = os.getpid(), _thread.get_ident()
         self._rank = int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+        self._world = int(os.environ.get("WORLD_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or 0)
         self._stay, self._running = _thread.allocate_lock(), _thread.allocate_lock()
         self._described: dict[tuple[str, str], tuple[bool, str]] = {}
         self._stack: list[tuple[str, str, int]] = []
         self._where = self._occupation = ""
         self._moved = self._computed = False
         self._work: list[str] = []
-        self._status: list[bytes] = []
-        self._changed_at = time.monotonic()
-        self._pending = False
-        self._oldest: tuple[str, str, int] | tuple[()] | None = None
-        self._groups: dict[str, tuple[int, int, int]] = {}
+        self._collectives = _muster_torch.Collectives()
+        self._unanswered = [False, True]
+        """The first item says whether the main thread has yet to reverse this list."""
+        self._is_held = False
 
     def start(self) -> None:
+        self._quietly(_muster_torch.switch_recorder_on)
         self._stay.acquire()
         self._running.acquire()
         # The thread takes this mask along, so it never receives a signal that is meant for the program.
@@ -109,15 +113,16 @@ class Probe:
     def _run(self) -> None:
         phase, is_over = 0.0, False
         while not is_over:
-            samples = _SAMPLES if self._status else 1
+            samples = _SAMPLES if self._collectives.is_recorded else 1
             for _sample in range(samples):
                 phase = (phase + _GOLDEN) % 1
                 is_over = self._stay.acquire(timeout=(0.5 + phase) / samples)
                 if is_over:
                     break
                 self._quietly(self._sample)
-            self._quietly(self._count_collectives)
-            self._quietly(self._find_oldest_collective)
+            self._quietly(self._collectives.count)
+            self._quietly(self._collectives.find_oldest)
+            self._quietly(self._check_main_thread)
             self._quietly(self._tell, is_over)
         self._running.release()
 
@@ -137,15 +142,9 @@ class Probe:
         finally:
             if collects:
                 gc.enable()
-        status = [part for dump in self._recorders() for part in dump(False, False).split(b'"last_')[1:]]
-        if status != self._status:
-            self._status, self._changed_at, self._oldest = status, time.monotonic(), None
-            completed, enqueued = (
-                [part.split(b'"')[2] for part in status if part.startswith(key)] for key in (b"completed", b"enqueued")
-            )
-            self._pending = completed != enqueued
-        if status:
-            self._work.append("" if self._pending or self._occupation else self._where)
+        self._collectives.read_counters()
+        if self._collectives.is_recorded:
+            self._work.append("" if self._collectives.pending or self._occupation else self._where)
 
     def _read_stack(self) -> None:
         frame: Any = sys._current_frames().get(self._main)  # pylint: disable=protected-access
@@ -165,34 +164,19 @@ class Probe:
         self._occupation = next((name for name in reversed(purposes) if name not in ("", "model")), "")
         self._where = "{} ({}:{})".format(*(own or stack[0]))
 
-    @staticmethod
-    def _recorders() -> list[Any]:
-        """torch's flight recorders. Without their entries they only read counters, and call no driver."""
-        native = sys.modules.get("torch._C._distributed_c10d")
-        found = (getattr(native, name, None) for name in ("_dump_nccl_trace_json", "_dump_fr_trace_json"))
-        return [dump for dump in found if dump]
+    def _check_main_thread(self) -> None:
+        """Whether one native call has held it since the last check.
 
-    def _count_collectives(self) -> None:
-        # pylint: disable=protected-access
-        world = sys.modules[_C10D]._world
-        for group, name in list(world.pg_names.items()):
-            members = world.pg_group_ranks[group]
-            if len(members) > 1:
-                self._groups[name] = (next(iter(members)), len(members), group._get_sequence_number_for_group())
-
-    def _find_oldest_collective(self) -> None:
-        """Once for each long wait, since the entries are large and each asks the driver."""
-        if self._pending and self._oldest is None and time.monotonic() - self._changed_at > _ASK_RECORDER_AFTER:
-            self._oldest = ()
-            loads = sys.modules["json"].loads
-            entries = (entry for dump in self._recorders() for entry in loads(dump(True, True)).get("entries", ()))
-            oldest = next((entry for entry in entries if not entry["retired"]), None)
-            # Collectives can complete out of order, which the counters show as one that is pending.
-            self._pending = oldest is not None
-            if oldest:
-                name = oldest["profiling_name"].partition(":")[2].split()[0]
-                name += f" of {oldest['input_sizes']}" if name == "all_reduce" else ""
-                self._oldest = (name, oldest["process_group"][0], oldest["collective_seq_id"])
+        The stack cannot tell: a loop that replays a CUDA graph is nearly always at the same `.item()`. So Python gets
+        a call to make as soon as the main thread runs Python code again. That call runs none, and cannot fail.
+        """
+        self._is_held = self._unanswered[0]
+        if not (self._is_held or self._moved) and "torch.distributed" in sys.modules:
+            ctypes = sys.modules["ctypes"]
+            add, reverse = ctypes.pythonapi["Py_AddPendingCall"], ctypes.pythonapi["PyList_Reverse"]
+            self._unanswered.reverse()
+            if add(reverse, ctypes.py_object(self._unanswered)):  # Python's queue is full
+                self._unanswered.reverse()
 
     def _tell(self, is_over: bool) -> None:
         message = {
@@ -205,9 +189,13 @@ class Probe:
             "computed": self._computed,
             "cpu": time.process_time(),
             "work": "\n".join(self._work) if self._work else None,
-            "pending": self._pending,
-            "oldest": self._oldest,
-            "groups": self._groups,
+            "held": self._is_held,
+            "world": self._world,
+            "pending": self._collectives.pending,
+            "oldest": self._collectives.oldest,
+            "groups": self._collectives.groups,
+            "finished": self._collectives.finished(),
+            "recorded": self._collectives.recorded,
         }
         self._work, self._moved, self._computed = [], False, False
         # No descriptor stays open, since a program may close them all and use the numbers again.
