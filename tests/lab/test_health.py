@@ -6,6 +6,7 @@ import pytest
 
 from tools.lab import faults
 from tools.lab.report import sections
+from tools.lab.torches import NEWEST, OLDEST, ensure_torch
 from tools.lab.waiting import until
 
 EVENTS = ["sh", "-c", 'cat >>"$MUSTER_OUTPUT/events"']
@@ -101,6 +102,20 @@ def test_ranks_in_different_collectives_are_told_apart_from_a_network_that_drops
     faults.await_health(other, "hung")
     result = other.play("diagnose").succeeds("rank 1 is in broadcast, while others are in all_reduce").result
     assert named(result) == [("node2", 1, "take_another_path")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "fault", "words"), [(OLDEST, "mismatch", "has begun more"), (NEWEST, "gpu", "has not finished")]
+)
+def test_a_rank_is_named_though_all_of_them_spin_at_one_line(make_job, lab, version, fault, words):
+    job = make_job(3, job_launcher="direct", job_env={"PYTHONPATH": ensure_torch(lab, version)})
+    job.launch("training.py nccl --step 0.2").succeeds()
+    faults.await_steps(job, 15)
+    faults.inject(job, fault, 1)
+    faults.await_health(job, "hung")
+
+    assert named(job.play("diagnose").succeeds(f"rank 1 {words}").result) == [("node2", 1, "item")]
 
 
 @pytest.mark.parametrize("runtime", ["docker", pytest.param("apptainer", marks=pytest.mark.slow)])

@@ -1,4 +1,4 @@
-"""Silent training under DDP, FSDP or transformers' Trainer, in which a rank meets a fault on request.
+"""Training under DDP, FSDP, transformers' Trainer or a stand-in for NCCL, in which a rank meets a fault on request.
 
 The file `fault` in the output folder holds a fault's name and a rank. A fault ends when the file is emptied. A sleep
 stands in for a GPU's work, so that many jobs fit on few cores.
@@ -15,15 +15,17 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+import stand_in_nccl
 import torch
 import torch.distributed as dist
 
 parser = argparse.ArgumentParser()
-parser.add_argument("kind", choices=["ddp", "fsdp", "trainer"])
+parser.add_argument("kind", choices=["ddp", "fsdp", "trainer", "nccl"])
 parser.add_argument("--step", type=float, default=0.4, help="seconds")
 parser.add_argument("--timeout", type=float, default=1800, help="of a collective")
 parser.add_argument("--chatter", action="store_true", help="every rank prints all the time")
 parser.add_argument("--side-work", type=float, default=0, help="the seconds of each of rank 0's long tasks")
+parser.add_argument("--never-starts", type=int, help="this rank stops before its first collective")
 options = parser.parse_args()
 RANK, OUTPUT = int(os.environ["RANK"]), Path(os.environ["MUSTER_OUTPUT"])
 step_ends = collections.deque(maxlen=20)
@@ -86,7 +88,8 @@ def hold_the_lock():
 
 
 def take_another_path():
-    dist.broadcast(torch.zeros(1), (RANK + 1) % dist.get_world_size())
+    arguments = torch.zeros(1), (RANK + 1) % dist.get_world_size()
+    stand_in_nccl.enqueue(dist.broadcast, *arguments) if options.kind == "nccl" else dist.broadcast(*arguments)
 
 
 def save_checkpoint(seconds):
@@ -162,9 +165,31 @@ def train():
         after_step(step)
 
 
+def train_ahead_of_the_gpu():
+    model = Model()
+    for step, batch in zip(itertools.count(1), torch.utils.data.DataLoader(Data())):
+        model(**batch)["loss"].backward()
+        for _bucket in range(3):
+            stand_in_nccl.enqueue(dist.all_reduce, torch.zeros(64))
+        model.zero_grad()
+        if step % 2:
+            stand_in_nccl.item()
+        after_step(step)
+
+
+def start_the_gpu():
+    stand_in_nccl.start(lambda: has("gpu"))
+    time.sleep(1e6 if options.never_starts == RANK else options.side_work * (RANK == 0))
+    stand_in_nccl.enqueue(dist.broadcast, torch.zeros(1), 0)
+    stand_in_nccl.item()
+
+
 torch.set_num_threads(1)
 if options.chatter:
     threading.Thread(target=chatter, daemon=True).start()
+if options.kind == "nccl":
+    start_the_gpu()
+    train_ahead_of_the_gpu()
 dist.init_process_group("gloo")
 time.sleep(options.side_work * (RANK == 0))
 dist.barrier()
