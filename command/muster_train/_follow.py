@@ -7,12 +7,15 @@ import queue
 import sys
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._job.record import Awaited
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
 from ansible_collections.muster.train.plugins.module_utils._node.tail import LogQuery
 from ansible_collections.muster.train.plugins.module_utils._operations.follow import Follow, Output, Position
+from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import KEY, Answer, seal
 from ansible_collections.muster.train.plugins.plugin_utils._launch.remote import UnreachableError
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict, views_of
 from ansible_collections.muster.train.plugins.plugin_utils._tasks.task import Task
@@ -39,6 +42,9 @@ class Follower:
         nodes = tuple(host for host in named if host not in job.all_hosts)
         self._query = LogQuery(read("logs_attempt"), read("logs_rank"), read("logs_lines"), nodes, read("logs_times"))
         self._screen = Screen(sys.stdout, job, self._query.rank)
+        # A sweep that is launched again goes on for those who only watch it.
+        own = Awaited(job.record.launch.origin, job.record.attempt) if whole_launch else Awaited.of(job.record)
+        self._awaited = {KEY: seal(Answer("", awaited=own))}
         self._positions: dict[str, Position] = {}
         self._is_over = threading.Event()
         self.has_shown = False
@@ -73,7 +79,7 @@ class Follower:
             self._is_over.set()
             if sys.exception():
                 self._screen.close()
-        for problem in self.show_rest():
+        for problem in self.show_rest() if verdict.job else ():
             _console.note(f"The last lines of a node are missing. {problem}", "yellow")
         return verdict
 
@@ -129,11 +135,17 @@ class Follower:
             if timeout := self._play.variables.read("wait_timeout"):
                 deadline = time.time() + timeout
         while True:
-            self._play.on().step("job_wait", deadline=deadline)
-            asked = self._play.on()
+            waiting, asked = (
+                replace(self._play, steps={"awaited": {self._play.hosts[0]: self._awaited}}) for _ in range(2)
+            )
+            waiting.step("job_wait", deadline=deadline, launch=["awaited"])
             asked.step("job_info")
             verdict, views = asked.verdict(Expect.SUCCEEDED), views_of(asked.answers)
-            goes_on = verdict.job.state.active if verdict.job else any(view.unreachable for view in views)
+            goes_on = (
+                verdict.job.state.active
+                if verdict.job
+                else not verdict.result["attempt"] and any(view.unreachable for view in views)
+            )
             if not goes_on or 0 < deadline <= time.time():
                 return verdict
             time.sleep(_RETRY_SECONDS)

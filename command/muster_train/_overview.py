@@ -16,7 +16,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.describe_queu
     foreign_jobs,
     in_line,
 )
-from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, spans
+from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, shown_loss, spans
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import (
     Expect,
     Verdict,
@@ -109,7 +109,6 @@ def _health(health: Health) -> str | None:
 def _row(job: Job) -> Sequence[object]:
     record, progress, last = job.record, job.progress, job.history[-1]
     end = last.ended_at or (job.clock if job.state.active else None)
-    loss = None if progress is None or progress.loss is None else f"{progress.loss:.4g}"
     hosts = [node.host + " (unreachable)" * (node.state.value == "unreachable") for node in job.nodes]
     return (
         record.settings.name,
@@ -117,7 +116,7 @@ def _row(job: Job) -> Sequence[object]:
         _health(job.health),
         duration(end - last.started_at) if last.started_at and end else None,
         progress and progress.step,
-        "NaN" if progress and "loss" in progress.non_finite else loss,
+        progress and shown_loss(progress),
         record.launch.owner,
         record.attempt,
         sum(len(node.ranks) for node in job.nodes) or None,

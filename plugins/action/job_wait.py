@@ -41,7 +41,7 @@ def _wait(task: Task) -> dict[str, Any]:
             result.update(has_job=True, changed=steps.has_started(task))
             until_started, follow = task.options["until"] == "started", task.options["follow"]
             result |= steps.wait(
-                task, name, until_started=until_started, follow=follow, deadline=task.options["deadline"]
+                task, name, answers, until_started=until_started, follow=follow, deadline=task.options["deadline"]
             )
     except Refusal as refusal:
         return {**task.fail(refusal), **result}

@@ -55,7 +55,7 @@ def _submit(task: Task) -> dict[str, Any]:
     # A playbook that sets job_wait expects this module to return, and waits in a task of its own.
     follows = wait and task.options["wait"] is not None and done.view.alive and not task.check_mode
     if follows:
-        steps.wait(task, name, until_started=False, follow=True)
+        steps.wait(task, name, (), until_started=False, follow=True)
     expect = Expect.SUCCEEDED if follows else Expect.STARTED
     verdict = judge([task.answer], expect, force=variables.force, check_mode=task.check_mode)
     result = {"changed": bool(done.launch), "name": name, "submitted": done.names, "script": done.script, "wait": wait}

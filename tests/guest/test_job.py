@@ -45,6 +45,26 @@ def test_a_logout_ends_what_a_user_who_does_not_linger_leaves(guest):
     until(lambda: guest.ssh(f"test -e /proc/{pid} -o -e /dev/shm/left").returncode == 1)
 
 
+def test_a_launch_that_the_logout_would_end_is_refused(guest):
+    assert "systemd would end the job at logout" in guest.play(
+        "fsdp", user=USER, fails=True, job_command="true", job_launcher="direct"
+    )
+
+
+def test_shared_memory_outlasts_a_logout_without_lingering_where_processes_do(guest):
+    """So a launch has nothing to ask of a node with systemd's usual settings."""
+    file, again = "/etc/systemd/logind.conf.d/usual.conf", "systemctl restart systemd-logind"
+    guest.run(f"printf '[Login]\\nKillUserProcesses=no\\n' >{file} && {again}")
+    try:
+        pid = guest.run("touch /dev/shm/kept; setsid sleep 300 </dev/null &>/dev/null & echo $!", USER)
+        guest.log_out(USER)
+        until(lambda: "State=closing" in guest.run(f"loginctl show-user {USER}"), 60)
+        guest.run(f"test -e /dev/shm/kept && kill {pid}")
+        until(lambda: guest.ssh("test -e /dev/shm/kept").returncode == 1, 60)
+    finally:
+        guest.run(f"rm {file} && {again}")
+
+
 def test_binder_enabled_puts_each_rank_of_a_job_near_its_gpu(guest, job):
     log = guest.run(f"cat .local/state/muster/jobs/{job}/guest/attempt-1/node.log", USER)
     assert {rank: json.loads(text) for rank, text in re.findall(r"\[rank (\d)\] (\{.*\})", log)} == {

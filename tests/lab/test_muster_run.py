@@ -1,5 +1,6 @@
 """`muster run` and the verbs that manage a job, from the installed wheel."""
 
+import contextlib
 import json
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 from tools import cached, checkout
 from tools.lab import puppets
 from tools.lab.command import Command
-from tools.lab.job import PROGRAMS
+from tools.lab.job import PROGRAMS, STATE
 from tools.lab.waiting import until
 
 AWKWARD = ["--lr", "3e-4", "0.10", "{{ 7 * 7 }}", "a b", "", "&&", "-d", "--help", "$HOME", "é"]
@@ -160,3 +161,35 @@ def test_the_command_works_with_this_ansible(make_job, release, tmp_path):
     muster("logs").succeeds("[rank 0-1] {% d")
     muster("fetch", job.name, "{{ c }}").succeeds("1 file")
     assert muster.json("stop")["state"] == "stopped"
+
+
+def test_those_who_wait_for_a_launch_fail_when_it_is_replaced_by_one_that_succeeds(make_job, command_for):
+    job = make_job(2, job_launcher="direct")
+    muster = command_for(job)
+    attached = muster.start("run", "puppet.py")
+    until(lambda: "rank 1 is up" in attached.output)
+    waiting = [attached, muster.start("wait"), job.start("wait")]
+    until(lambda: all("is up" in play.output for play in waiting))
+
+    with contextlib.ExitStack() as frozen:
+        for play in waiting:
+            frozen.enter_context(play.frozen())
+        muster("run", "--replace", "puppet.py", "*/* exit 0").succeeds()
+    assert [play.fails("took this one's place").rc for play in waiting] == [1, 1, 2]
+    assert waiting[2].result["state"] == "stopped"
+
+
+def test_a_token_among_the_variables_reaches_the_ranks_and_nothing_else(make_job, command_for):
+    job = make_job(2, job_launcher="direct", job_setup=["export SITE_TOKEN=$(echo 7ff1c2d9e0 | rev)"])
+    muster = command_for(job)
+    muster.environment["HF_TOKEN"] = "hf_9b71aa"
+    words = ("--env=HF_TOKEN", "--env=MAX_TOKENS=512", "report.py", "@{SITE_TOKEN}")
+    said = muster("run", "--check", *words).succeeds("HF_TOKEN=********", "MAX_TOKENS=512").output
+    said += muster("run", *words).succeeds().output
+    assert [(each["env"]["HF_TOKEN"], each["argv"]) for each in job.reports()] == [("*" * 8, ["*" * 8])] * 2
+    muster("report", "-o", "page.html").succeeds()
+    said += (muster.folder / "page.html").read_text()
+    said += "".join(
+        node.run(f"grep -ra . {STATE}/jobs/{job.name} --exclude='reserve*' --exclude-dir=code") for node in job.nodes
+    )
+    assert [text for text in ("hf_9b71aa", "0e9d2c1ff7") if text in said] == []

@@ -79,17 +79,17 @@ def test_a_plain_torchrun_in_the_command_spans_the_nodes_and_its_summary_hides_n
         "import os, time\nprint('world of', os.environ['WORLD_SIZE'])\n"
         "{}['lr'] if os.environ['RANK'] == '1' else time.sleep(999)"
     )
-    job = make_job(2, job_launcher="node", job_source=str(tmp_path), job_wait=True)
+    job = make_job(2, job_source=str(tmp_path), job_wait=True)
     cause = job.launch("torchrun train.py").fails().result["cause"]
     assert "world of 2" in job.log(job.nodes[1])
     assert (cause["host"], cause["summary"]) == ("node2", "rank 1 exited with 1: KeyError: 'lr'")
 
 
-def test_a_launcher_in_each_rank_and_a_variable_without_its_prefix_get_warnings(make_job, tmp_path):
+def test_a_launcher_in_each_rank_is_refused_and_a_variable_without_its_prefix_gets_a_warning(make_job, tmp_path):
     (tmp_path / "run.sh").write_text("#!/bin/sh\ntorchrun --standalone --nproc_per_node=8 train.py\n")
-    job = make_job(1, job_launcher="direct", job_source=str(tmp_path), job_procs_per_node=8)
-    said = " ".join(job.launch("run.sh", "--check", "-e", "max_restarts=3").succeeds().output.split())
-    assert "each rank (8 here) runs it. Set job_launcher=node" in said
+    job = make_job(1, job_source=str(tmp_path), job_procs_per_node=8)
+    said = " ".join(job.launch("run.sh", "--check", "-e", "max_restarts=3").fails().output.split())
+    assert "each rank (8 here) would run it. Set job_launcher=node" in said
     assert "Did you mean job_max_restarts?" in said
 
 

@@ -372,6 +372,13 @@ def test_a_sweep_is_fixed_and_widened_while_it_runs_and_a_job_follows_it(make_jo
     job.login.write(f"{job.output_dir}/lr-stay/go", "")
     job.submit(command, job_sweep="lr=crash,stay,0.10").succeeds()
     follower.submit("report.py", job_wait=True).succeeds()
+    job.play("clean", job_name=f"{job.name}.lr-stay").succeeds()
+    assert job.status()["state"] == "succeeded"
+
+    (source / "fixed").unlink()
+    assert job.submit(command, job_sweep="lr=crash", job_wait=True).fails().result["state"] == "failed"
+    job.play("clean", job_name=f"{job.name}.lr-crash").succeeds()
+    assert job.status()["state"] == "failed"
     job.play("clean").succeeds()
     assert job.name not in job.login.run("ls .local/state/muster/jobs")
 

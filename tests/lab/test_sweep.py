@@ -75,3 +75,24 @@ def test_a_stop_takes_one_run_or_the_whole_sweep(job):
     stopped = job.play("stop").succeeds().result
     assert [run["state"] for run in stopped["runs"]] == ["stopped"] * 4
     assert job.processes() == []
+
+
+def test_a_sweep_succeeds_only_by_runs_of_its_own_program(job):
+    name = f"{job.name}.lr-{{}}".format
+    job.launch(["swept.py", "7"], job_name=name(2), job_wait=True).succeeds()
+    job.launch(COMMAND, job_sweep="lr=1,2").fails(f"another job is named {name(2)}")
+
+    first = job.launch(COMMAND, job_sweep="lr=1,nan,crash", job_wait=True).fails()
+    assert "NaN" in next(line for line in first.output.splitlines() if line.startswith(name("nan")))
+    job.play("clean", job_name=name("crash")).succeeds()
+    job.play("clean", job_name=name(1)).succeeds()
+    assert job.status()["state"] == "failed"
+    job.launch("report.py", job_name=f"{job.name}-next", job_after=[job.name]).fails("which has failed")
+
+    other = [*COMMAND, "other"]
+    mixed = job.launch(other, job_sweep="lr=1,nan", job_wait=True).succeeds(f"{name('nan')} *", "another job_command")
+    assert [run["outdated"] for run in mixed.result["runs"]] == [[], ["job_command"]]
+    again = job.launch([*COMMAND, "third"], job_sweep="lr=1,nan", job_wait=True).succeeds().result
+    assert states(again) == {"1": ("succeeded", 3), "nan": ("succeeded", 2)}
+    job.play("clean", job_name=name(1)).succeeds()
+    assert job.status()["state"] == "succeeded"

@@ -137,14 +137,14 @@ class Engine(ABC):
         binder = self._interpreted(self.plan.binder) if self.plan.binder else ()
         return PythonCommand.parse(self._interpreted(*self.plan.command), binder)
 
-    def warnings(self, procs: int) -> list[str]:
-        """What will probably go wrong with so many ranks on this node, though the job can start."""
+    def require_one_launcher(self, procs: int) -> None:
+        """Each of a node's ranks would run the whole training by itself."""
         program = self.plan.command[0]
-        if self.plan.settings.launcher == "node" or procs == 1 or program.endswith(".py"):
-            return []
-        if not (nested.launcher_in(self.plan.command)[0] or self.runtime.starts_ranks(program, self.plan)):
-            return []
-        return [f"{program} starts processes of its own, and each rank ({procs} here) runs it. Set job_launcher=node."]
+        if self.plan.settings.launcher != "torchrun" or procs == 1 or program.endswith(".py"):
+            return
+        if nested.launcher_in(self.plan.command)[0] or self.runtime.starts_ranks(program, self.plan):
+            summary = f"{program} starts processes of its own, and each rank ({procs} here) would run it"
+            raise Refusal(summary, "Set job_launcher=node, or job_launcher=direct if each rank should.")
 
     def is_tidying(self) -> bool:
         """Whether a process here that another node's starter brought up has yet to end by itself."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 from . import self_healing, sweep, waiting
 from .goodput import time_spent
@@ -86,12 +86,16 @@ def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
     own = [view for view in views if view.record and view.record.launch.id == newest.launch.id]
     own.sort(key=lambda view: view.host != newest.launch.master.host)
     record, stopped = own[0].record or newest, any(view.stopped for view in own)
-    runs = _runs(views, own, record) if record.settings.runs else None
+    placements: dict[str, Placement] = {}
+    for entry in (entry for view in views for entry in view.placements.values()):
+        placements[entry.run] = waiting.later(placements.get(entry.run), entry)
+    runs = _runs(views, own, record, placements) if record.settings.runs else None
     if runs is None:
         state, cause, unconfirmed = waiting.judge(own, views)
     else:
+        ends = {run: sweep.end_of_missing(placements.get(run)) for run in record.settings.runs if run not in runs}
         counted = {run: job for run, job in runs.items() if run in record.settings.runs or job.state.active}
-        state, cause = sweep.summed_up({run: (job.state, job.cause) for run, job in counted.items()})
+        state, cause = sweep.summed_up({**{run: (job.state, job.cause) for run, job in counted.items()}, **ends})
         unconfirmed = tuple(dict.fromkeys(host for job in runs.values() for host in job.unconfirmed))
         started = [job.record for job in runs.values() if job.record.started_at]
         record = replace(
@@ -104,15 +108,13 @@ def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
     standings = {view.host: view.standing for view in own if view.standing}
     job = Job(record, state, cause, (), history, unconfirmed, stopped, clock=own[0].clock)
     job = replace(job, standbys={view.host: view.standby for view in views if view.standby and view.stands_by})
-    entries = sorted((entry.attempt, entry.run) for view in views for entry in view.placements.values())
-    return replace(job, standings=standings, runs=runs, last_attempts={run: attempt for attempt, run in entries})
+    return replace(job, standings=standings, runs=runs, last_attempts={r: it.attempt for r, it in placements.items()})
 
 
-def _runs(views: Sequence[NodeView], own: Sequence[NodeView], record: Record) -> dict[str, Job]:
+def _runs(
+    views: Sequence[NodeView], own: Sequence[NodeView], record: Record, placements: Mapping[str, Placement]
+) -> dict[str, Job]:
     """In the order of `job_sweep`, and then those of earlier launches."""
-    placements: dict[str, Placement] = {}
-    for entry in (entry for view in views for entry in view.placements.values()):
-        placements[entry.run] = waiting.later(placements.get(entry.run), entry)
     silent, by_host = [view for view in views if view.unreachable], {view.host: view for view in views}
     is_kept = any(view.is_queued for view in own)
     stopped, found = any(view.stopped for view in own), {}
@@ -127,8 +129,13 @@ def _runs(views: Sequence[NodeView], own: Sequence[NodeView], record: Record) ->
         stands_in = NodeView("", record=queued, alive=alive, stopped=stopped and not placement, clock=own[0].clock)
         job = merge([*known.values(), stands_in])
         if job:
-            found[run] = job
+            found[run] = replace(job, outdated=_outdated(views, run, job))
     return found
+
+
+def _outdated(views: Sequence[NodeView], run: str, job: Job) -> tuple[str, ...]:
+    own = (view.runs[run] for view in views if run in view.runs)
+    return next((each.outdated for each in own if each.record.launch.id == job.record.launch.id), ())
 
 
 def _has_answered(view: NodeView, placement: Placement | None) -> bool:
@@ -169,7 +176,8 @@ def _scheduled(login: NodeView, record: Record) -> Job:
     history = (*login.history, replace(PastAttempt.of(record), state=record.state))
     unconfirmed = (login.host,) if login.alive else ()
     progress = _progress([login], is_active=record.state.active)
-    runs = {run: merge(list(_views_of_run([login], run).values())) for run in login.runs}
+    merged = {run: merge(list(_views_of_run([login], run).values())) for run in login.runs}
+    runs = {run: replace(job, outdated=login.runs[run].outdated) for run, job in merged.items() if job}
     return Job(
         record,
         record.state,
@@ -183,7 +191,7 @@ def _scheduled(login: NodeView, record: Record) -> Job:
         progress,
         login.host,
         time_spent(record, history, login),
-        runs={run: job for run, job in runs.items() if job} if record.settings.runs else None,
+        runs=runs if record.settings.runs else None,
     )
 
 

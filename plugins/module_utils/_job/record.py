@@ -47,7 +47,7 @@ class Placement:
     is_over: bool = False
     """Those hosts have answered the order to start it."""
     outcome: Optional[Outcome] = None
-    """Where it has not started."""
+    """Where it has not started, or has been cleaned."""
     is_cleaned: bool = False
 
 
@@ -163,6 +163,23 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Awaited:
+    """The launch that somebody waits for, with its restarts and heals. Empty for whichever has the job's name."""
+
+    origin: str = ""
+    attempt: int = 0
+
+    @classmethod
+    def of(cls, record: Record | None) -> Awaited:
+        """Launching a sweep again adds to it, so only the launch itself waits for its own part of that."""
+        return cls(record.launch.origin, record.attempt) if record and not record.settings.has_runs else cls()
+
+    def is_replaced_by(self, record: Record | None) -> bool:
+        """A node that the launch has not used may still have an earlier one on record."""
+        return bool(self.origin and record and record.launch.origin != self.origin and record.attempt > self.attempt)
+
+
+@dataclass(frozen=True)
 class PastAttempt:
     attempt: int
     state: State
@@ -212,6 +229,8 @@ class RunView:
     alive: bool = False
     stopped: bool = False
     progress: Optional[Progress] = None
+    outdated: Tuple[str, ...] = ()
+    """The variables in which the run differs from the sweep's latest launch."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Job:
     """By host, while the job waits for GPUs."""
     runs: dict[str, Job] | None = None
     """Of a sweep."""
+    outdated: tuple[str, ...] = ()
+    """Of a run: the variables in which it differs from the sweep's latest launch."""
     last_attempts: dict[str, int] = field(default_factory=dict)
     """Of each run that the journal knows, cleaned ones too."""
     standbys: dict[str, StandbyRecord] = field(default_factory=dict)
@@ -146,6 +148,7 @@ class Job:
             "run": run,
             "name": record.settings.name,
             "values": record.settings.values,
+            "outdated": list(self.outdated),
             "state": self.state.value,
             "attempt": record.attempt,
             "cause": encode(self.cause),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Dict, Mapping, Optional, Tuple
+from typing import Any, Dict, Mapping, Optional, Sequence, Tuple
 
 from . import credentials
 from .codec import encode
 from .defaults import DEFAULTS
+from .model import Refusal
 
 _OF_THE_ORDER_OF_RUNS = ("job_sweep_parallel", "folds_parallel", "folds_list")
 """They say which runs start and when, and nothing about what a run does."""
@@ -148,3 +149,10 @@ def _shown(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         value = credentials.hidden_words(value)
     return credentials.hidden(json.dumps(value, ensure_ascii=False))[:200]
+
+
+def other_settings(name: str, state: str, differences: Sequence[str], host: str | None = None) -> Refusal:
+    """For a launch that finds an active job of its name."""
+    summary = f"the job {name} is already {state} with other settings"
+    remedy = "Set job_replace=true to stop it and start anew, or choose another job_name."
+    return Refusal(summary, remedy, host=host, detail="\n".join(differences))

@@ -6,10 +6,11 @@ import hashlib
 import json
 import re
 from dataclasses import replace
-from typing import Mapping
+from typing import Collection, Mapping
 
-from .model import Cause, State
-from .settings import Settings
+from .model import Cause, Kind, Refusal, State
+from .record import Placement
+from .settings import Settings, other_settings
 
 LONGEST_NAME = 64
 _HASH_LENGTH = 8
@@ -28,6 +29,11 @@ def run_for(sweep: str, values: Mapping[str, str]) -> str:
 
 def name_of(sweep: str, run: str) -> str:
     return f"{sweep}.{run}"
+
+
+def name_taken(name: str, host: str | None = None) -> Refusal:
+    summary = f"another job is named {name}, as a run of this sweep would be"
+    return Refusal(summary, "Choose another job_name, or clean that job.", host=host)
 
 
 def runs_of(sweep: Settings) -> dict[str, dict[str, str]]:
@@ -63,6 +69,30 @@ def all_runs(sweep: Settings) -> list[Settings]:
 def first_run(settings: Settings) -> Settings:
     """What the check of a sweep looks at. A single job stays as it is."""
     return settings_of(settings, next(iter(settings.runs))) if settings.runs else settings
+
+
+def outdated(run: Settings, sweep: Settings) -> tuple[str, ...]:
+    """The variables in which a run differs from what this launch of its sweep would start."""
+    return tuple(dict.fromkeys(name.split()[0] for name in run.changed_in(settings_of(sweep, run.run))))
+
+
+def starts_anew(before: Settings, now: Settings, states: Collection[State], changed_files: str) -> bool:
+    """Whether every run starts again, in a launch that finds none unfinished. Such a launch can mean nothing else.
+
+    Raises Refusal if it has other settings while runs are active.
+    """
+    differences = before.differences(now, changed_files)
+    if differences and any(state.active for state in states):
+        raise other_settings(now.name, "running", differences)
+    return bool(differences) and all(state is State.SUCCEEDED for state in states)
+
+
+def end_of_missing(entry: Placement | None) -> tuple[State, Cause | None]:
+    """How a listed run counts that has no record: as it had ended before it was cleaned, or else as lost."""
+    if entry and entry.is_cleaned and entry.outcome:
+        return entry.outcome.state, entry.outcome.cause
+    why = "it was cleaned, and how it ended is not known" if entry and entry.is_cleaned else "no node has its record"
+    return State.LOST, Cause(Kind.LOST, why, remedy="Launch the sweep again to run it.")
 
 
 def summed_up(runs: Mapping[str, tuple[State, Cause | None]]) -> tuple[State, Cause | None]:

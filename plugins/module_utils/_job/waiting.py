@@ -48,7 +48,7 @@ def later(one: Placement | None, other: Placement) -> Placement:
 
     def rank(each: Placement) -> tuple[int, ...]:
         is_stopped = each.outcome is not None and each.outcome.state is State.STOPPED
-        return each.attempt, each.is_cleaned, is_stopped, each.is_over
+        return each.attempt, each.is_cleaned, is_stopped, each.is_over, each.outcome is not None
 
     return one if one and rank(one) > rank(other) else other
 

@@ -6,16 +6,8 @@ import contextlib
 import os
 
 from .._job.plan import NodePlan
+from .._node.storage import signature
 from .loop import Loop, Poll, Task
-
-
-def signature(path: str) -> tuple[int, ...] | None:
-    """Compared only with an earlier one, so the clocks of node and file server need not agree."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Outputs:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Sequence
 
 from .._engines.registry import engine_class
-from .._job import roster
+from .._job import roster, sweep
 from .._job.merge import merge
 from .._job.model import Cause, Launch, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, is_quorum
+from .._job.settings import other_settings
 from .model import Heal, Plan, Probe, Request
 from .queue import admission as queue
 from .standby.admission import with_standbys
@@ -56,6 +57,8 @@ def _running_on(others: Sequence[Probe]) -> list[str]:
 
 
 def _is_left_alone(job: Job | None, probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
+    for probe in (probe for probe in probes if probe.namesakes):
+        raise sweep.name_taken(probe.namesakes[0], probe.view.host)
     elsewhere = _running_on(others)
     has_moved = job is not None and bool(job.record.launch.standbys) and job.record.launch.pool[0] in request.hosts
     if elsewhere and not (request.replace or has_moved):
@@ -97,11 +100,8 @@ def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: S
         return queue.sweep_stands(job, probes, request, queue.followed([*probes, *others], request))
     differences = _differences(job, probes, request)
     if differences and job.state.active:
-        raise Refusal(
-            f"the job {name} is already {'waiting' if job.waits_for else 'running'} with other settings",
-            "Set job_replace=true to stop it and start anew, or choose another job_name.",
-            host=job.record.launch.master.host,
-            detail="\n".join(differences),
+        raise other_settings(
+            name, "waiting" if job.waits_for else "running", differences, job.record.launch.master.host
         )
     if differences or not stands(job.state, request):
         return False

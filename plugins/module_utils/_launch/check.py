@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import time
 from collections import Counter
 from dataclasses import replace
@@ -20,9 +19,9 @@ from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.notices import Notice
 from .._job.plan import NodePlan, plan_node
 from .._job.roster import Hello
-from .._node import gpus, journal, network, processes, reservations, snapshot, storage
+from .._node import gpus, journal, logout, network, processes, reservations, snapshot, storage
 from .._node.gpus import Gpu
-from .._node.records import is_kept, recorded_view
+from .._node.records import is_kept, namesakes, recorded_view
 from .._node.rehearsal import rehearsal, restore
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
@@ -51,6 +50,8 @@ class NodeCheck:
         self._held, self._is_rehearsing = held, False
         if part.after:
             self._look_at_followed()
+        if part.settings.runs:
+            self.probe = replace(self.probe, namesakes=namesakes(part.folder, part.settings.runs))
         if not part.is_member:
             return
         try:
@@ -129,13 +130,15 @@ class NodeCheck:
             login=engine.login(0 if part.is_master else part.ssh_port),
             follows=view.record.launch.id if view.record else "",
         )
+        engine.require_one_launcher(hello.procs)
+        logout.require_survivable()
         link_port = settings.link_port or network.free_port([hello.port])
         return replace(
             self.probe,
             hello=hello,
             link_port=link_port,
             standby_port=self._standby_port([hello.port, link_port]) if settings.value("job_self_heal") else 0,
-            notes=(*_logout_notes(), *_image_notes(image), *engine.warnings(hello.procs)),
+            notes=_image_notes(image),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
             gpus=tuple(gpu.uuid for gpu in devices),
             shares=shares_of(runs, procs),
@@ -246,11 +249,3 @@ def _preview(part: Part, probe: Probe, launch: Launch, source: str) -> Preview:
 
 def _image_notes(image: Image | None) -> tuple[str, ...]:
     return ("the image would be fetched first, so nothing in it was checked.",) if image and not image.present else ()
-
-
-def _logout_notes() -> tuple[str, ...]:
-    user = os.environ.get("USER", "")
-    in_session = "XDG_SESSION_ID" in os.environ and "SSH_CONNECTION" in os.environ and os.getuid() >= 1000
-    if in_session and os.path.isdir("/run/systemd/system") and not os.path.exists(f"/var/lib/systemd/linger/{user}"):
-        return ("linger is off, so systemd may end the job or take its shared memory at logout. Run prepare.",)
-    return ()

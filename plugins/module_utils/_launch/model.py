@@ -123,6 +123,8 @@ class Probe:
     ticket: int = 0
     """Later than that of any job which waits here."""
     after: Dict[str, NodeView] = field(default_factory=dict)
+    namesakes: Tuple[str, ...] = ()
+    """Other jobs that have the name of one of the sweep's runs."""
     chains: Dict[str, Tuple[str, ...]] = field(default_factory=dict)
     """What the jobs that wait here follow."""
     is_unchecked: bool = False

@@ -18,11 +18,19 @@ _LOGIND = "org.freedesktop.login1"
 _SYSTEMD = "org.freedesktop.systemd1"
 
 
+def require_survivable() -> None:
+    if _kills_at_logout() and _logind("Linger", "User", f"/user/_{os.getuid()}") != ["true"]:
+        summary = "systemd would end the job at logout: KillUserProcesses is on there, and the user does not linger"
+        raise Refusal(summary, "Run the prepare playbook, or `loginctl enable-linger` there.")
+
+
+def _kills_at_logout() -> bool:
+    return "/session-" in _cgroup() and _logind("KillUserProcesses") == ["true"] and not _is_spared()
+
+
 def outlast_session() -> None:
-    """Let what this process starts from now on outlive the login, if the user lingers. Otherwise nothing can."""
-    if "/session-" not in _cgroup() or _logind("KillUserProcesses") != ["true"] or _is_spared():
-        return
-    if _logind("Linger", "User", f"/user/_{os.getuid()}") == ["true"] and not _enter_scope():
+    """Let what this process starts from now on outlive the login."""
+    if _kills_at_logout() and not _enter_scope():
         raise Refusal(
             "systemd would end the job at logout, and the user's own systemd gave it no scope",
             "See `systemctl --user status` there. On Debian, install dbus-user-session.",

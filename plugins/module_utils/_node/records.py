@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -10,12 +11,14 @@ import time
 from dataclasses import replace
 from typing import Iterable
 
+from .._job import sweep
 from .._job.codec import FormatError, decode, encode
 from .._job.folder import JobFolder, make_private, open_private, write_durably
 from .._job.model import Cause, Launch, State
 from .._job.record import Invocation, NodeView, PastAttempt, Record, RunView
 from .._job.settings import Settings
 from . import claims, journal, processes, standby_file
+from .storage import signature
 
 _KILL_SECONDS = 30
 _KEEPER_SECONDS = 20
@@ -101,7 +104,8 @@ def recorded_view(folder: JobFolder, host: str, *, history: bool = True) -> Node
             past += [PastAttempt.of(folder.load(attempt))] if attempt < record.attempt else []
     # Before the runs, so that each start which the journal calls over has its record.
     placements = dict(journal.placements(folder)) if record.waiting and record.settings.runs else {}
-    runs = {run: run_view(recorded_view(part, host, history=False)) for run, part in runs_in(folder, record).items()}
+    parts = runs_in(folder, record)
+    runs = {run: run_view(recorded_view(part, host, history=False), record.settings) for run, part in parts.items()}
     return NodeView(
         host,
         attempt=record.attempt,
@@ -125,16 +129,31 @@ def runs_in(folder: JobFolder, record: Record) -> dict[str, JobFolder]:
     parts = folder.siblings(f"{folder.name}.") if record.waiting and record.settings.runs else []
     named = {part.name[len(folder.name) + 1 :]: part for part in parts}
     known, running = (journal.placements(folder), claims.held()) if named else ({}, {})
-    return {run: part for run, part in named.items() if run in known and (part.root in running or part.attempts())}
+    started = {run: part for run, part in named.items() if run in known and (part.root in running or part.attempts())}
+    return {run: part for run, part in started.items() if _sweep_on_record(part, signature(part.root)) == folder.name}
 
 
-def run_view(view: NodeView) -> RunView | None:
+@functools.lru_cache(maxsize=4096)
+def _sweep_on_record(folder: JobFolder, _signature: object) -> str:
+    """Empty for a job that only has a run's name."""
+    record = _started(folder)[0]
+    return record.settings.sweep if record else ""
+
+
+def namesakes(folder: JobFolder, runs: Iterable[str]) -> tuple[str, ...]:
+    """The jobs on this host that have the name of one of this sweep's runs, and are no run of it."""
+    names = {sweep.name_of(folder.name, run) for run in runs}
+    records = (latest(part)[0] for part in folder.siblings(f"{folder.name}.") if part.name in names)
+    return tuple(sorted(each.settings.name for each in records if each and each.settings.sweep != folder.name))
+
+
+def run_view(view: NodeView, of_sweep: Settings) -> RunView | None:
     if view.record is None:
         return None
     whole = view.record.settings
     settings = Settings(whole.name, whole.engine, done_file=whole.done_file, sweep=whole.sweep, values=whole.values)
     record = replace(view.record, settings=settings, command=(), invocation=Invocation(), versions={}, watched=None)
-    return RunView(record, view.alive, view.stopped)
+    return RunView(record, view.alive, view.stopped, outdated=sweep.outdated(whole, of_sweep))
 
 
 def record_stop(folder: JobFolder, record: Record) -> None:

@@ -68,3 +68,12 @@ def require_linked(links: Mapping[str, str], plan: NodePlan) -> None:
                 f"{name} in job_source is a link to {target}, which this node does not have",
                 "Create that folder there, make the link relative to ship its files, or name it in job_source_exclude.",
             )
+
+
+def signature(path: str) -> tuple[int, ...] | None:
+    """It changes when the file does. Compared only with an earlier one, so no clocks need to agree."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

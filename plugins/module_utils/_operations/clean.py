@@ -11,10 +11,10 @@ from typing import Optional
 from .._job import sweep
 from .._job.folder import JobFolder
 from .._job.model import Refusal
-from .._job.record import Placement, require_owner
+from .._job.record import Placement, Record, require_owner
 from .._keeper.remains import clear_remains
 from .._node import journal, snapshot
-from .._node.records import latest, record_stop
+from .._node.records import latest, namesakes, record_stop
 from .._node.tail import logs_of
 from .base import Operation, Target
 from .look import view_of
@@ -48,8 +48,8 @@ class Clean(Operation[Cleaned]):
             record = latest(folder)[0]
             if record and self.missing_members:
                 record_stop(folder, record)
-            if record and parent:
-                journal.append(parent[0], [Placement(parent[2], record.attempt, is_cleaned=True)])
+            if record and record.settings.sweep:
+                self._tell_sweep(folder, record)
             self._clean_runs(folder)
             scheduled = self._clean_slurm(folder)
             clear_remains(folder)
@@ -63,10 +63,22 @@ class Clean(Operation[Cleaned]):
         _prune(folder.root)
         return Cleaned(changed=True, kept=", ".join(kept))
 
+    def _tell_sweep(self, folder: JobFolder, record: Record) -> None:
+        """Its journal keeps how the run has ended, so that a clean never changes the sweep's state."""
+        parent, run = folder.sibling(record.settings.sweep), record.settings.run
+        seen = view_of(folder, self.target.host, history=False).record or record
+        verdict = seen.verdict if seen.verdict and seen.verdict.by_master else None
+        attempt = record.attempt
+        if record.scheduled:  # a cleaned run's attempts begin at 1 again there
+            attempt = journal.placements(parent).get(run, Placement(run, 0)).attempt + 1
+        if (record.scheduled and os.path.isdir(parent.root)) or journal.sweep_of(folder):
+            journal.append(parent, [Placement(run, attempt, outcome=verdict, is_cleaned=True)])
+
     def _clean_runs(self, folder: JobFolder) -> None:
         """Those of a sweep over SSH, also if another job has had the sweep's name since."""
         runs = [run for run, entry in journal.placements(folder).items() if run and not entry.is_cleaned]
-        parts = [replace(self, target=replace(self.target, name=sweep.name_of(folder.name, run))) for run in runs]
+        names = {sweep.name_of(folder.name, run) for run in runs}.difference(namesakes(folder, runs))
+        parts = [replace(self, target=replace(self.target, name=name)) for name in sorted(names)]
         for part in parts:
             part._require_ended(part.target.folder)
         with contextlib.suppress(FileNotFoundError):

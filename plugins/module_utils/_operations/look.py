@@ -25,8 +25,9 @@ def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     return replace(view, standing=_standing(view.record)) if view.record and view.is_queued else view
 
 
-def _with_progress(view: NodeView) -> NodeView:
-    return replace(view, progress=progress.of(view.record) if view.record else None)
+def with_progress(view: NodeView) -> NodeView:
+    runs = {run: replace(each, progress=progress.of(each.record)) for run, each in view.runs.items()}
+    return replace(view, progress=progress.of(view.record) if view.record else None, runs=runs)
 
 
 def _standing(record: Record) -> Standing | None:
@@ -46,9 +47,7 @@ class Look(Operation[NodeView]):
     target: Target
 
     def perform(self) -> NodeView:
-        view = _with_progress(view_of(self.target.folder, self.target.host))
-        runs = {run: replace(each, progress=progress.of(each.record)) for run, each in view.runs.items()}
-        return replace(view, runs=runs)
+        return with_progress(view_of(self.target.folder, self.target.host))
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,10 @@ class ListJobs(Operation[Listing]):
             if len(ended) > self.limit:
                 del jobs[min(ended, key=ended.__getitem__)]
         posted = [each for each in reservations.read() if each.holds or each.wants or each.uid != os.getuid()]
-        return Listing({name: _with_progress(view) for name, view in jobs.items()}, tuple(posted))
+        return Listing(
+            {name: replace(with_progress(replace(view, runs={})), runs=view.runs) for name, view in jobs.items()},
+            tuple(posted),
+        )
 
 
 def _is_elsewhere(view: NodeView) -> bool:

@@ -18,7 +18,7 @@ from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
 from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
-from .._job.settings import Settings
+from .._job.settings import Settings, other_settings
 from .._job.source import Shipment
 from .._launch.admission import used_output_note
 from .._node import processes, snapshot, storage
@@ -81,7 +81,7 @@ class Submit(Operation[Submitted]):
         if before.record and before.record.state.active and not (is_group or self.replace):
             return Submitted(before)
         followed, ids = after.resolve(folder, self.host, self.after)
-        unfinished, active = self._unfinished(folder, before, followed), self._active(folder, before)
+        unfinished, active = self._unfinished(folder, before, followed, shipment.changed), self._active(folder, before)
         names = tuple(settings.name for settings in unfinished.values())
         staying = [record for record in active if record.settings.name not in names]
         queued = self._move_lanes(before, staying)
@@ -92,6 +92,8 @@ class Submit(Operation[Submitted]):
         checked = self.settings if self.settings.value("sbatch_check") else replace(self.settings, setup=())
         with rehearsal(checked, folder, lambda: before, source, check_mode=self.check_mode) as copy:
             plans = checks.check(submissions, copy, shipment.to_storage, check_mode=self.check_mode)
+            if not self.settings.image:
+                engine_for(plans[0], plans[0].folder).require_one_launcher(ranks_per_node(self.settings))
         parallel = _parallel(self.settings)
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
         LOGIN.slurm.require_own_cluster()
@@ -149,11 +151,7 @@ class Submit(Operation[Submitted]):
             LOGIN.queue()  # without Slurm's word, nobody knows whether it still runs
             differences = self._differences(record, changed_files)
             if differences and not (self.replace or self.settings.has_runs):
-                raise Refusal(
-                    f"the job {name} is already {record.state.value} with other settings",
-                    "Set job_replace=true to stop it and start anew, or choose another job_name.",
-                    detail="\n".join(differences),
-                )
+                raise other_settings(name, record.state.value, differences)
 
     def _differences(self, record: Record, changed_files: str = "") -> list[str]:
         found = record.settings.differences(self.settings, changed_files)
@@ -162,10 +160,7 @@ class Submit(Operation[Submitted]):
     def _notes(self, before: NodeView, plans: Sequence[NodePlan]) -> tuple[str, ...]:
         is_new_run = before.record and self._differences(before.record)
         used = [plan.output_dir for plan in plans if is_new_run and storage.has_files(plan.output_dir)]
-        nested = (
-            [] if self.settings.image else engine_for(plans[0], plans[0].folder).warnings(ranks_per_node(self.settings))
-        )
-        return (*map(used_output_note, used[:1]), *nested)
+        return tuple(map(used_output_note, used[:1]))
 
     def _active(self, folder: JobFolder, before: NodeView) -> list[Record]:
         parts = manage.parts_of(folder, before.record) if before.record and before.alive else []
@@ -202,7 +197,9 @@ class Submit(Operation[Submitted]):
         is_in_use = any(Submission.load(self._folder(it.settings).root).source_dir == folder.source for it in others)
         return folder.beside(self.settings.source) if is_in_use and self.settings.source else folder
 
-    def _unfinished(self, folder: JobFolder, before: NodeView, followed: dict[str, str]) -> dict[str, Settings]:
+    def _unfinished(
+        self, folder: JobFolder, before: NodeView, followed: dict[str, str], changed_files: str
+    ) -> dict[str, Settings]:
         """The jobs to submit, by their launches' ids."""
 
         def is_kept(record: Record | None) -> bool:
@@ -212,13 +209,15 @@ class Submit(Operation[Submitted]):
         if not self.settings.has_runs:
             is_same = before.record and not self._differences(before.record)
             return {} if is_same and is_kept(before.record) else {self.launch_id: self.settings}
-        unfinished, known = {}, runs.folders_of(folder)
-        for number, settings in enumerate(sweep.all_runs(self.settings)):
-            record = view_of(self._folder(settings), self.host, history=False).record
-            if record and settings.run not in known:
-                raise Refusal(f"another job is named {settings.name}", "Choose another job_name, or clean that job.")
-            if not is_kept(record):
-                unfinished[f"{self.launch_id}-{number}"] = settings
+        listed = {f"{self.launch_id}-{number}": each for number, each in enumerate(sweep.all_runs(self.settings))}
+        records = {key: view_of(self._folder(each), self.host, history=False).record for key, each in listed.items()}
+        known = runs.folders_of(folder)
+        for key in (key for key, each in listed.items() if records[key] and each.run not in known):
+            raise sweep.name_taken(listed[key].name)
+        unfinished = {key: each for key, each in listed.items() if not is_kept(records[key])}
+        states = [record.state for record in records.values() if record]
+        if before.record and not unfinished:
+            return listed if sweep.starts_anew(before.record.settings, self.settings, states, changed_files) else {}
         return unfinished
 
     def _submission(

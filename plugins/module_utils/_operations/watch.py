@@ -9,7 +9,7 @@ from typing import Iterator, Tuple
 
 from .._job import sweep
 from .._job.model import State, name_some
-from .._job.record import NodeView, Record, StandbyRecord
+from .._job.record import Awaited, NodeView, Record, StandbyRecord
 from .._keeper.remains import clear_remains
 from .._launch import notes
 from .._node import journal, standby_file
@@ -18,7 +18,7 @@ from .._node.records import is_kept, latest
 from .._node.tail import last_lines
 from .base import Operation, Target, controller_left
 from .follow import heading_of
-from .look import view_of
+from .look import view_of, with_progress
 
 _LINES_A_ROUND = 1000
 _POLL_SECONDS = 0.05
@@ -38,6 +38,7 @@ class Cursor:
 class Round:
     view: NodeView
     over: bool
+    awaited: Awaited
     lines: Tuple[str, ...]
     cursor: Cursor
 
@@ -51,23 +52,27 @@ class Watch(Operation[Round]):
     output_after: float
     """New output ends the round after this many seconds. With 0, output is not read."""
     cursor: Cursor
+    awaited: Awaited = Awaited()  # noqa: RUF009 - frozen
+    """If it is empty, the wait is for the launch that is on record now."""
 
     def perform(self) -> Round:
         folder, began = self.target.folder, uptime()
         record = latest(folder)[0]
+        awaited = self.awaited if self.awaited.origin else Awaited.of(record)
         if record and record.scheduled:
-            return _watch_slurm(self)
+            return _watch_slurm(replace(self, awaited=awaited))
         while True:
             standby, record, waited = standby_file.read(folder), latest(folder)[0], uptime() - began
             # A keeper that waits ends just after it has started the one that runs the job.
             over = record is None or (self._is_over(record) and (not record.waiting or latest(folder)[0] == record))
             over = over and not (standby and standby.alive and self._awaits_heal(standby, record))
+            over = over or awaited.is_replaced_by(record)
             news = record and 0 < self.output_after <= waited and self.has_news(record)
             if over or news or waited >= self.longest or controller_left():
                 break
             time.sleep(min(_POLL_SECONDS + waited / 50, 0.5))
         view = view_of(folder, self.target.host)
-        over = over and not (view.runs and view.alive and not self.until_started)
+        over = over and (awaited.is_replaced_by(record) or not (view.runs and view.alive and not self.until_started))
         if view.record and not view.alive and not (view.record.outcome or view.record.waiting):
             with folder.locked():
                 clear_remains(folder)
@@ -75,7 +80,7 @@ class Watch(Operation[Round]):
         if view.record and not (view.is_kept or self.until_started):
             # A pending keeper stays a while for its controller, which may have been killed.
             notes.withdraw([note for note in notes.pending(folder) if note.launch == view.record.launch.id])
-        return Round(view, over, *self.output(record))
+        return Round(with_progress(view) if over else view, over, awaited, *self.output(record))
 
     def _is_over(self, record: Record) -> bool:
         if self.only_master and record.launch.master.host != self.target.host and not record.waiting:
@@ -138,11 +143,14 @@ def _watch_slurm(watching: Watch) -> Round:
             seen, asked_at = view_of(folder, host), uptime()
             record = seen.record
             over = record is None or not seen.alive or (watching.until_started and record.state is State.RUNNING)
+            over = over or watching.awaited.is_replaced_by(record)
         else:
             over = False
         if over or last or (record and 0 < watching.output_after <= waited and _has_news(watching, record)):
             lines, cursor = _output(watching, record)
-            return Round(seen, over, lines, replace(cursor, asked_at=asked_at))
+            return Round(
+                with_progress(seen) if over else seen, over, watching.awaited, lines, replace(cursor, asked_at=asked_at)
+            )
         time.sleep(min(0.2 + waited / 20, 2))
 
 

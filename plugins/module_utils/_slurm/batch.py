@@ -20,12 +20,12 @@ from .._job.reasons import GPU_LOST
 from .._job.record import PastAttempt, Record
 from .._keeper.hooks import HealthNews, Hooks
 from .._keeper.loop import Loop
-from .._keeper.outputs import signature
 from .._keeper.protocol import BEAT, Halt
 from .._keeper.record_writer import RecordWriter
 from .._node import processes
 from .._node.gpus import Gpu
 from .._node.shell import prepare_site
+from .._node.storage import signature
 from . import policy
 from .allocation import Allocation, say
 from .client import Fate

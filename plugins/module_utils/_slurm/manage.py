@@ -12,6 +12,7 @@ from .._job.folder import JobFolder
 from .._job.merge import merge
 from .._job.model import Cause, Kind, Outcome, Refusal, State
 from .._job.record import NodeView, Record
+from .._node import journal
 from .._node.processes import uptime
 from .._node.records import latest, record_stop, recorded_view
 from . import runs, view
@@ -34,7 +35,7 @@ def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
     if not record.settings.has_runs:
         return _with_doom(view.corrected(recorded, record, folder), folder)
     views = {run: view_of(each, recorded.host) for run, each in runs.folders_of(folder).items()}
-    return runs.summed_up(recorded, record, views)
+    return runs.summed_up(recorded, record, views, journal.placements(folder))
 
 
 def _with_doom(seen: NodeView, folder: JobFolder) -> NodeView:

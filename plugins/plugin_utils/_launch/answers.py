@@ -16,7 +16,7 @@ from typing import Any
 from ...module_utils._job.codec import decode, encode
 from ...module_utils._job.model import Cause, Launch
 from ...module_utils._job.notices import Notice
-from ...module_utils._job.record import NodeView
+from ...module_utils._job.record import Awaited, NodeView
 from ...module_utils._launch.model import Heal, Invitation, Plan, Probe, Request
 from ...module_utils._operations.decision import Handle
 
@@ -41,12 +41,19 @@ class Answer:
     probe: Probe | None = None
     plan: Plan | None = None
     heal: Heal | None = None
+    awaited: Awaited = Awaited()  # noqa: RUF009 - frozen
     jobs: dict[str, NodeView] | None = None
     notices: tuple[Notice, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     """Encoded, so that a launch need not import what `preflight` and `report` hand on."""
     text: str = ""
     """For people, shown once all hosts have answered."""
+
+
+def awaited_in(answers: Sequence[Answer]) -> Awaited:
+    """The launch that these steps have made, or else the newest that a host had when they began to wait."""
+    made = [Awaited(each.plan.launch.origin, each.plan.launch.first_attempt) for each in answers if each.plan]
+    return max(made or (each.awaited for each in answers), key=lambda each: each.attempt, default=Awaited())
 
 
 def seal(answer: Answer) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...module_utils._job.model import Refusal
-from ...module_utils._job.record import NodeView
+from ...module_utils._job.record import Awaited
 from ...module_utils._launch.model import Invitation, Part, Request
 from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.base import Target
 from ...module_utils._operations.join import Join, Joined
-from ...module_utils._operations.watch import Cursor, Watch
+from ...module_utils._operations.watch import Cursor, Round, Watch
 from .._ansible import scratch
 from .._source.source import Source
 from .remote import Remote
@@ -53,16 +53,19 @@ def watch(
     deadline: float,
     show: Callable[[str], None] | None,
     only_master: bool,
-) -> NodeView:
+    awaited: Awaited,
+) -> Round:
     """Wait on one node. `show` gets the master's output. A deadline of 0 is none."""
     cursor, began = Cursor(), time.time()
     while True:
         left = max(deadline - time.time(), 0) if deadline else math.inf
         # Each round starts a Python on the master, so they get rarer as the job goes on.
         pace = min(1 + (time.time() - began) / 30, _SLOWEST_OUTPUT) if show and not until_started else 0
-        seen = remote.perform(Watch(target, until_started, only_master, min(left, _LONGEST_ROUND), pace, cursor))
+        seen = remote.perform(
+            Watch(target, until_started, only_master, min(left, _LONGEST_ROUND), pace, cursor, awaited)
+        )
         if show:
             show("\n".join(seen.lines))
-        cursor = seen.cursor
+        cursor, awaited = seen.cursor, seen.awaited
         if seen.over or (left <= _LONGEST_ROUND and time.time() >= deadline):
-            return seen.view
+            return seen

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from ...module_utils._engines import nested
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
@@ -57,6 +58,8 @@ def read_settings(
     fields = {key.removeprefix("job_"): options.pop(key) for key in with_field}
     source = _read_source(variables, has_command=bool(fields.get("command")) or not runs_command, example=kind.example)
     fields["command"] = fields.get("command") or kind.example_command
+    if engine in ("torchrun", "slurm", "folds") and nested.launcher_in(fields["command"])[0]:
+        fields.setdefault("launcher", "node")
     fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)
     settings = Settings(

@@ -44,7 +44,9 @@ def describe_unchanged(job: Job) -> str:
     record = job.record
     past = f"succeeded at {_moment(record.ended_at)}" if record.ended_at else "has succeeded"
     state = f"is already {job.state.value}" if job.state.active else f"{past}, and this is that run's result"
-    return f"Nothing was started: with these settings, {record.settings.name} {state}. job_replace=true runs it anew."
+    is_mixed = any(run.outdated for run in (job.runs or {}).values())
+    how = "with these settings and earlier ones" if is_mixed else "with these settings"
+    return f"Nothing was started: {how}, {record.settings.name} {state}. job_replace=true runs it anew."
 
 
 def _moment(seconds: float) -> str:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._job import notices
 from ...module_utils._job.model import State, name_some
 from ...module_utils._job.result import Job
 from .._launch.answers import Answer
-from .text import table
+from .text import shown_loss, table
 
 _RUNS_SHOWN = 40
 
@@ -49,18 +49,25 @@ def _runs(runs: Mapping[str, Job]) -> list[str]:
     more = (
         [f"{len(runs) - len(shown)} more runs are in the result, and in the report."] if len(runs) > len(shown) else []
     )
-    return [table(("RUN", "STATE", "ATTEMPT", "HOSTS", "STEP", "LOSS", "CAUSE"), rows), *more]
+    marked = note_on_outdated(name for job in runs.values() for name in job.outdated)
+    return [table(("RUN", "STATE", "ATTEMPT", "HOSTS", "STEP", "LOSS", "CAUSE"), rows), *more, *marked]
+
+
+def note_on_outdated(variables: Iterable[str]) -> list[str]:
+    """For the mark in a table of runs."""
+    names = name_some(list(dict.fromkeys(variables)))
+    return [f"* From an earlier launch, with another {names}. job_replace=true runs all anew."] if names else []
 
 
 def _run(job: Job) -> tuple[object, ...]:
     progress, cause = job.progress, job.cause
     return (
-        job.record.settings.name,
+        job.record.settings.name + " *" * bool(job.outdated),
         job.state.value,
         job.record.attempt,
         name_some([node.host for node in job.nodes], 3),
         progress and progress.step,
-        None if progress is None or progress.loss is None else f"{progress.loss:.4g}",
+        progress and shown_loss(progress),
         cause and f"{cause.host or 'job'}: {cause.summary}"[:110],
     )
 

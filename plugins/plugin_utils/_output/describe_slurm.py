@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._job.result import Job
+from .describe_queue import note_on_outdated
 from .text import table
 
 _OVER_A_LIMIT = re.compile(r"^Partition(Time|Node)Limit|^(QOS|Assoc)Max.*PerJob")
@@ -21,6 +22,7 @@ def describe_slurm(job: Job) -> list[str]:
     else:
         lines[0] += f", {sum(row['state'] == 'succeeded' for row in folds)} of {len(folds)} folds done"
         lines.append(table(("FOLD", "STATE", "ATTEMPT", "SLURM JOB", "NODES", "CAUSE"), map(_fold, folds)))
+        lines += note_on_outdated(name for row in folds for name in row["outdated"])
         lines += [
             f"Fold {row['fold']} passes over {','.join(row['slurm']['excluded'])}."
             for row in folds
@@ -47,4 +49,5 @@ def _slurm_job(slurm: Mapping[str, Any]) -> str:
 
 def _fold(row: Mapping[str, Any]) -> tuple[object, ...]:
     cause = row["cause"] and f"{row['cause']['host'] or 'job'}: {row['cause']['summary']}"[:110]
-    return row["fold"], row["state"], row["attempt"], _slurm_job(row["slurm"]), row["slurm"]["node_list"], cause
+    fold = row["fold"] + " *" * bool(row["outdated"])
+    return fold, row["state"], row["attempt"], _slurm_job(row["slurm"]), row["slurm"]["node_list"], cause

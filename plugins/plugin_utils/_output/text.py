@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 
+from ...module_utils._job.record import Progress
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [list(header), *(["-" if cell in (None, "") else str(cell) for cell in row] for row in rows)]
@@ -32,3 +34,10 @@ def spans(numbers: Iterable[int]) -> str:
     """Such as `0,2-5`."""
     runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
     return ",".join(span([number for _place, number in run]) for _gap, run in runs)
+
+
+def shown_loss(progress: Progress) -> str | None:
+    """For a table's cell."""
+    if "loss" in progress.non_finite:
+        return "NaN"
+    return None if progress.loss is None else f"{progress.loss:.4g}"

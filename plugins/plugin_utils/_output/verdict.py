@@ -11,10 +11,10 @@ from typing import Any
 from ...module_utils._job.codec import encode
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
-from ...module_utils._job.record import NodeView
+from ...module_utils._job.record import Awaited, NodeView, PastAttempt
 from ...module_utils._job.result import Job, refused_result
 from ...module_utils._launch.model import Plan
-from .._launch.answers import Answer
+from .._launch.answers import Answer, awaited_in
 from .._launch.sweeps import unused_names
 from . import health, usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
@@ -59,6 +59,22 @@ def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode:
     plan = next((answer.plan for answer in answers if answer.plan), None)
     # Unless a launch needs it, a node that cannot be reached is part of the job's state and no reason to say nothing.
     problems = [a.problem for a in answers if a.problem and (a.engine or not (a.view and a.view.unreachable))]
+    if job and not problems and (awaited := awaited_in(answers)).is_replaced_by(job.record):
+        return _replaced(job, awaited)
+    return _judge_one(job, plan, problems, answers, expect, force=force, check_mode=check_mode)
+
+
+def _judge_one(
+    job: Job | None,
+    plan: Plan | None,
+    problems: Sequence[Cause],
+    answers: Sequence[Answer],
+    expect: Expect,
+    *,
+    force: bool,
+    check_mode: bool,
+) -> Verdict:
+    views = views_of(answers)
     if _engine(answers):
         if plan and plan.starts and check_mode and not problems:
             return _previewed(answers, plan)
@@ -76,6 +92,18 @@ def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode:
 def _came_of(job: Job, plan: Plan) -> bool:
     launch = job.record.launch
     return launch.id == plan.launch.id or (launch.origin == plan.launch.origin and launch.heals > plan.launch.heals)
+
+
+def _replaced(job: Job, awaited: Awaited) -> Verdict:
+    """A result belongs to the launch that asked for it, whatever the job of that name has done since."""
+    settings, own = job.record.settings, [past for past in job.history if past.origin == awaited.origin]
+    last = own[-1] if own and own[-1].by_master else PastAttempt(awaited.attempt, State.STOPPED)
+    result = {**refused_result(settings.name, settings.engine, _superseded()), "attempt": last.attempt}
+    if last.state is State.SUCCEEDED:
+        text = f"{settings.name}: succeeded, attempt {last.attempt}. It has been launched again since."
+        return Verdict({**result, "state": last.state.value, "cause": None}, text)
+    result.update(state=last.state.value, cause=encode(last.cause or _superseded()))
+    return Verdict(result, "", f"{settings.name} did not succeed: {_superseded()}")
 
 
 def _judge_job(

@@ -36,10 +36,15 @@ def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Ite
     attempts: dict[str, list[NodeRun]] = {}
     for each in (each for digest in digests.values() for each in digest.runs):
         attempts.setdefault(each.fold, []).append(each)
-    rows = [_row(number, run, own, names, attempts.get(run, ())) for number, (run, own) in enumerate(runs.items())]
+    is_mixed = any(each.outdated for each in runs.values())
+    rows = [
+        _row(number, run, own, names, attempts.get(run, ()), is_mixed=is_mixed)
+        for number, (run, own) in enumerate(runs.items())
+    ]
     drawn = {row.run for row in sorted((row for row in rows if row.series), key=lambda row: row.last)[:MOST_CURVES]}
     template = environment_for(Redactor(secrets, [job.record.settings]), _LONGEST_TEXT).get_template("sweep.html.j2")
     header = ["Run", "State", *names, f"Last {quantity}", "Lowest", "Last eval loss", "Attempts", "Ran", "Cause"]
+    header += ["Differs from the latest launch in"] * is_mixed
     return template.render(
         job=job,
         header=header,
@@ -53,7 +58,7 @@ def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Ite
     ).encode()
 
 
-def _row(number: int, run: str, job: Job, names: Sequence[str], parts: Sequence[NodeRun]) -> _Row:
+def _row(number: int, run: str, job: Job, names: Sequence[str], parts: Sequence[NodeRun], *, is_mixed: bool) -> _Row:
     """Only the run's latest launch counts: an earlier one may have had another source."""
     own = [each for each in parts if each.past.origin == job.record.launch.origin]
     traced = {
@@ -66,6 +71,7 @@ def _row(number: int, run: str, job: Job, names: Sequence[str], parts: Sequence[
     tries = 0 if job.record.waiting else job.record.attempt - job.record.launch.first_attempt + 1
     values = (job.record.settings.values.get(name, "") for name in names)
     cells = [run, job.state.value, *values, *figures, str(tries), ran, job.cause.summary if job.cause else ""]
+    cells += [", ".join(job.outdated)] * is_mixed
     return _Row(run, job, cells, series, _key(figures[0])[0])
 
 

@@ -116,7 +116,7 @@ class OneTask:
             has_job = task.answer.handle is not None and steps.hear_decision(task, answers)
             if has_job:
                 is_master = self._host == self._board.hosts[0]
-                seen = steps.wait(task, self._name, until_started=not self._waits, follow=is_master)
+                seen = steps.wait(task, self._name, (), until_started=not self._waits, follow=is_master)
                 return not seen["running"], seen["deadline"]
         except Refusal as refusal:
             task.fail(refusal)
@@ -128,7 +128,7 @@ class OneTask:
         for deadline in map(json.loads, board.read("ended", [reporter], self._seconds)):
             with board.posting("confirmed", self._host) as post:
                 try:
-                    steps.wait(task, self._name, until_started=not self._waits, follow=False, deadline=deadline)
+                    steps.wait(task, self._name, (), until_started=not self._waits, follow=False, deadline=deadline)
                 except Refusal as refusal:
                     task.fail(refusal)
                 post(seal(task.answer))

@@ -21,7 +21,7 @@ from ...module_utils._operations.join import Join
 from ...module_utils._operations.offer import OfferNode
 from .._ansible import scratch
 from .._engines.registry import ENGINES
-from .._launch.answers import Answer, unseal
+from .._launch.answers import Answer, awaited_in, unseal
 from .._launch.launching import MOST_NODES, Node, watch
 from .._launch.remote import UnreachableError
 from .._launch.settings import read_secrets, read_settings
@@ -192,13 +192,26 @@ def hear_decision(task: Task, answers: Sequence[Answer]) -> bool:
     return decision.plan is not None and decision.plan.launch.id in launches and not task.check_mode
 
 
-def wait(task: Task, name: str, *, until_started: bool, follow: bool, deadline: float = 0) -> dict[str, Any]:
+def wait(
+    task: Task, name: str, earlier: Sequence[Answer], *, until_started: bool, follow: bool, deadline: float = 0
+) -> dict[str, Any]:
     timeout = task.variables.read("wait_timeout")
     deadline = deadline or (time.time() + timeout if timeout else 0)
     # Where the first host is not in the job, the role has the job's master show the output as it waits.
     show = task.show if follow or task.variables.get("_job_shows_output", convert.flag) else None
     target = task.target_of(name)
-    view = watch(task.remote, target, until_started=until_started, deadline=deadline, show=show, only_master=follow)
+    awaited = awaited_in([*earlier, task.answer])
+    seen = watch(
+        task.remote,
+        target,
+        until_started=until_started,
+        deadline=deadline,
+        show=show,
+        only_master=follow,
+        awaited=awaited,
+    )
+    view = seen.view
+    task.tell(awaited=seen.awaited)
     # Once the job has ended here, what the other hosts said while it ran no longer holds.
     task.tell(view=view, views=tuple(other for other in task.answer.views if view.alive or not other.is_kept))
     is_elsewhere = bool(view.record and view.record.waiting) or (view.standby is not None and not view.alive)

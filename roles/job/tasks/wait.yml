@@ -9,6 +9,7 @@
 - name: Ask every node
   muster.train.job_wait:
     deadline: "{{ _job_followed.deadline | default(0) }}"
+    launch: [_job_followed]
   vars:
     _job_shows_output: "{{ _job_followed._stands_by | default(false) }}"  # It may become the master.
   register: _job_seen

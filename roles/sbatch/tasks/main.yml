@@ -11,6 +11,7 @@
   muster.train.job_wait:
     name: "{{ _sbatch_submitted.name }}"
     follow: true
+    launch: [_sbatch_submitted]
   run_once: true
   when:
     - not ansible_check_mode and _sbatch_submitted.wait | default(false)

@@ -12,4 +12,4 @@ while value == "stay" and not Path(os.environ["MUSTER_OUTPUT"], "go").exists():
 if value == "crash" and not Path("fixed").exists():
     sys.exit(3)
 for step in range(1, 4):
-    print(f"step {step} loss {(1 if value.isalpha() else float(value)) / step}")
+    print(f"step {step} loss {(1 if value in ('crash', 'stay') else float(value)) / step}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Mapping, Sequence
 
-from ..._job import notices
+from ..._job import notices, sweep
 from ..._job.after import doom_of, require_no_circle, unknown
 from ..._job.merge import merge
 from ..._job.model import Launch, Refusal, State, name_some
@@ -13,6 +13,8 @@ from ..._job.record import Waiting
 from ..._job.result import Job
 from ..._job.settings import Settings
 from ..model import Probe, Request
+
+_LIMIT = "job_sweep_parallel"
 
 
 def is_queued(settings: Settings, request: Request) -> bool:
@@ -82,13 +84,13 @@ def terms(job: Job | None, probes: Sequence[Probe], request: Request, launch: La
         ticket = earlier.ticket
     elif job and job.state is State.RUNNING and not is_patient(settings, request):
         ticket = notices.FRONT + 1
-    attempts = runs_to_start(job, settings, request, launch.after)
+    attempts = runs_to_start(job, probes[0], request, launch.after)
     return Waiting(ticket, attempts, is_patient(settings, request))
 
 
-def runs_to_start(job: Job | None, settings: Settings, request: Request, after: Mapping[str, str]) -> dict[str, int]:
+def runs_to_start(job: Job | None, first: Probe, request: Request, after: Mapping[str, str]) -> dict[str, int]:
     """Those that are new, have not succeeded, or follow a job that has run anew. Each has its attempt's number."""
-    attempts = {}
+    attempts, settings = {}, first.settings
     for run in settings.runs:
         known = job.runs.get(run) if job and job.runs else None
         if known is None:
@@ -97,6 +99,11 @@ def runs_to_start(job: Job | None, settings: Settings, request: Request, after: 
             attempts[run] = known.record.attempt  # so that a start by the earlier launch, at the last moment, counts
         elif (request.replace or not _stands(known, after)) and (request.force or not known.out_of_reach):
             attempts[run] = known.record.attempt + 1
+    if job and job.runs and settings.runs and not attempts:
+        listed = {run: job.runs[run] for run in settings.runs}
+        states = [each.state for each in listed.values()]
+        if sweep.starts_anew(job.record.settings, settings, states, first.shipment.changed):
+            return {run: each.record.attempt + 1 for run, each in listed.items()}
     return attempts
 
 
@@ -109,6 +116,7 @@ def sweep_stands(job: Job, probes: Sequence[Probe], request: Request, after: Map
     record, settings, runs = job.record, probes[0].settings, job.runs or {}
     if list(record.settings.runs) != list(settings.runs):
         return False
-    todo = runs_to_start(job, settings, request, after)
-    is_same = not record.settings.differences(settings) and record.launch.after.keys() == after.keys()
+    todo = runs_to_start(job, probes[0], request, after)
+    is_same = not record.settings.differences(settings) and record.settings.value(_LIMIT) == settings.value(_LIMIT)
+    is_same = is_same and record.launch.after.keys() == after.keys()
     return not todo or (is_same and all(run in runs and runs[run].state.active for run in todo))

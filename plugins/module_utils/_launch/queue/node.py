@@ -13,11 +13,11 @@ from ..._job.notices import Notice
 from ..._job.plan import NodePlan
 from ..._job.record import NodeView, ProcessId, Record, Waiting
 from ..._job.roster import Hello
-from ..._keeper.outputs import signature as signature_of
 from ..._node import gpus, journal, network, reservations, snapshot
 from ..._node.processes import is_alive, uptime
 from ..._node.records import abort, is_kept, latest, recorded_view, runs_in
 from ..._node.reservations import Posting
+from ..._node.storage import signature as signature_of
 from .. import notes
 from ..check import cause_of
 from ..claim import Claim
