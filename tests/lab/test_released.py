@@ -1,4 +1,4 @@
-"""What the first release has started, and playbooks written against it, under today's code."""
+"""What earlier releases have started, under today's code."""
 
 import subprocess
 
@@ -8,7 +8,7 @@ from tools.lab import puppets
 from tools.lab.lab import ROOT
 from tools.lab.waiting import until
 
-FIRST_RELEASE = "406b6dae594bcabbb027a564a15625bdbfa9e273"
+RELEASES = {"0.1.0": "406b6dae594bcabbb027a564a15625bdbfa9e273", "0.2.0": "443020136557b96d2e9806ca46dba0f5357df0eb"}
 
 IN_STEPS = """
 - hosts: master:workers
@@ -36,19 +36,18 @@ IN_STEPS = """
 """
 
 
-@pytest.fixture
-def first_release(tmp_path):
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, capture_output=True, check=False)
+def unpacked(release, folder):
+    archive = subprocess.run(["git", "archive", RELEASES[release]], cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
-        pytest.skip("This clone lacks the first release. Run `git fetch --unshallow`.")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    return tmp_path
+        pytest.skip(f"This clone lacks release {release}. Run `git fetch --unshallow`.")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
 
 
-def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_job, first_release):
+def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_job, tmp_path):
     job = make_job(2, job_launcher="direct", job_max_restarts=1, job_env={"RATE": "slow"})
     command = "puppet.py"
-    job.controller.workdir = first_release
+    job.controller.workdir = unpacked("0.1.0", tmp_path)
     job.launch(command).succeeds()
     puppets.tell(job, "1/1 exit 3")
     job.await_log("is up", attempt=2)
@@ -68,6 +67,23 @@ def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_j
     assert [(past["attempt"], past["state"]) for past in stopped["history"]] == [(1, "failed"), (2, "stopped")]
     assert job.processes() == []
     assert job.launch(command).succeeds().result["history"][:2] == stopped["history"]
+
+
+def test_a_sweep_and_a_job_that_heals_itself_of_release_0_2_0_are_watched_and_stopped(make_job, tmp_path):
+    job = make_job(2, spares=1, job_launcher="direct", job_env={"HF_TOKEN": "hf_123456"})
+    runs, sweep = [{"lr": "stay", "seed": seed} for seed in (1, 2, 3)], {"job_name": f"{job.name}-sweep"}
+    job.controller.workdir = unpacked("0.2.0", tmp_path)
+    job.launch("puppet.py", job_self_heal=True).succeeds()
+    job.launch(["swept.py", "@{lr}"], job_sweep=runs, job_nodes=1, job_sweep_parallel=1, **sweep).succeeds()
+    job.controller.workdir = ROOT
+
+    assert job.status()["spares"] == [{"host": "node3", "fit": True, "why": None}]
+    job.play("stop", job_name=f"{job.name}-sweep.lr-stay.seed-1").succeeds()
+    expected = ["stopped", "running", "pending"]
+    until(lambda: [run["state"] for run in job.play("status", **sweep).succeeds().result["runs"]] == expected)
+    assert [run["state"] for run in job.play("stop", **sweep).succeeds().result["runs"]] == ["stopped"] * 3
+    assert job.play("stop").succeeds().result["state"] == "stopped"
+    job.await_end()
 
 
 def test_a_play_of_the_released_steps_launches_once(make_job):

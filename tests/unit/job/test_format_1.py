@@ -1,4 +1,4 @@
-"""Two attempts of a real job on three nodes, as 0.1.0 left them. Never change these files to make a test pass."""
+"""A real job as 0.1.0 left it, and a sweep as 0.2.0 did. Never change these files to make a test pass."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,7 @@ from ansible_collections.muster.train.plugins.module_utils._operations.look impo
 
 STATE = Path(__file__).resolve().parents[2] / "fixtures/format-1"
 TARGETS = [Target("chaos", f"blade{number}", str(STATE)) for number in (1, 2, 3)]
+SWEEP = STATE.with_name("format-1-sweep")
 
 
 def holds(whole, part):
@@ -44,3 +45,18 @@ def test_the_logs_are_found_and_read():
     (line,), _end = last_lines(folder.rank_log(4, 1), 1)
     assert " rank 1 step 21 " in line
     assert last_lines(folder.node_log(4), 1)[0] == (f"[rank 1] {line}",)
+
+
+@pytest.mark.parametrize("path", sorted(SWEEP.rglob("*.json")), ids=lambda path: str(path.relative_to(SWEEP)))
+def test_a_sweeps_record_opens_whole(path):
+    assert holds(encode(Record.loads(path.read_bytes())), json.loads(path.read_bytes()))
+
+
+def test_the_sweep_has_the_runs_that_it_had():
+    targets = [Target("tune", host, str(SWEEP)) for host in ("node1", "node2")]
+    result = merge([Look(target).perform() for target in targets]).as_result()
+    assert (result["state"], result["cause"]["summary"]) == ("failed", "lr-crash: rank 0 exited with 3")
+    runs = [(run["values"], run["state"], run["attempt"], run["outdated"]) for run in result["runs"]]
+    assert runs == [({"lr": "0.10"}, "succeeded", 1, []), ({"lr": "crash"}, "failed", 2, [])]
+    log = Target("tune.lr-0.10", "node1", str(SWEEP)).folder.rank_log(1, 0)
+    assert last_lines(log, 3)[0][0] == "step 1 loss 0.1"
