@@ -171,7 +171,9 @@ class Probe:
         a call to make as soon as the main thread runs Python code again. That call runs none, and cannot fail.
         """
         self._is_held = self._unanswered[0]
-        if not (self._is_held or self._moved) and "torch.distributed" in sys.modules:
+        # Python 3.8 prints an error if it gets such a call on its way out.
+        is_leaving = getattr(sys.modules["threading"].main_thread(), "_is_stopped", False)
+        if not (self._is_held or self._moved or is_leaving) and "torch.distributed" in sys.modules:
             ctypes = sys.modules["ctypes"]
             add, reverse = ctypes.pythonapi["Py_AddPendingCall"], ctypes.pythonapi["PyList_Reverse"]
             self._unanswered.reverse()
