@@ -110,7 +110,11 @@ save_model()
 
 @pytest.mark.parametrize(("seconds", "is_held"), [(3600, True), (0.2, False)])
 def test_one_long_native_call_is_told_from_many_short_ones_at_the_same_line(folder, seconds, is_held):
-    program = f"import ctypes, sys, threading, time\nsys.modules['torch.distributed'] = sys\nwhile True: time.sleep({seconds})"
+    program = f"""
+import ctypes, sys, threading, time
+sys.modules["torch.distributed"] = sys
+while True: time.sleep({seconds})
+"""
     environ = with_probe({"RANK": "0"}, Settings("job", "torchrun"), folder)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as keeper:
         folder.bind(keeper, folder.probe_socket)
