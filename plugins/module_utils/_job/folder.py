@@ -143,7 +143,7 @@ class JobFolder:
 
     @property
     def torchrun_main(self) -> str:
-        return f"{self.code}/muster_node/_engines/torchrun_main.py"
+        return f"{self.code}/muster_node/_launchers/torchrun_main.py"
 
     @property
     def entry(self) -> str:

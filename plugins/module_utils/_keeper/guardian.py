@@ -10,10 +10,10 @@ import signal
 import struct
 import traceback
 
-from .._engines.registry import release
 from .._job import credentials
 from .._job.model import State
 from .._job.plan import plan_node
+from .._launchers.registry import release
 from .._node import claims, processes
 from .boot import Boot, detach, say_ready
 from .hooks import Hooks

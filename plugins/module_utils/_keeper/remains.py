@@ -16,7 +16,7 @@ def clear_remains(folder: JobFolder) -> None:
         return
     if record.verdict and record.node.host not in record.verdict.unconfirmed:
         return
-    from .._engines.registry import release  # noqa: PLC0415 - seldom needed, and slow to compile for every stop
+    from .._launchers.registry import release  # noqa: PLC0415 - seldom needed, and slow to compile for every stop
 
     processes.kill_all(lambda: processes.tagged(folder.root), _KILL_SECONDS)
     release(record.settings, folder)

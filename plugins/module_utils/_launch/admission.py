@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Sequence
 
-from .._engines.registry import engine_class
 from .._job import roster, sweep
 from .._job.merge import merge
 from .._job.model import Cause, Launch, Refusal, State, name_some
@@ -13,6 +12,7 @@ from .._job.record import NodeView, require_owner
 from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, is_quorum
 from .._job.settings import other_settings
+from .._launchers.registry import engine_class
 from .model import Heal, Plan, Probe, Request
 from .queue import admission as queue
 from .standby.admission import with_standbys

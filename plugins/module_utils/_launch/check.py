@@ -9,8 +9,6 @@ from collections import Counter
 from dataclasses import replace
 from typing import Callable, ContextManager, Sequence
 
-from .._engines.gpu_choice import require_reserved
-from .._engines.registry import engine_for
 from .._job import credentials, notices, sweep
 from .._job.codec import FormatError
 from .._job.image import Image, is_within
@@ -19,6 +17,8 @@ from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.notices import Notice
 from .._job.plan import NodePlan, plan_node
 from .._job.roster import Hello
+from .._launchers.gpu_choice import require_reserved
+from .._launchers.registry import engine_for
 from .._node import gpus, journal, logout, network, processes, reservations, snapshot, storage
 from .._node.gpus import Gpu
 from .._node.records import is_kept, namesakes, recorded_view

@@ -9,13 +9,13 @@ import socket
 from dataclasses import dataclass, replace
 from typing import Callable, Dict, Iterator
 
-from .._engines.registry import engine_for
 from .._job.folder import JobFolder, make_private
 from .._job.model import Cause, Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
 from .._keeper.boot import Boot
 from .._keeper.remains import clear_remains
+from .._launchers.registry import engine_for
 from .._node import gpus, network, processes, reservations, snapshot, standby_file, storage
 from .._node.gpus import Gpu
 from .._node.records import abort_cause, end, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs

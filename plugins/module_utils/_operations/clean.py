@@ -91,7 +91,7 @@ class Clean(Operation[Cleaned]):
         record = latest(folder)[0]
         if record is None or not record.scheduled:
             return False
-        from .._slurm import logs, manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
+        from .._backends.slurm import logs, manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
         for part in manage.parts_of(folder, record):
             if part == folder:

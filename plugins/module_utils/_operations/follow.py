@@ -133,7 +133,7 @@ class Follow(Operation[Output]):
         if not record.scheduled:
             folder = self.target.folder
             return list(runs_in(folder, record).values()) if record.settings.runs else [folder]
-        from .._slurm.manage import parts_of  # noqa: PLC0415 - only a Slurm job pays for compiling it
+        from .._backends.slurm.manage import parts_of  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
         return parts_of(self.target.folder, record)
 
@@ -149,8 +149,8 @@ class Follow(Operation[Output]):
                 own = folder if attempt >= record.launch.first_attempt and not run else logs_of(part, attempt)
                 yield LogFile(attempt, f"{own.log_dir(attempt)}/{name}", job=part.name if run else "")
             return
-        from .._slurm.logs import files_of  # noqa: PLC0415 - as above
-        from .._slurm.view import submission_in  # noqa: PLC0415 - as above
+        from .._backends.slurm.logs import files_of  # noqa: PLC0415 - as above
+        from .._backends.slurm.view import submission_in  # noqa: PLC0415 - as above
 
         submission, nodes = submission_in(part), list(map(host_folder_name, query.nodes))
         if query.rank is None and not nodes:

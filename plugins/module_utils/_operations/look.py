@@ -19,7 +19,7 @@ from .base import Operation, Target
 def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
     view = recorded_view(folder, host, history=history)
     if view.record and view.record.scheduled:
-        from .._slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
+        from .._backends.slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
         return seen_by_slurm(view, folder)
     return replace(view, standing=_standing(view.record)) if view.record and view.is_queued else view

@@ -48,7 +48,7 @@ class Stop(Operation[Stopped]):
             processes.send([before.standby.process] if before.stands_by else [], signal.SIGUSR1)
             before = view_of(folder, host)
         if before.record and before.record.scheduled and not self.check_mode:
-            from .._slurm import manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
+            from .._backends.slurm import manage  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
             with folder.locked():
                 manage.stop(manage.parts_of(folder, before.record), host, locked=folder)

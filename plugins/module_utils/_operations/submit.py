@@ -12,7 +12,11 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
-from .._engines.registry import engine_for
+from .._backends.slurm import after, checks, lanes, manage, runs, script
+from .._backends.slurm.client import Entry, SlurmError
+from .._backends.slurm.login import LOGIN
+from .._backends.slurm.request import ranks_per_node
+from .._backends.slurm.submission import Submission
 from .._job import credentials, sweep
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
@@ -21,14 +25,10 @@ from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings, other_settings
 from .._job.source import Shipment
 from .._launch.admission import used_output_note
+from .._launchers.registry import engine_for
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
 from .._node.rehearsal import rehearsal
-from .._slurm import after, checks, lanes, manage, runs, script
-from .._slurm.client import Entry, SlurmError
-from .._slurm.login import LOGIN
-from .._slurm.request import ranks_per_node
-from .._slurm.submission import Submission
 from .base import Operation
 from .look import view_of
 from .source import Archive

@@ -23,7 +23,7 @@ class ReadLogs(Operation[Tail]):
         folder = self.target.folder
         view = view_of(folder, self.target.host)
         if view.record and view.record.scheduled:
-            from .._slurm.logs import read  # noqa: PLC0415 - only a Slurm job pays for compiling it
+            from .._backends.slurm.logs import read  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
             return read(self.query, folder, view, view.record)
         if view.record and view.record.settings.runs:

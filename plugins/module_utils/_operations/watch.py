@@ -128,7 +128,7 @@ class Watch(Operation[Round]):
 
 def _watch_slurm(watching: Watch) -> Round:
     """The records are read often, and Slurm is asked seldom."""
-    from .._slurm.login import LOGIN  # noqa: PLC0415 - only a Slurm job pays for compiling it
+    from .._backends.slurm.login import LOGIN  # noqa: PLC0415 - only a Slurm job pays for compiling it
 
     folder, host = watching.target.folder, watching.target.host
     began, asked_at = uptime(), watching.cursor.asked_at

@@ -1,4 +1,4 @@
-"""What the controller needs to know about an engine. Its counterpart on the nodes is in `module_utils/_engines`."""
+"""What the controller needs to know about an engine. Its counterpart on the nodes is in `module_utils/_launchers`."""
 
 from __future__ import annotations
 

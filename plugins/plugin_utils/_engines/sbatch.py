@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...module_utils._backends.slurm import request
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from ...module_utils._slurm import request
 from .._variables.reader import Variables
 from .torchrun import TORCHRUN
 

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Mapping
 
-from ...module_utils._engines import nested
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
+from ...module_utils._launchers import nested
 from .._engines import containers
 from .._engines.registry import ENGINES
 from .._source.source import Source, locate

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...module_utils._slurm import request
+from ...module_utils._backends.slurm import request
 from . import convert
 
 MOST_FOLDS = 500

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.registry import engine_for
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.environment import SOURCES, environment
 from ansible_collections.muster.train.plugins.module_utils._job.image import Image
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._launchers.registry import engine_for
 from ansible_collections.muster.train.plugins.module_utils._node import nccl, network
 
 LAUNCH = Launch("l", "l", "ada", 1, (Member("n", "10.0.0.1", "eth0", 1),), 1, 2)

@@ -4,12 +4,12 @@ import shlex
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines import nested
-from ansible_collections.muster.train.plugins.module_utils._engines.gpu_choice import require_reserved
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import allocated_gpus
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._slurm import allocated_gpus
+from ansible_collections.muster.train.plugins.module_utils._launchers import nested
+from ansible_collections.muster.train.plugins.module_utils._launchers.gpu_choice import require_reserved
 from tools.lab.job import PROGRAMS
 
 TWO = {"gpus": ("2", "3")}

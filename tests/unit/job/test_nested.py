@@ -4,10 +4,10 @@ import shlex
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.nested import spanning
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._launchers.nested import spanning
 
 MEMBERS = (Member("a", "10.0.0.1", "eth0", 2), Member("b", "10.0.0.2", "eth0", 2))
 

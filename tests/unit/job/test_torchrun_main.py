@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines import torchrun_main
+from ansible_collections.muster.train.plugins.module_utils._launchers import torchrun_main
 
 RUN = """
 import gc, json, os, sys

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
@@ -27,6 +26,7 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.logs.recovery
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT
 from ansible_collections.muster.train.plugins.module_utils._keeper.record_writer import RecordWriter
+from ansible_collections.muster.train.plugins.module_utils._launchers.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._node import network, processes
 from tools.lab.waiting import until
 

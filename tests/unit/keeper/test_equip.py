@@ -3,11 +3,11 @@
 import os
 from dataclasses import replace
 
-from ansible_collections.muster.train.plugins.module_utils._engines.mpirun import Mpirun
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._launchers.mpirun import Mpirun
 from ansible_collections.muster.train.plugins.module_utils._runtimes.base import Runtime
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
@@ -15,6 +14,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.record import No
 from ansible_collections.muster.train.plugins.module_utils._keeper import keeper, outputs
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, SLACK, Weight
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup
+from ansible_collections.muster.train.plugins.module_utils._launchers.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._node import gpus, network
 from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
 from ansible_collections.muster.train.plugins.module_utils._node.records import recorded_view

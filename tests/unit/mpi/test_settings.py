@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.mpirun import Mpirun
-from ansible_collections.muster.train.plugins.module_utils._engines.open_mpi import OpenMpi, data_network
 from ansible_collections.muster.train.plugins.module_utils._job.model import Login, Member, Refusal
+from ansible_collections.muster.train.plugins.module_utils._launchers.mpirun import Mpirun
+from ansible_collections.muster.train.plugins.module_utils._launchers.open_mpi import OpenMpi, data_network
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._engines.python_command import PythonCommand
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._launchers.python_command import PythonCommand
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 

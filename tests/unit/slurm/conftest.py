@@ -1,9 +1,9 @@
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.submission import Submission
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._slurm.submission import Submission
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@
 # Each rank runs: train.py --lr 3e-4
 
 job=/home/ada/.local/state/muster/jobs/run1/login
-muster=(/usr/bin/python3 -IS -Xutf8 /home/ada/.local/state/muster/jobs/run1/login/code-00c0ffee/muster_node/_slurm/main.py)
+muster=(/usr/bin/python3 -IS -Xutf8 /home/ada/.local/state/muster/jobs/run1/login/code-00c0ffee/muster_node/_backends/slurm/main.py)
 
 ulimit -S -c 0
 

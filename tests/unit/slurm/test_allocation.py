@@ -2,8 +2,8 @@
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._slurm.allocation import Allocation
-from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Fate, Slurm
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.allocation import Allocation
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Fate, Slurm
 
 
 @pytest.fixture

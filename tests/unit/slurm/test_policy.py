@@ -1,16 +1,16 @@
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Outcome, State
-from ansible_collections.muster.train.plugins.module_utils._job.record import PastAttempt
-from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._slurm import lanes
-from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Queue
-from ansible_collections.muster.train.plugins.module_utils._slurm.policy import (
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import lanes
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Queue
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.policy import (
     decide,
     exit_code,
     interruption,
     repeat_offenders,
 )
+from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Outcome, State
+from ansible_collections.muster.train.plugins.module_utils._job.record import PastAttempt
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 
 WARNED = interruption("warned")
 LOST = Cause(Kind.LOST, "gone", host="n1")

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import manage
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Queue
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.login import LOGIN
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.submission import Submission
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.source import Archive
 from ansible_collections.muster.train.plugins.module_utils._operations.stop import Stop
 from ansible_collections.muster.train.plugins.module_utils._operations.submit import Submit
-from ansible_collections.muster.train.plugins.module_utils._slurm import manage
-from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Queue
-from ansible_collections.muster.train.plugins.module_utils._slurm.login import LOGIN
-from ansible_collections.muster.train.plugins.module_utils._slurm.submission import Submission
 
 
 class StandIn:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.script import render
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._slurm.script import render
 
 GOLDEN = Path(__file__).with_name("golden.sbatch")
 THREE_DAYS = {

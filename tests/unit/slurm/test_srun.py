@@ -6,6 +6,9 @@ import threading
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import wire
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.node import SrunLink
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.srun import Srun
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.model import NodeStatus
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
@@ -13,9 +16,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.settings import 
 from ansible_collections.muster.train.plugins.module_utils._keeper.loop import Loop
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Halt, Phase, Report, Step
 from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
-from ansible_collections.muster.train.plugins.module_utils._slurm import wire
-from ansible_collections.muster.train.plugins.module_utils._slurm.node import SrunLink
-from ansible_collections.muster.train.plugins.module_utils._slurm.srun import Srun
 from tools.lab.waiting import until
 
 BEFORE, NOW = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000),)

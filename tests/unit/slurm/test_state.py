@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import client, wire
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Fate, Slurm
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.view import reconcile
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, NodeStatus, Outcome, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Failure, Phase, Report, Weight
 from ansible_collections.muster.train.plugins.module_utils._operations import submit
-from ansible_collections.muster.train.plugins.module_utils._slurm import client, wire
-from ansible_collections.muster.train.plugins.module_utils._slurm.client import Entry, Fate, Slurm
-from ansible_collections.muster.train.plugins.module_utils._slurm.view import reconcile
 
 RUNNING = {"state": State.RUNNING, "extra": {"slurm": {"job_id": "7"}}, "nodes": (NodeStatus("n1", 0, State.RUNNING),)}
 REQUEUED = {**RUNNING, "state": State.STOPPED, "outcome": Outcome(State.STOPPED, final=False)}

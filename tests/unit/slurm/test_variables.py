@@ -2,10 +2,10 @@ import signal
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.node import procs_of
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.request import Request, parse_time
 from ansible_collections.muster.train.plugins.module_utils._job import sweep
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
-from ansible_collections.muster.train.plugins.module_utils._slurm.node import procs_of
-from ansible_collections.muster.train.plugins.module_utils._slurm.request import Request, parse_time
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 

@@ -12,13 +12,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
-from ..._engines.base import Engine
 from ..._job import credentials
 from ..._job.folder import JobFolder, write_durably
 from ..._job.masking import mask
 from ..._job.model import Cause, Kind, NodeStatus, Refusal, State
 from ..._job.plan import NodePlan
 from ..._job.record import Invocation
+from ..._launchers.base import Engine
 from ..._node import processes
 from ..health.probes import Probes
 from ..logs.collector import Logs

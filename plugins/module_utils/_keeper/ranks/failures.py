@@ -6,8 +6,8 @@ import signal
 from dataclasses import replace
 from typing import Callable
 
-from ..._engines.base import Engine
 from ..._job.model import Cause, Kind
+from ..._launchers.base import Engine
 from ..logs.collector import Logs
 from ..logs.stream import Stream
 from ..protocol import Failure, Weight

@@ -11,12 +11,12 @@ import threading
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Mapping
 
-from ..._engines.registry import engine_for
 from ..._job.codec import encode
 from ..._job.environment import environment
 from ..._job.folder import JobFolder
 from ..._job.model import Staged
 from ..._job.plan import NodePlan, plan_node
+from ..._launchers.registry import engine_for
 from ..._node.processes import TREE_VARIABLE
 from ..._runtimes.base import Starter
 from ..health.probes import with_probe

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Sequence
 
-from ..._engines.registry import engine_class
 from ..._job import roster
 from ..._job.model import Launch, Peer, Refusal
 from ..._job.self_healing import is_quorum, size_for
+from ..._launchers.registry import engine_class
 from ..model import Plan, Probe, Request
 
 

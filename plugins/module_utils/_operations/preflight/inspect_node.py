@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Dict, Iterator, Optional, Tuple
 
-from ..._engines.registry import engine_for
 from ..._job.addressing import Address
 from ..._job.folder import JobFolder
 from ..._job.model import Cause, Launch, Member, Refusal
 from ..._job.plan import NodePlan, plan_node
 from ..._job.settings import Settings
+from ..._launchers.registry import engine_for
 from ..._node import echo, gpus, network, processes, rdma, software, storage
 from ..._node.gpu_usage import GpuUser, users_of
 from ..._node.records import recorded_view

@@ -7,11 +7,11 @@ import os
 import threading
 from typing import Any, Callable, Mapping
 
-from ...._engines.python_command import PythonCommand
 from ...._job.environment import environment
 from ...._job.folder import JobFolder
 from ...._job.model import Refusal
 from ...._job.settings import Settings
+from ...._launchers.python_command import PythonCommand
 from ...._node import processes
 from ...._runtimes.registry import runtime_for
 from ...health.probes import is_wanted

@@ -13,13 +13,13 @@ import re
 from dataclasses import dataclass, field
 from typing import IO, Dict, Iterator, Optional, Tuple
 
-from .._job.codec import decode, encode
-from .._job.model import Cause
-from .._job.roster import Hello, Roster
-from .._keeper.loop import Loop
-from .._keeper.protocol import Order, Report
-from .._node.gpus import Gpu
-from .._node.processes import uptime
+from ..._job.codec import decode, encode
+from ..._job.model import Cause
+from ..._job.roster import Hello, Roster
+from ..._keeper.loop import Loop
+from ..._keeper.protocol import Order, Report
+from ..._node.gpus import Gpu
+from ..._node.processes import uptime
 
 PULSE = 1.0
 

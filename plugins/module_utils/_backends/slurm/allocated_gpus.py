@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Mapping
 
-from .._job.model import Refusal
-from .._job.plan import NodePlan
-from .._node import gpus
+from ..._job.model import Refusal
+from ..._job.plan import NodePlan
+from ..._node import gpus
 
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
 

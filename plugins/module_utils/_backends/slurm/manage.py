@@ -7,14 +7,14 @@ import time
 from dataclasses import replace
 from typing import ContextManager, Sequence
 
-from .._job import after
-from .._job.folder import JobFolder
-from .._job.merge import merge
-from .._job.model import Cause, Kind, Outcome, Refusal, State
-from .._job.record import NodeView, Record
-from .._node import journal
-from .._node.processes import uptime
-from .._node.records import latest, record_stop, recorded_view
+from ..._job import after
+from ..._job.folder import JobFolder
+from ..._job.merge import merge
+from ..._job.model import Cause, Kind, Outcome, Refusal, State
+from ..._job.record import NodeView, Record
+from ..._node import journal
+from ..._node.processes import uptime
+from ..._node.records import latest, record_stop, recorded_view
 from . import runs, view
 from .client import Entry
 from .login import LOGIN

@@ -6,13 +6,13 @@ import contextlib
 from dataclasses import replace
 from typing import Any, Mapping
 
-from .._job import sweep
-from .._job.codec import encode
-from .._job.folder import JobFolder
-from .._job.model import Outcome, State
-from .._job.record import NodeView, Placement, Record
-from .._job.settings import Settings
-from .._node.records import run_view
+from ..._job import sweep
+from ..._job.codec import encode
+from ..._job.folder import JobFolder
+from ..._job.model import Outcome, State
+from ..._job.record import NodeView, Placement, Record
+from ..._job.settings import Settings
+from ..._node.records import run_view
 from .submission import Submission
 
 

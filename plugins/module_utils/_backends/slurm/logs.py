@@ -9,9 +9,9 @@ import re
 import shutil
 from typing import Iterator
 
-from .._job.folder import JobFolder, host_folder_name
-from .._job.record import NodeView, Record
-from .._node.tail import LogFile, LogQuery, Tail, last_lines
+from ..._job.folder import JobFolder, host_folder_name
+from ..._job.record import NodeView, Record
+from ..._node.tail import LogFile, LogQuery, Tail, last_lines
 from .manage import parts_of
 from .submission import Submission
 from .view import submission_in

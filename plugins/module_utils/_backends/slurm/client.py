@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Mapping, Sequence
 
-from .._job.model import Refusal
+from ..._job.model import Refusal
 
 _TIMEOUT = 90
 _FIELDS = "%i|%T|%r|%j|%o"

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
-from .._engines.registry import engine_for
-from .._job.codec import encode
-from .._job.model import Refusal
-from .._job.placeholders import expand_path
-from .._job.plan import NodePlan, plan_node
-from .._node import mirror, storage
-from .._node.shell import prepare_site
+from ..._job.codec import encode
+from ..._job.model import Refusal
+from ..._job.placeholders import expand_path
+from ..._job.plan import NodePlan, plan_node
+from ..._launchers.registry import engine_for
+from ..._node import mirror, storage
+from ..._node.shell import prepare_site
 from . import script
 from .client import SlurmError
 from .login import LOGIN

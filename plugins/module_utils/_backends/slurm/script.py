@@ -6,8 +6,8 @@ import re
 import shlex
 from typing import Sequence
 
-from .._job import credentials
-from .._job.model import Refusal
+from ..._job import credentials
+from ..._job.model import Refusal
 from .request import PLAIN_OPTIONS, Request, ranks_per_node
 from .submission import Submission
 
@@ -99,7 +99,9 @@ def render(submission: Submission, lane: str = "") -> str:
         name=settings.name,
         command=_comment(shlex.join(credentials.hidden_words((*settings.command, *settings.args)))),
         job=_shell_words([submission.folder.root]),
-        muster=_shell_words([submission.python, "-IS", "-Xutf8", f"{submission.code}/muster_node/_slurm/main.py"]),
+        muster=_shell_words(
+            [submission.python, "-IS", "-Xutf8", f"{submission.code}/muster_node/_backends/slurm/main.py"]
+        ),
         warning=request.warning.name[3:],
         goes_on="requeues" if request.requeue else "hands over",
         launch=submission.launch.id,

@@ -14,13 +14,13 @@ import sys
 def main(role: str, root: str, *rest: str) -> int:
     # A warning may come during the imports. It waits until its handler is there.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGUSR1, signal.SIGINT, signal.SIGTERM))
-    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
-    submission = importlib.import_module("muster_node._slurm.submission").Submission.load(root)
+    sys.path.insert(0, os.path.abspath(__file__).rpartition("/muster_node/")[0])
+    submission = importlib.import_module("muster_node._backends.slurm.submission").Submission.load(root)
     if role == "node":
-        return int(importlib.import_module("muster_node._slurm.node").serve(submission))
+        return int(importlib.import_module("muster_node._backends.slurm.node").serve(submission))
     if submission.launch.id != rest[0]:
         sys.exit(f"muster: a later launch of {submission.settings.name} has taken this script's place")
-    return int(importlib.import_module("muster_node._slurm.batch").Batch(submission, rest[1:]).run())
+    return int(importlib.import_module("muster_node._backends.slurm.batch").Batch(submission, rest[1:]).run())
 
 
 if __name__ == "__main__":

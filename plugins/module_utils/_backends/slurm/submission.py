@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 from typing import Dict, Tuple
 
-from .._job.codec import decode, encode
-from .._job.folder import JobFolder, host_folder_name, write_durably
-from .._job.model import Launch
-from .._job.settings import Settings
+from ..._job.codec import decode, encode
+from ..._job.folder import JobFolder, host_folder_name, write_durably
+from ..._job.model import Launch
+from ..._job.settings import Settings
 
 
 @dataclass(frozen=True)

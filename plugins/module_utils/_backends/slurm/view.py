@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 from typing import Sequence
 
-from .._job.codec import FormatError
-from .._job.folder import JobFolder
-from .._job.model import Cause, Kind, Outcome, Refusal, State
-from .._job.record import NodeView, PastAttempt, Record
-from .._node import processes
+from ..._job.codec import FormatError
+from ..._job.folder import JobFolder
+from ..._job.model import Cause, Kind, Outcome, Refusal, State
+from ..._job.record import NodeView, PastAttempt, Record
+from ..._node import processes
 from .client import Entry
 from .login import LOGIN
 from .policy import with_failed_nodes

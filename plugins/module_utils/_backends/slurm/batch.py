@@ -12,20 +12,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Callable, Sequence
 
-from .._job.codec import FormatError
-from .._job.folder import JobFolder, write_durably
-from .._job.model import Cause, Kind, Member, Outcome, Refusal, State
-from .._job.plan import NodePlan, plan_node
-from .._job.reasons import GPU_LOST
-from .._job.record import PastAttempt, Record
-from .._keeper.hooks import HealthNews, Hooks
-from .._keeper.loop import Loop
-from .._keeper.protocol import BEAT, Halt
-from .._keeper.record_writer import RecordWriter
-from .._node import processes
-from .._node.gpus import Gpu
-from .._node.shell import prepare_site
-from .._node.storage import signature
+from ..._job.codec import FormatError
+from ..._job.folder import JobFolder, write_durably
+from ..._job.model import Cause, Kind, Member, Outcome, Refusal, State
+from ..._job.plan import NodePlan, plan_node
+from ..._job.reasons import GPU_LOST
+from ..._job.record import PastAttempt, Record
+from ..._keeper.hooks import HealthNews, Hooks
+from ..._keeper.loop import Loop
+from ..._keeper.protocol import BEAT, Halt
+from ..._keeper.record_writer import RecordWriter
+from ..._node import processes
+from ..._node.gpus import Gpu
+from ..._node.shell import prepare_site
+from ..._node.storage import signature
 from . import policy
 from .allocation import Allocation, say
 from .client import Fate

@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from typing import Collection
 
-from .._job.model import Refusal
+from ..._job.model import Refusal
 from . import lanes, script
 from .client import Fate, Slurm
 from .request import Request

@@ -13,13 +13,13 @@ import subprocess
 from dataclasses import replace
 from typing import Callable, Sequence
 
-from .._job import roster
-from .._job.health import Watched
-from .._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
-from .._keeper.coordinator.gang import Gang
-from .._keeper.loop import Loop, Poll
-from .._keeper.protocol import Halt, Order, Report, Step, Weight
-from .._node.gpus import Gpu
+from ..._job import roster
+from ..._job.health import Watched
+from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
+from ..._keeper.coordinator.gang import Gang
+from ..._keeper.loop import Loop, Poll
+from ..._keeper.protocol import Halt, Order, Report, Step, Weight
+from ..._node.gpus import Gpu
 from .submission import Submission
 from .wire import PULSE, AwakeClock, Down, Introduction, Pipes, Unpacker, Up, pack_down
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .._job import after
-from .._job.folder import JobFolder
-from .._job.merge import merge
-from .._job.model import Refusal, State
-from .._job.result import Job
-from .._node.records import latest
+from ..._job import after
+from ..._job.folder import JobFolder
+from ..._job.merge import merge
+from ..._job.model import Refusal, State
+from ..._job.result import Job
+from ..._node.records import latest
 from . import manage
 from .request import Request
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from .._job.model import Refusal
+from ..._job.model import Refusal
 from .client import Queue, Slurm
 
 
@@ -14,7 +14,7 @@ class Login:
 
     @cached_property
     def slurm(self) -> Slurm:
-        from .._node.shell import login_environ  # noqa: PLC0415 - most rounds of a wait ask Slurm nothing
+        from ..._node.shell import login_environ  # noqa: PLC0415 - most rounds of a wait ask Slurm nothing
 
         return Slurm(login_environ())
 

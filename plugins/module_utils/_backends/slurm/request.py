@@ -6,7 +6,7 @@ import re
 import signal
 from dataclasses import dataclass
 
-from .._job.settings import Settings
+from ..._job.settings import Settings
 
 PLAIN_OPTIONS = (
     "nodes", "partition", "account", "qos", "time", "gpus_per_node", "gres", "cpus_per_task", "mem", "constraint",

@@ -13,24 +13,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Mapping
 
-from .._engines.gpu_choice import require_reserved
-from .._engines.registry import engine_for
-from .._job.addressing import Candidate
-from .._job.folder import JobFolder
-from .._job.masking import mask
-from .._job.model import Member, Refusal, State, refusal_for
-from .._job.plan import Site, plan_node
-from .._job.roster import Hello
-from .._job.settings import Settings
-from .._keeper.boot import Boot
-from .._keeper.hooks import Hooks
-from .._keeper.logs.recovery import LogRecovery
-from .._keeper.loop import Loop
-from .._keeper.protocol import BEAT, SLACK, Halt, Order, Phase, Report, Step
-from .._keeper.supervisor import Supervisor
-from .._node import gpus, network, processes, storage
-from .._node.shell import prepare_site
-from .._runtimes.registry import runtime_for
+from ..._job.addressing import Candidate
+from ..._job.folder import JobFolder
+from ..._job.masking import mask
+from ..._job.model import Member, Refusal, State, refusal_for
+from ..._job.plan import Site, plan_node
+from ..._job.roster import Hello
+from ..._job.settings import Settings
+from ..._keeper.boot import Boot
+from ..._keeper.hooks import Hooks
+from ..._keeper.logs.recovery import LogRecovery
+from ..._keeper.loop import Loop
+from ..._keeper.protocol import BEAT, SLACK, Halt, Order, Phase, Report, Step
+from ..._keeper.supervisor import Supervisor
+from ..._launchers.gpu_choice import require_reserved
+from ..._launchers.registry import engine_for
+from ..._node import gpus, network, processes, storage
+from ..._node.shell import prepare_site
+from ..._runtimes.registry import runtime_for
 from . import allocated_gpus
 from .submission import Submission
 from .wire import PULSE, AwakeClock, Down, Introduction, Pipes, Up, pack_up, unpack_down

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Sequence
 
-from .._job.model import Cause, Kind, Outcome, State, name_some
-from .._job.reasons import BREAKS_A_NODE
-from .._job.record import PastAttempt
-from .._job.settings import Settings
-from .._keeper.coordinator.budget import Budget
+from ..._job.model import Cause, Kind, Outcome, State, name_some
+from ..._job.reasons import BREAKS_A_NODE
+from ..._job.record import PastAttempt
+from ..._job.settings import Settings
+from ..._keeper.coordinator.budget import Budget
 from .request import Request
 
 INTERRUPTED = "interrupted"
