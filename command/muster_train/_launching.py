@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ansible_collections.muster.train.plugins.module_utils._agent.model import Plan
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
-from ansible_collections.muster.train.plugins.module_utils._launch.model import Plan
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_unchanged
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert

@@ -6,8 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._agent.admission import admit
 from ..module_utils._job.model import Refusal
-from ..module_utils._launch.admission import admit
 from ..plugin_utils._tasks.steps import read_request
 from ..plugin_utils._tasks.task import REGISTERED, Task, run_task
 

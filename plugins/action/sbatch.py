@@ -7,9 +7,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._agent.model import Plan
 from ..module_utils._job.model import name_some
 from ..module_utils._job.source import Shipment
-from ..module_utils._launch.model import Plan
 from ..module_utils._operations.source import Archive
 from ..module_utils._operations.submit import Submit
 from ..plugin_utils._launch.settings import read_secrets, read_settings

@@ -52,7 +52,7 @@ _KEY = "the key of a simulated job"
 _SPAWN = """import json, sys
 sys.path.insert(0, sys.argv[1])
 from muster_node._job.codec import decode
-from muster_node._launch import claim
+from muster_node._agent import claim
 claim.spawn_keeper(decode(claim.Boot, json.load(sys.stdin)))
 """
 _USUAL_FILE_LIMIT = 1024

@@ -6,6 +6,9 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.candidate import Candidate
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.dispatcher import Dispatcher
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.protocol import Order, Report, Step
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Candidate as Addresses
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Launch, Member
@@ -14,9 +17,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.record import Wa
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import SLACK
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.candidate import Candidate
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.dispatcher import Dispatcher
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.protocol import Order, Report, Step
 from tools.sharing.checker import Job, Use
 
 JOBS_A_SEED = 25

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import Optional
 
+from .._agent.model import ALL_ASKED, GIVE_UP, Decision, Plan
 from .._job.codec import decode
 from .._job.record import ProcessId
-from .._launch.model import ALL_ASKED, GIVE_UP, Decision, Plan
 from .._node import detached, processes
 from .._node.records import recorded_view
 from .base import Operation, Target, controller_left

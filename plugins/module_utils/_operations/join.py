@@ -8,16 +8,16 @@ import os
 from dataclasses import dataclass, field
 from typing import NoReturn, Optional
 
+from .._agent import notes
+from .._agent.check import NodeCheck, cause_of
+from .._agent.master import Master
+from .._agent.model import Decision, Invitation, Part
+from .._agent.pending import Pending, Terms, fault
+from .._agent.worker import Worker
 from .._job.codec import decode, encode
 from .._job.model import Cause, Refusal
 from .._job.record import NodeView
 from .._job.source import Listing, SourceNeededError
-from .._launch import notes
-from .._launch.check import NodeCheck, cause_of
-from .._launch.master import Master
-from .._launch.model import Decision, Invitation, Part
-from .._launch.pending import Pending, Terms, fault
-from .._launch.worker import Worker
 from .._node import detached, processes, standby_file, storage
 from .._node.records import latest, recorded_view
 from .base import Operation

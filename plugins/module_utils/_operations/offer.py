@@ -7,11 +7,11 @@ import time
 from dataclasses import dataclass, field
 from typing import Dict
 
+from .._agent.check import NodeCheck
+from .._agent.claim import Claim
+from .._agent.model import Part, Plan
 from .._job.model import Launch, Peer, Refusal
 from .._job.record import NodeView
-from .._launch.check import NodeCheck
-from .._launch.claim import Claim
-from .._launch.model import Part, Plan
 from .._node import network, standby_file
 from .._node.records import recorded_view
 from .base import Operation, Target
@@ -37,7 +37,7 @@ class OfferNode(Operation[NodeView]):
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> NodeView:
-        from .._launch.standby.keeper import stand_by  # noqa: PLC0415 - the controller imports this file too
+        from .._agent.standby.keeper import stand_by  # noqa: PLC0415 - the controller imports this file too
 
         part = self.part
         with contextlib.ExitStack() as held:

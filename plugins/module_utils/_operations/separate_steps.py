@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass, field
 
+from .._agent.check import NodeCheck, preview
+from .._agent.claim import Claim
+from .._agent.model import Part, Preview, Probe
+from .._agent.pending import take_node
 from .._job.model import Launch
 from .._job.record import NodeView
-from .._launch.check import NodeCheck, preview
-from .._launch.claim import Claim
-from .._launch.model import Part, Preview, Probe
-from .._launch.pending import take_node
 from .base import Operation
 from .source import Archive
 

@@ -7,11 +7,11 @@ import signal
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from .._agent import notes
 from .._job.folder import JobFolder
 from .._job.model import Cause, Outcome, Refusal, State
 from .._job.record import NodeView, Placement, Record, require_owned, require_owner
 from .._keeper.remains import clear_remains
-from .._launch import notes
 from .._node import journal, processes, standby_file
 from .._node.records import STOPPED_A_RUN, abort, end, is_kept, latest, mark_stopped, record_stop, runs_in, stop_runs
 from .base import Operation, Target

@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
+from .._agent.admission import used_output_note
 from .._backends.slurm import after, checks, lanes, manage, runs, script
 from .._backends.slurm.client import Entry, SlurmError
 from .._backends.slurm.login import LOGIN
@@ -24,7 +25,6 @@ from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings, other_settings
 from .._job.source import Shipment
-from .._launch.admission import used_output_note
 from .._launchers.registry import engine_for
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code

@@ -7,11 +7,11 @@ import time
 from dataclasses import dataclass, replace
 from typing import Iterator, Tuple
 
+from .._agent import notes
 from .._job import sweep
 from .._job.model import State, name_some
 from .._job.record import Awaited, NodeView, Record, StandbyRecord
 from .._keeper.remains import clear_remains
-from .._launch import notes
 from .._node import journal, standby_file
 from .._node.processes import uptime
 from .._node.records import is_kept, latest

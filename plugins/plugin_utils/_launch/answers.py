@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._agent.model import Heal, Invitation, Plan, Probe, Request
 from ...module_utils._job.codec import decode, encode
 from ...module_utils._job.model import Cause, Launch
 from ...module_utils._job.notices import Notice
 from ...module_utils._job.record import Awaited, NodeView
-from ...module_utils._launch.model import Heal, Invitation, Plan, Probe, Request
 from ...module_utils._operations.decision import Handle
 
 KEY = "_answer"

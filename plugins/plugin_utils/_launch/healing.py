@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ...module_utils._agent.admission import require_majority
+from ...module_utils._agent.model import Heal
+from ...module_utils._agent.regrouping import UNREACHABLE, Regrouping, fault_of, regroup
 from ...module_utils._job.model import Kind, Refusal, State, name_some
 from ...module_utils._job.reasons import BREAKS_A_NODE, GROWTH, USAGE
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
-from ...module_utils._launch.admission import require_majority
-from ...module_utils._launch.model import Heal
-from ...module_utils._launch.regrouping import UNREACHABLE, Regrouping, fault_of, regroup
 
 REPEATED = 2
 """A host that is blamed this often is passed over."""

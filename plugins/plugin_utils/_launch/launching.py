@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...module_utils._agent.model import Invitation, Part, Request
+from ...module_utils._agent.pending import Terms
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.record import Awaited
-from ...module_utils._launch.model import Invitation, Part, Request
-from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.base import Target
 from ...module_utils._operations.join import Join, Joined
 from ...module_utils._operations.watch import Cursor, Round, Watch

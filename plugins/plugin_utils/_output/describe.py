@@ -9,12 +9,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils._agent.model import Preview
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Cause, State, name_some
 from ...module_utils._job.record import NodeView, PastAttempt, Progress
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
-from ...module_utils._launch.model import Preview
 from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
 from .comparison import describe_comparison

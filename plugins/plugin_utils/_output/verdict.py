@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from ...module_utils._agent.model import Plan
 from ...module_utils._job.codec import encode
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
 from ...module_utils._job.record import Awaited, NodeView, PastAttempt
 from ...module_utils._job.result import Job, refused_result
-from ...module_utils._launch.model import Plan
 from .._launch.answers import Answer, awaited_in
 from .._launch.sweeps import unused_names
 from . import health, usage

@@ -7,10 +7,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ...module_utils._agent.admission import stands
+from ...module_utils._agent.model import Part
 from ...module_utils._job.model import Refusal, State, name_some
 from ...module_utils._job.settings import Settings
-from ...module_utils._launch.admission import stands
-from ...module_utils._launch.model import Part
 from .._launch.answers import Answer, opened, seal
 from .._launch.launching import Node
 from .._output.verdict import Expect, judge

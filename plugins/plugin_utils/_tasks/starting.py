@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._agent.claim import Claim
+from ...module_utils._agent.model import Part
 from ...module_utils._job.model import Refusal
-from ...module_utils._launch.claim import Claim
-from ...module_utils._launch.model import Part
 from ...module_utils._operations.separate_steps import MakePreview, Start
 from .._ansible import scratch
 from .._launch.answers import unseal

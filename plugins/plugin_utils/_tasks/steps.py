@@ -11,11 +11,11 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils._agent.model import Heal, Part, Request
+from ...module_utils._agent.pending import Terms
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
-from ...module_utils._launch.model import Heal, Part, Request
-from ...module_utils._launch.pending import Terms
 from ...module_utils._operations.decision import AwaitDecision
 from ...module_utils._operations.join import Join
 from ...module_utils._operations.offer import OfferNode

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._agent.admission import admit
+from ansible_collections.muster.train.plugins.module_utils._agent.model import Probe, Request
 from ansible_collections.muster.train.plugins.module_utils._job import roster
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
@@ -20,8 +22,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, PastAttempt, Record
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.admission import admit
-from ansible_collections.muster.train.plugins.module_utils._launch.model import Probe, Request
 from ansible_collections.muster.train.plugins.plugin_utils._launch import healing as _healing
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_jobs
 

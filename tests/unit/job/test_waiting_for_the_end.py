@@ -15,7 +15,7 @@ RECORD = Target("chaos", "blade1", str(TESTS / "fixtures/format-1")).folder.load
 PENDING = """
 import sys
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
-from ansible_collections.muster.train.plugins.module_utils._launch import notes
+from ansible_collections.muster.train.plugins.module_utils._agent import notes
 with notes.noted(JobFolder(sys.argv[1], ""), *sys.argv[2:]):
     print(flush=True)
     sys.stdin.read()

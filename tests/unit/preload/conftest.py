@@ -27,7 +27,7 @@ GUARD = """
 import json, sys
 from ansible_collections.muster.train.plugins.module_utils._job.codec import decode
 from ansible_collections.muster.train.plugins.module_utils._keeper.boot import Boot
-from ansible_collections.muster.train.plugins.module_utils._launch.spawn import spawn_keeper
+from ansible_collections.muster.train.plugins.module_utils._agent.spawn import spawn_keeper
 spawn_keeper(decode(Boot, json.load(sys.stdin)))
 """
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.dispatcher import Dispatcher
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.protocol import Report, Step
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Launch, Member, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import Waiting
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.dispatcher import Dispatcher
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.protocol import Report, Step
 
 OFFERS = {"a": ("0",), "b": ("0", "1")}
 BROKEN = Cause(Kind.REFUSED, "the disk is full", "a")

@@ -1,7 +1,7 @@
 """The simulation of many jobs on few GPUs, and that its checker can fail."""
 
+from ansible_collections.muster.train.plugins.module_utils._agent.queue.dispatcher import Dispatcher
 from ansible_collections.muster.train.plugins.module_utils._job import notices
-from ansible_collections.muster.train.plugins.module_utils._launch.queue.dispatcher import Dispatcher
 from tools.sharing import checker, simulation
 
 

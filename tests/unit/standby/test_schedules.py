@@ -2,8 +2,8 @@
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._agent.standby import lead, successor
 from ansible_collections.muster.train.plugins.module_utils._job.model import State
-from ansible_collections.muster.train.plugins.module_utils._launch.standby import lead, successor
 from tools.chaos.simulation.__main__ import run
 from tools.chaos.simulation.schedule import Breach
 

@@ -4,6 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._agent.standby.protocol import (
+    Local,
+    Message,
+    Offer,
+    Phase,
+    Succession,
+    Vote,
+)
+from ansible_collections.muster.train.plugins.module_utils._agent.standby.successor import Survey
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -18,15 +27,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.record import Fe
 from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
 from ansible_collections.muster.train.plugins.module_utils._job.self_healing import is_quorum, size_for
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.standby.protocol import (
-    Local,
-    Message,
-    Offer,
-    Phase,
-    Succession,
-    Vote,
-)
-from ansible_collections.muster.train.plugins.module_utils._launch.standby.successor import Survey
 
 
 def launch_of(hosts, **fields):

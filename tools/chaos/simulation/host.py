@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
-from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Launch, Outcome, Peer, State
-from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record, StandbyRecord
-from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
-from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.standby.node import ended
-from ansible_collections.muster.train.plugins.module_utils._launch.standby.protocol import (
+from ansible_collections.muster.train.plugins.module_utils._agent.standby.node import ended
+from ansible_collections.muster.train.plugins.module_utils._agent.standby.protocol import (
     Local,
     Offer,
     Phase,
     Succession,
 )
-from ansible_collections.muster.train.plugins.module_utils._launch.standby.standby import Standby
+from ansible_collections.muster.train.plugins.module_utils._agent.standby.standby import Standby
+from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
+from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Launch, Outcome, Peer, State
+from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record, StandbyRecord
+from ansible_collections.muster.train.plugins.module_utils._job.roster import Hello
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from tools.chaos.simulation.keeper import Keeper
 from tools.chaos.simulation.network import Network
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from ansible_collections.muster.train.plugins.module_utils._agent.hold import hold_until
+from ansible_collections.muster.train.plugins.module_utils._agent.model import Heal, Plan
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -18,8 +20,6 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 )
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.hold import hold_until
-from ansible_collections.muster.train.plugins.module_utils._launch.model import Heal, Plan
 from ansible_collections.muster.train.plugins.plugin_utils._launch import healing
 from tools.chaos.simulation.host import Host
 from tools.chaos.simulation.network import TICK, Network
