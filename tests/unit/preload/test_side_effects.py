@@ -63,6 +63,13 @@ def test_a_lock_or_a_timer_of_an_installed_package_makes_the_ranks_start_cold(jo
     assert f"start cold: import library {said}" in job.log()
 
 
+def test_each_rank_gets_the_exit_code_of_a_process_that_an_import_started(job):
+    starts = "CHILD = subprocess.Popen(['false']); os.waitid(os.P_PID, CHILD.pid, os.WEXITED | os.WNOWAIT)"
+    job.write("site-packages/library.py", HEAD + starts)
+    job.run("-c", "import library; print(library.CHILD.wait())", preload=["library"], env=installed(job))
+    assert shown(job) == ["1", "1"]
+
+
 def test_an_own_module_that_seeds_and_draws_stays_warm(job):
     job.write("library.py", f"{HEAD}random.seed(7); VALUE = random.random()")
     assert shown(job.run("-c", SHOWS, preload=["library"])) == ["0.32383276483316237"] * 2

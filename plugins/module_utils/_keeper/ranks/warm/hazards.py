@@ -71,9 +71,9 @@ def _threads() -> str:
 
 
 def _children() -> str:
+    """Also one that has ended: a fork could not collect its exit code, and `subprocess` would then report 0."""
     with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return "started a process, which the ranks would share"
     return ""
 
