@@ -46,7 +46,7 @@ def test_the_images_own_folder_and_variables_hold_and_root_can_be_asked_for(make
     job.play("clean").succeeds()
 
 
-def test_a_missing_image_is_pulled_or_loaded_and_images_that_differ_are_reported(make_job, docker):
+def test_a_missing_image_is_pulled_or_loaded_and_images_that_differ_are_refused(make_job, docker):
     job = make_job(2, job_launcher="direct", **docker.settings)
     first, second = job.nodes
     first.write(f"/tmp/{job.name}.py", (PROGRAMS / "registry.py").read_text())
@@ -59,7 +59,10 @@ def test_a_missing_image_is_pulled_or_loaded_and_images_that_differ_are_reported
 
     job.launch("report.py", "--check", job_image=image, job_image_archive=archives).succeeds("would be fetched")
     assert not first.run('docker images -q "$1"', image)
-    job.launch("report.py", job_image=image, job_image_archive=archives, job_wait=True).succeeds("different images")
+    job.launch("report.py", job_image=image, job_image_archive=archives).fails("is not the same there as on node1")
+    assert job.reports() == []
+    second.run('docker tag "$1" "$2"', docker.image, image)
+    job.launch("report.py", job_image=image, job_wait=True).succeeds()
     assert [report["in_image"] for report in job.reports()] == [True, True]
     job.launch("report.py", "--limit=node1", job_image=f"{registry}/missing").fails("is missing and cannot be pulled")
 

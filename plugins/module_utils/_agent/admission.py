@@ -13,6 +13,7 @@ from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, is_quorum
 from .._job.settings import other_settings
 from .._launchers.registry import engine_class
+from .images import require_same_image
 from .model import Heal, Plan, Probe, Request
 from .queue import admission as queue
 from .standby.admission import with_standbys
@@ -168,6 +169,7 @@ def _new_launch(probes: Sequence[Probe], request: Request, watchers: Sequence[Pr
     for probe in probes:
         if probe.problem:
             raise _with_contrast(probe.view.host, probe.problem, probes)
+    require_same_image(probes)
     first = roster.make([probe.hello for probe in (*probes, *watchers)])
     engine_class(probes[0].settings).check_gang([probe.facts for probe in probes], first.members[: len(probes)])
     attempt = max(probe.view.attempt for probe in probes) + 1
@@ -244,7 +246,7 @@ def _notes(probes: Sequence[Probe]) -> tuple[str, ...]:
     for probe in probes:
         for note in probe.notes:
             hosts.setdefault(note, []).append(probe.view.host)
-    return (*(f"{name_some(where)}: {note}" for note, where in hosts.items()), *_image_notes(probes))
+    return tuple(f"{name_some(where)}: {note}" for note, where in hosts.items())
 
 
 def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[str]:
@@ -263,17 +265,3 @@ def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[st
         record = own if own and (own.launch.id == launch.id or launch.standbys) else job.record
         found += record.settings.differences(probe.settings, probes[0].shipment.changed)
     return list(dict.fromkeys(found))
-
-
-def _image_notes(probes: Sequence[Probe]) -> tuple[str, ...]:
-    hosts: dict[str, dict[str, list[str]]] = {}
-    for probe in probes:
-        if probe.image and probe.image.identity:
-            hosts.setdefault(probe.settings.image, {}).setdefault(probe.image.identity, []).append(probe.view.host)
-    return tuple(
-        f"The nodes have different images under the name {name}: "
-        + "; ".join(f"{identity[:12]} on {', '.join(where)}" for identity, where in versions.items())
-        + ". Pull or copy it again, or name it by its digest."
-        for name, versions in hosts.items()
-        if len(versions) > 1
-    )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import json
 import os
 import pwd
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 from .._job.environment import environment
 from .._job.folder import JobFolder, make_private, write_durably
@@ -65,7 +67,7 @@ class Docker(Container):
             summary = f"{plan.image_archive or 'the registry'} did not yield the image {plan.image}"
             raise Refusal(summary, "Give job_image the name under which it was saved.")
         workdir = (found.get("Config") or {}).get("WorkingDir") or folder.container_home
-        return Image(found["Id"], found["Id"].rpartition(":")[2], workdir=workdir)
+        return Image(found["Id"], _identity(found), workdir=workdir)
 
     def _run(self, plan: NodePlan, folder: JobFolder, image: Image, mounts: Iterable[Mount]) -> tuple[str, ...]:
         defaults = [
@@ -100,6 +102,12 @@ class Docker(Container):
         """Empty for all."""
         visible = plan.environ.get("CUDA_VISIBLE_DEVICES", "") if image.has_gpus else ""
         return [name for name in map(str.strip, visible.split(",")) if name]
+
+
+def _identity(image: Mapping[str, Any]) -> str:
+    """Its files and variables. The id will not do: it depends on which image store an engine uses."""
+    contents = [(image.get("RootFS") or {}).get("Layers"), (image.get("Config") or {}).get("Env")]
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()
 
 
 def _account(plan: NodePlan) -> dict[str, str]:

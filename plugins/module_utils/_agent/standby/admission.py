@@ -9,6 +9,7 @@ from ..._job import roster
 from ..._job.model import Launch, Peer, Refusal
 from ..._job.self_healing import is_quorum, size_for
 from ..._launchers.registry import engine_class
+from ..images import require_same_image
 from ..model import Plan, Probe, Request
 
 
@@ -40,6 +41,7 @@ def _peer_of(spare: Probe, master: Probe) -> Peer | str:
     try:
         if spare.problem:
             raise Refusal.of(spare.problem)
+        require_same_image([master, spare])
         pair = roster.make([master.hello, spare.hello]).members
         engine_class(master.settings).check_gang([master.facts, spare.facts], pair)
     except Refusal as refusal:
