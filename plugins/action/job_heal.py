@@ -41,7 +41,7 @@ def _heal(task: Task) -> dict[str, Any]:
 def _adapt(task: Task, settings: Settings, model: str, host: str) -> Settings:
     """What the inventory gives the two hosts differently is a trait of the host, and not of the job."""
     theirs, mine = (task.variables.of_host(each).given(stored_by(None)) for each in (model, host))
-    defaults, fields, options = Settings("", "").variables(), {}, dict(settings.options)
+    defaults, fields, options = Settings("").variables(), {}, dict(settings.options)
     for name in {*theirs, *mine}:
         if theirs.get(name) == mine.get(name):
             continue

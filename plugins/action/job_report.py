@@ -32,7 +32,8 @@ def _report(task: Task) -> dict[str, Any]:
         return {}
     digests = {host: decode(Digested, each["digest"]) for host, each in notes.items()}
     pattern, secrets = next(iter(notes.values()))["pattern"], read_secrets(task.variables).values()
-    page = sweep.render(job, digests, pattern, secrets) if job.runs else render(job, views, digests, pattern, secrets)
+    compares = job.runs and not job.folds
+    page = sweep.render(job, digests, pattern, secrets) if compares else render(job, views, digests, pattern, secrets)
     name, given = f"{job.record.settings.name}-report.html", task.variables.read("report_file")
     to_node = task.variables.read("report_to_node") and bool(job.record.output_dir)
     path = write_page(

@@ -173,7 +173,7 @@ def test_the_command_submits_follows_and_fetches_a_job_and_its_folds(make_job, c
     muster("fetch", job.name, "result").succeeds("1 file")
 
     folds = make_job(job_launcher="direct")
-    command_for(folds)("run", "--folds-list=0-1", "report.py").succeeds("[fold-1 rank 0] report", "2 of 2 folds done")
+    command_for(folds)("run", "--folds-list=0-1", "report.py").succeeds("[fold-1 rank 0] report", "(2 succeeded)")
 
 
 def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
@@ -324,8 +324,10 @@ def test_three_folds_run_in_apptainer_on_staged_data_two_at_a_time(make_job, clu
     assert "files copied: 0" in job.log(2, fold="0")
     job.login.write(f"{job.output_dir}/fold-0/finish", "")
 
-    play = job.play("wait").fails("2 of 3 folds done", "fold 1: rank", "the loss is not a number")
-    table = [line.split()[:3] for line in play.output.split("FOLD ")[1].splitlines()[1:4]]
+    play = job.play("wait").fails("2 succeeded", "1 failed", "fold-1: rank", "the loss is not a number")
+    table = [
+        line.split()[:3] for line in play.output.split("RUN ")[1].replace(f"{job.name}.fold-", "").splitlines()[1:4]
+    ]
     assert table == [["0", "succeeded", "2"], ["1", "failed", "1"], ["2", "succeeded", "1"]]
     assert job.queue() == []
 
@@ -399,7 +401,7 @@ def test_where_requeueing_is_off_folds_go_on_by_a_chain_that_ends_with_them(make
     assert rows[0]["slurm"]["job_id"] != first
     shown = sections(job)
     assert all(words in shown["folds"] for words in ("a succeeded 2", "b stopped 1"))
-    assert all(f"fold {name}" in shown["timeline"] for name in "ab")
+    assert all(f"fold-{name}" in shown["timeline"] for name in "ab")
     assert job.queue() == []
 
 

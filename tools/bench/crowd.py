@@ -105,7 +105,7 @@ def _usage(pid: int) -> tuple[float, float]:
 
 
 def drive(count: int, home: str) -> dict[str, float]:
-    settings = Settings("crowd", "torchrun", ("sleep", "3600"), launcher="direct", max_restarts=1, stop_grace=1)
+    settings = Settings("crowd", "direct", ("sleep", "3600"), max_restarts=1, stop_grace=1)
     folder, members = JobFolder(home, home), tuple(Member(f"node{n}", "127.0.0.1", "lo", 1) for n in range(count))
     _decode_each_order_once()
     NODE_CODE.update(node_code())

@@ -1,7 +1,7 @@
 """Dataclasses to JSON values and back, with every type checked on the way in.
 
 Unknown keys are ignored and missing ones take their defaults, so a field with a default can be added to a record
-without a new format version.
+without a new format version. A class whose fields have changed more than that reads them in its method `from_stored`.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ def _decode_fields(cls: Any, fields: Mapping[str, Callable[[Any, str], Any]], da
     _expect(data, dict, where)
     values = {key: decoder(data[key], f"{where}.{key}") for key, decoder in fields.items() if key in data}
     try:
-        return cls(**values)
+        return getattr(cls, "from_stored", cls)(**values)
     except TypeError as error:
         raise FormatError(f"{where} is incomplete: {error}") from None
 

@@ -94,7 +94,7 @@ def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
         state, cause, unconfirmed = waiting.judge(own, views)
     else:
         ends = {run: sweep.end_of_missing(placements.get(run)) for run in record.settings.runs if run not in runs}
-        counted = {run: job for run, job in runs.items() if run in record.settings.runs or job.state.active}
+        counted = {run: job for run, job in runs.items() if sweep.counts(record.settings, run, job.state)}
         state, cause = sweep.summed_up({**{run: (job.state, job.cause) for run, job in counted.items()}, **ends})
         unconfirmed = tuple(dict.fromkeys(host for job in runs.values() for host in job.unconfirmed))
         started = [job.record for job in runs.values() if job.record.started_at]

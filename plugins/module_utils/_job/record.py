@@ -122,7 +122,7 @@ class Record:
     @property
     def scheduled(self) -> bool:
         """Slurm runs the job. Only the login node has records, and they speak for all nodes of the allocation."""
-        return self.settings.engine in ("slurm", "folds")
+        return self.settings.backend == "slurm"
 
     @property
     def verdict(self) -> Outcome | None:
@@ -172,7 +172,7 @@ class Awaited:
     @classmethod
     def of(cls, record: Record | None) -> Awaited:
         """Launching a sweep again adds to it, so only the launch itself waits for its own part of that."""
-        return cls(record.launch.origin, record.attempt) if record and not record.settings.has_runs else cls()
+        return cls(record.launch.origin, record.attempt) if record and not record.settings.runs else cls()
 
     def is_replaced_by(self, record: Record | None) -> bool:
         """A node that the launch has not used may still have an earlier one on record."""

@@ -10,6 +10,8 @@ from .goodput import goodput
 from .health import Health
 from .model import Cause, NodeStatus, State
 from .record import PastAttempt, Progress, Record, StandbyRecord, Standing
+from .settings import FOLD
+from .sweep import natural
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
 
@@ -97,6 +99,17 @@ class Job:
         """Less the hosts that `heal` has let back since."""
         return {host: why for host, why in self.record.launch.passed_over.items() if host not in self.spares}
 
+    @property
+    def folds(self) -> dict[str, Job]:
+        """The runs of the workload `folds`, by the value of MUSTER_FOLD."""
+        runs = (self.runs or {}) if self.record.settings.workload == "folds" else {}
+        return {run[len(FOLD) :]: runs[run] for run in sorted(runs, key=natural)}
+
+    @property
+    def unstaged(self) -> list[str]:
+        """The nodes that read the shared copy of the data."""
+        return [node.host for node in self.nodes if node.staged and not node.staged.local]
+
     def as_result(self) -> dict[str, Any]:
         record, launch = self.record, self.record.launch
         nodes = [
@@ -108,6 +121,10 @@ class Job:
                 "gpus": encode(member.gpus),
             }
             for node, member in zip(self.nodes, launch.members)
+        ]
+        folds = [
+            {"fold": fold, **each._as_run(FOLD + fold), "nodes": encode(each.nodes), "unstaged": each.unstaged}
+            for fold, each in self.folds.items()
         ]
         shown = ("attempt", "state", "cause", "started_at", "ended_at")
         return {
@@ -135,6 +152,7 @@ class Job:
             "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
             "waiting": self._waiting(),
             **({} if self.runs is None else {"runs": [each._as_run(run) for run, each in self.runs.items()]}),
+            **({"folds": folds} if record.settings.workload == "folds" else {}),
         }
 
     def _waiting(self) -> dict[str, Any] | None:

@@ -11,17 +11,36 @@ from .codec import encode
 from .defaults import DEFAULTS
 from .model import Refusal
 
-_OF_THE_ORDER_OF_RUNS = ("job_sweep_parallel", "folds_parallel", "folds_list")
-"""They say which runs start and when, and nothing about what a run does."""
+ENGINES: Dict[str, Dict[str, Any]] = {
+    "torchrun": {},
+    "mpirun": {"launcher": "mpirun"},
+    "shuffle_bench": {"launcher": "mpirun", "workload": "shuffle_bench"},
+    "trials": {"workload": "trials"},
+    "slurm": {"backend": "slurm"},
+    "folds": {"backend": "slurm", "workload": "folds"},
+}
+"""An engine is the public name of a combination of launcher, backend and workload. It sets these fields."""
+FOLD = "fold-"
+"""What the name of a fold's run starts with."""
+
+_OF_THE_ORDER_OF_RUNS = ("job_sweep_parallel", "folds_parallel")
+"""They say when runs start, and nothing about what a run does."""
+_NOT_VARIABLES = ("backend", "workload", "options", "fold", "runs", "sweep", "values")
 
 
 @dataclass(frozen=True)
 class Settings:
     name: str
-    engine: str
+    launcher: str = DEFAULTS["job_launcher"]
+    """What starts the ranks: `torchrun`, `direct`, `node` or `mpirun`."""
     command: Tuple[str, ...] = ()
     args: Tuple[str, ...] = ()
-    launcher: str = DEFAULTS["job_launcher"]
+    backend: str = "ssh"
+    """What gives the job its nodes: `ssh` or `slurm`."""
+    workload: str = "training"
+    """What the job does: `training`, `folds`, `trials` or `shuffle_bench`."""
+    engine: str = field(init=False)
+    """The public name of those three, for results and records."""
     workdir: str = ""
     output_dir: str = ""
     source: str = ""
@@ -62,18 +81,30 @@ class Settings:
     state_dir: str = ""
     log_dir: str = ""
     fold: str = ""
-    """Not a variable: the folds playbook sets it for each of its jobs."""
+    """Of a run of the workload `folds`: the value of MUSTER_FOLD."""
     options: Dict[str, Any] = field(default_factory=dict)
     """The other variables that the user set, by their full names."""
     runs: Dict[str, Dict[str, str]] = field(default_factory=dict)
-    """Of a sweep: each run's values. This and the next two follow from `job_sweep`."""
+    """Of a sweep: each run's values. This and the next two follow from `job_sweep` or `folds_list`."""
     sweep: str = ""
     """Of a run: the name of its sweep."""
     values: Dict[str, str] = field(default_factory=dict)
 
-    @property
-    def has_runs(self) -> bool:
-        return bool(self.runs) or self.engine == "folds"
+    def __post_init__(self) -> None:
+        names = [name for name in (self.workload, self.backend, self.launcher) if name in ENGINES]
+        object.__setattr__(self, "engine", names[0] if names else "torchrun")
+
+    @classmethod
+    def from_stored(cls, engine: str, **stored: Any) -> Settings:
+        """Releases up to 0.2.0 stored an engine in place of the three fields, and folds as a list."""
+        if "backend" in stored:
+            return cls(**stored)
+        settings = cls(**{**stored, **ENGINES.get(engine, {})})
+        options = dict(settings.options)
+        folds = options.pop("folds_list", ())
+        runs = {f"{FOLD}{fold}": {} for fold in folds} if engine == "folds" else settings.runs
+        sweep = settings.name[: -len(f".{FOLD}{settings.fold}")] if settings.fold else settings.sweep
+        return replace(settings, runs=runs, sweep=sweep, options=options)
 
     @property
     def run(self) -> str:
@@ -83,7 +114,7 @@ class Settings:
     @property
     def is_gang(self) -> bool:
         """False where each node does its own work once started, and has its own results."""
-        return self.engine != "trials"
+        return self.workload != "trials"
 
     @property
     def venv_variable(self) -> str:
@@ -101,11 +132,7 @@ class Settings:
 
     def variables(self) -> dict[str, Any]:
         """The settings under the names that the user knows."""
-        own = {
-            f"job_{item.name}": getattr(self, item.name)
-            for item in fields(self)
-            if item.name not in ("options", "fold", "runs", "sweep", "values")
-        }
+        own = {f"job_{each.name}": getattr(self, each.name) for each in fields(self) if each.name not in _NOT_VARIABLES}
         return {**own, **self.options}
 
     def without_credentials(self) -> Settings:

@@ -1,4 +1,4 @@
-"""A sweep is a set of runs, each a job of its own named `NAME.RUN`. Folds are a sweep over the name `fold`. Pure."""
+"""A sweep is a set of runs, each a job of its own named `NAME.RUN`. Folds are a sweep of runs `fold-FOLD`. Pure."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Collection, Mapping
 
 from .model import Cause, Kind, Refusal, State
 from .record import Placement
-from .settings import Settings, other_settings
+from .settings import FOLD, Settings, other_settings
 
 LONGEST_NAME = 64
 _HASH_LENGTH = 8
@@ -36,15 +36,9 @@ def name_taken(name: str, host: str | None = None) -> Refusal:
     return Refusal(summary, "Choose another job_name, or clean that job.", host=host)
 
 
-def runs_of(sweep: Settings) -> dict[str, dict[str, str]]:
-    """Each run's values."""
-    return sweep.runs or {f"fold-{fold}": {"fold": fold} for fold in sweep.options.get("folds_list", ())}
-
-
 def settings_of(sweep: Settings, run: str) -> Settings:
     """Runs never share an output folder, where each would resume from another's checkpoints."""
-    is_fold = sweep.engine == "folds"
-    values = {} if is_fold else sweep.runs.get(run, {})
+    is_fold = sweep.workload == "folds"
     naming = {"MUSTER_JOB", "MUSTER_FOLD" if is_fold else "MUSTER_RUN"}
     output_dir = sweep.output_dir or ("" if is_fold else f"~/muster-output/{sweep.name}")
     if output_dir and naming.isdisjoint(re.findall(r"@\{(\w+)\}", output_dir)):
@@ -52,18 +46,17 @@ def settings_of(sweep: Settings, run: str) -> Settings:
     return replace(
         sweep,
         name=name_of(sweep.name, run),
-        engine="slurm" if is_fold else sweep.engine,
+        workload="training",
         output_dir=output_dir,
-        fold=run[len("fold-") :] if is_fold else "",
+        fold=run[len(FOLD) :] if is_fold else "",
         sweep=sweep.name,
         runs={},
-        values=values,
-        options={name: value for name, value in sweep.options.items() if name != "folds_list"},
+        values=sweep.runs.get(run, {}),
     )
 
 
 def all_runs(sweep: Settings) -> list[Settings]:
-    return [settings_of(sweep, run) for run in runs_of(sweep)]
+    return [settings_of(sweep, run) for run in sweep.runs]
 
 
 def first_run(settings: Settings) -> Settings:
@@ -87,6 +80,11 @@ def starts_anew(before: Settings, now: Settings, states: Collection[State], chan
     return bool(differences) and all(state is State.SUCCEEDED for state in states)
 
 
+def counts(sweep: Settings, run: str, state: State) -> bool:
+    """Whether a run has a part in its sweep's state. `folds_list` adds to earlier lists; `job_sweep` replaces them."""
+    return run in sweep.runs or state.active or sweep.workload == "folds"
+
+
 def end_of_missing(entry: Placement | None) -> tuple[State, Cause | None]:
     """How a listed run counts that has no record: as it had ended before it was cleaned, or else as lost."""
     if entry and entry.is_cleaned and entry.outcome:
@@ -96,11 +94,11 @@ def end_of_missing(entry: Placement | None) -> tuple[State, Cause | None]:
 
 
 def summed_up(runs: Mapping[str, tuple[State, Cause | None]]) -> tuple[State, Cause | None]:
-    """The state of the whole, and the cause of the first run that has it. The keys are the runs' titles."""
+    """The state of the whole, and the cause of the first run that has it."""
     states = {state for state, _cause in runs.values()}
     worst = next((state for state in _WORST_FIRST if state in states), State.LOST)
-    causes = ((title, cause) for title, (state, cause) in runs.items() if cause and state is worst)
-    return worst, next((replace(cause, summary=f"{title}: {cause.summary}") for title, cause in causes), None)
+    causes = ((run, cause) for run, (state, cause) in runs.items() if cause and state is worst)
+    return worst, next((replace(cause, summary=f"{run}: {cause.summary}") for run, cause in causes), None)
 
 
 def natural(run: str) -> list[tuple[int, str]]:

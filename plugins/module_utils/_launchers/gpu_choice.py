@@ -20,7 +20,7 @@ def require_reserved(plan: NodePlan) -> None:
     settings, visible = plan.settings, plan.environ.get(_VARIABLE)
     if _VARIABLE in settings.secret_env:
         raise Refusal(f"{_VARIABLE} is in job_secret_env, so the job cannot reserve its GPUs", _REMEDY)
-    is_picked = settings.value("job_gpus_per_node") and settings.engine != "slurm"
+    is_picked = settings.value("job_gpus_per_node") and settings.backend == "ssh"
     if (visible is None and not is_picked) or nested.has_only_its_own(plan):
         return
     own = [name.strip() for name in (visible or "").split(",")]

@@ -153,9 +153,6 @@ class Mpirun(Engine):
         data = open_mpi.data_network(interface, environ, has_rdma=has_rdma, site_excludes=excludes)
         return environment(plan=environ, process={**control, **data})
 
-    def require_one_launcher(self, procs: int) -> None:
-        """mpirun has no other way to start a program."""
-
     def _talks_by_first_address(self) -> bool:
         return not self.plan.environ.keys() & {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"}
 

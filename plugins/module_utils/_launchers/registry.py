@@ -16,18 +16,18 @@ LAUNCHERS: dict[str, type[Engine]] = {"torchrun": Torchrun, "direct": Direct, "n
 
 def engine_class(settings: Settings) -> type[Engine]:
     # Imported only for the jobs that use them, since a node compiles what each operation imports.
-    if settings.engine == "mpirun":
-        from .mpirun import Mpirun  # noqa: PLC0415
-
-        return Mpirun
-    if settings.engine == "shuffle_bench":
+    if settings.workload == "shuffle_bench":
         from .shuffle import Shuffle  # noqa: PLC0415
 
         return Shuffle
-    if settings.engine == "trials":
+    if settings.workload == "trials":
         from .trials import Trials  # noqa: PLC0415
 
         return Trials
+    if settings.launcher == "mpirun":
+        from .mpirun import Mpirun  # noqa: PLC0415
+
+        return Mpirun
     return LAUNCHERS[settings.launcher]
 
 

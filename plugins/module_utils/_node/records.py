@@ -151,7 +151,8 @@ def run_view(view: NodeView, of_sweep: Settings) -> RunView | None:
     if view.record is None:
         return None
     whole = view.record.settings
-    settings = Settings(whole.name, whole.engine, done_file=whole.done_file, sweep=whole.sweep, values=whole.values)
+    kept = ("name", "launcher", "backend", "done_file", "sweep", "values")
+    settings = Settings(**{name: getattr(whole, name) for name in kept})
     record = replace(view.record, settings=settings, command=(), invocation=Invocation(), versions={}, watched=None)
     return RunView(record, view.alive, view.stopped, outdated=sweep.outdated(whole, of_sweep))
 

@@ -44,7 +44,8 @@ class NodeRun:
 
     past: PastAttempt
     node: NodeStatus
-    fold: str
+    part: str
+    """The run of a sweep that it belongs to, if any."""
     launch: str
     created_at: float
     last_seen: float
@@ -93,13 +94,12 @@ class Digest(Operation[Reply]):
     def perform(self) -> Reply:
         view = view_of(self.target.folder, self.target.host)
         keys = view.record.extra if view.record else {}
-        parts = {row["fold"]: replace(self.target, name=row["name"]).folder for row in keys.get("folds", ())}
-        parts.update({run: self.target.folder.sibling(each.record.settings.name) for run, each in view.runs.items()})
+        parts = {run: self.target.folder.sibling(each.record.settings.name) for run, each in view.runs.items()}
         parts = parts or {"": self.target.folder}
         most = max(MOST_ATTEMPTS // len(parts), 1)
         attempts: list[list[NodeRun]] = []
-        for fold, folder in parts.items():
-            attempts += _attempts(folder, view_of(folder, view.host, history=False) if fold else view, fold, most)
+        for part, folder in parts.items():
+            attempts += _attempts(folder, view_of(folder, view.host, history=False) if part else view, part, most)
         attempts.sort(key=lambda runs: runs[0].past.attempt)
         left_out = any(len(folder.attempts()) > most for folder in parts.values())
         trials = [(number, trial["log"]) for number, trial in enumerate(keys.get("trials", ()), 1) if _failed(trial)]
@@ -132,12 +132,12 @@ class Digest(Operation[Reply]):
         return run
 
 
-def _attempts(folder: JobFolder, view: NodeView, fold: str, most: int) -> Iterator[list[NodeRun]]:
+def _attempts(folder: JobFolder, view: NodeView, part: str, most: int) -> Iterator[list[NodeRun]]:
     for attempt in folder.attempts()[-most:]:
         with contextlib.suppress(FormatError, OSError):
             record = view.record if view.record and attempt == view.attempt else folder.load(attempt)
             alive = view.alive and attempt == view.attempt
-            yield [_run_of(record, node, fold, alive=alive) for node in _nodes(record)]
+            yield [_run_of(record, node, part, alive=alive) for node in _nodes(record)]
 
 
 def _nodes(record: Record) -> list[NodeStatus]:
@@ -149,7 +149,7 @@ def _nodes(record: Record) -> list[NodeStatus]:
     return [node for index, node in enumerate(record.nodes) if index < _MOST_NODES or node.host in kept]
 
 
-def _run_of(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> NodeRun:
+def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> NodeRun:
     past = PastAttempt.of(record)
     if record.outcome is None and alive:
         past = replace(past, state=record.state)
@@ -160,7 +160,7 @@ def _run_of(record: Record, node: NodeStatus, fold: str, *, alive: bool) -> Node
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
     settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
-    run = NodeRun(past, replace(node, ranks=()), fold, record.launch.id, record.created_at, last_seen, settings)
+    run = NodeRun(past, replace(node, ranks=()), part, record.launch.id, record.created_at, last_seen, settings)
     return replace(run, spells=record.watched.spells) if record.watched and node.node_rank == 0 else run
 
 

@@ -77,7 +77,7 @@ class Submit(Operation[Submitted]):
         before = view_of(folder, self.host)
         shipment = replace(self.shipment, changed=snapshot.changes(folder, source))
         self._require_name_free(before, shipment.changed)
-        is_group = self.settings.has_runs
+        is_group = bool(self.settings.runs)
         if before.record and before.record.state.active and not (is_group or self.replace):
             return Submitted(before)
         followed, ids = after.resolve(folder, self.host, self.after)
@@ -150,7 +150,7 @@ class Submit(Operation[Submitted]):
         if view.alive:
             LOGIN.queue()  # without Slurm's word, nobody knows whether it still runs
             differences = self._differences(record, changed_files)
-            if differences and not (self.replace or self.settings.has_runs):
+            if differences and not (self.replace or self.settings.runs):
                 raise other_settings(name, record.state.value, differences)
 
     def _differences(self, record: Record, changed_files: str = "") -> list[str]:
@@ -180,7 +180,7 @@ class Submit(Operation[Submitted]):
 
     def _regrouped(self, folder: JobFolder, before: NodeView) -> NodeView:
         """With nothing to submit, a sweep's list or its limit may still have changed."""
-        if self.check_mode or not (self.settings.has_runs and before.record):
+        if self.check_mode or not (self.settings.runs and before.record):
             return before
         record = folder.load_claim()
         names = ("folds_parallel", "job_sweep_parallel")
@@ -206,7 +206,7 @@ class Submit(Operation[Submitted]):
             is_done = record and record.state is State.SUCCEEDED and record.launch.after == followed
             return bool(record and (is_done or record.state.active)) and not self.replace
 
-        if not self.settings.has_runs:
+        if not self.settings.runs:
             is_same = before.record and not self._differences(before.record)
             return {} if is_same and is_kept(before.record) else {self.launch_id: self.settings}
         listed = {f"{self.launch_id}-{number}": each for number, each in enumerate(sweep.all_runs(self.settings))}
@@ -291,9 +291,9 @@ def _parallel(settings: Settings) -> int | None:
 
 
 def _kind(settings: Settings) -> str:
-    return (
-        "fold" if settings.fold else "run" if settings.sweep else "sweep" if settings.runs else f"{settings.engine} job"
-    )
+    if settings.sweep:
+        return "fold" if settings.fold else "run"
+    return "sweep" if settings.runs and settings.workload != "folds" else f"{settings.engine} job"
 
 
 def _sbatch(submission: Submission, lane: str, record: Record) -> None:

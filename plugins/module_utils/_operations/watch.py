@@ -146,24 +146,24 @@ def _watch_slurm(watching: Watch) -> Round:
             over = over or watching.awaited.is_replaced_by(record)
         else:
             over = False
-        if over or last or (record and 0 < watching.output_after <= waited and _has_news(watching, record)):
-            lines, cursor = _output(watching, record)
+        if over or last or (record and 0 < watching.output_after <= waited and _has_news(watching, seen)):
+            lines, cursor = _output(watching, seen)
             return Round(
                 with_progress(seen) if over else seen, over, watching.awaited, lines, replace(cursor, asked_at=asked_at)
             )
         time.sleep(min(0.2 + waited / 20, 2))
 
 
-def _progress(record: Record) -> str:
-    return ", ".join(f"fold {row['fold']} {row['state']}" for row in record.extra.get("folds", ()))
+def _progress(view: NodeView) -> str:
+    return ", ".join(f"{run} {each.record.state.value}" for run, each in view.runs.items())
 
 
-def _has_news(watching: Watch, record: Record) -> bool:
-    return _progress(record) != watching.cursor.log if "folds" in record.extra else watching.has_news(record)
+def _has_news(watching: Watch, view: NodeView) -> bool:
+    return _progress(view) != watching.cursor.log if view.runs else bool(view.record and watching.has_news(view.record))
 
 
-def _output(watching: Watch, record: Record | None) -> tuple[tuple[str, ...], Cursor]:
-    if record and "folds" in record.extra:
-        is_new = watching.output_after and _has_news(watching, record)
-        return (_progress(record),) if is_new else (), Cursor(_progress(record))
-    return watching.output(record)
+def _output(watching: Watch, view: NodeView) -> tuple[tuple[str, ...], Cursor]:
+    if view.runs:
+        is_new = watching.output_after and _has_news(watching, view)
+        return (_progress(view),) if is_new else (), Cursor(_progress(view))
+    return watching.output(view.record)

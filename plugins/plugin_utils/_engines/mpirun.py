@@ -41,8 +41,6 @@ def _validate(settings: Settings) -> None:
     _require_reachable_ranks(settings)
     if settings.value("job_preload"):
         raise Refusal("job_preload is set, but mpirun cannot start its ranks as forks", "Unset job_preload.")
-    if settings.launcher != "torchrun":
-        raise Refusal(f"job_launcher is {settings.launcher}, but mpirun starts these ranks", "Unset job_launcher.")
     if settings.command[0].rpartition("/")[2] in ("mpirun", "mpiexec"):
         summary = f"job_command starts with {settings.command[0]}, but it is what each rank runs"
         raise Refusal(summary, "Start it with the program, and put mpirun's options in mpirun_args.")

@@ -72,11 +72,6 @@ def _validate(settings: Settings) -> None:
 
 def _validate_folds(settings: Settings) -> None:
     _validate(settings)
-    if "folds_list" not in settings.options:
-        raise Refusal("folds_list is not set", "Give a list of folds, or a range like 0-9.")
-    longest = f"{settings.name}.fold-{max(settings.options['folds_list'], key=len)}"
-    if len(longest) > 64:
-        raise Refusal(f"a fold's job would be named {longest}, which is over 64 characters", "Shorten job_name.")
     if "?" in settings.options.get("sbatch_dependency", "") and "folds_parallel" in settings.options:
         raise Refusal("Slurm cannot join a dependency with ? to that of folds_parallel", "Use commas, or unset one.")
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
+from ...module_utils._job.settings import ENGINES as FIELDS
 from ...module_utils._job.settings import Settings
 from ...module_utils._launchers import nested
 from .._engines import containers
@@ -54,21 +55,22 @@ def read_settings(
     """Settings that run no command, as in a preflight, need none, and do not ship the bundled example."""
     kind = ENGINES[engine]
     options = variables.given(stored_by(engine))
-    with_field = options.keys() & Settings(name, engine).variables().keys()
+    with_field = options.keys() & Settings(name).variables().keys()
     fields = {key.removeprefix("job_"): options.pop(key) for key in with_field}
     source = _read_source(variables, has_command=bool(fields.get("command")) or not runs_command, example=kind.example)
     fields["command"] = fields.get("command") or kind.example_command
     if engine in ("torchrun", "slurm", "folds") and nested.launcher_in(fields["command"])[0]:
         fields.setdefault("launcher", "node")
+    if "launcher" in FIELDS[engine] and fields.get("launcher", "torchrun") != "torchrun":
+        raise Refusal(f"job_launcher is {fields['launcher']}, but mpirun starts these ranks", "Unset job_launcher.")
     fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)
     settings = Settings(
         name=name,
-        engine=engine,
         source=source.digest if source else "",
         secret_env=tuple(sorted(secrets)),
         options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
-        **fields,
+        **{**fields, **FIELDS[engine]},
     )
     settings = kind.complete(with_runs(settings, variables) if runs_command else settings, variables)
     _require_sound(settings, secrets, variables.read("job_secret_env") or {})
@@ -106,7 +108,7 @@ def _require_sound(settings: Settings, secrets: Mapping[str, str], marked: Mappi
         if settings.value(name) and not settings.value("job_self_heal"):
             raise Refusal(f"{name} is set, but job_self_heal is not", "Set job_self_heal=true.")
     is_benchmark = ENGINES[settings.engine].runs_again
-    if settings.value("job_self_heal") and (settings.runs or is_benchmark) and settings.engine != "slurm":
+    if settings.value("job_self_heal") and (settings.runs or is_benchmark) and settings.backend == "ssh":
         raise Refusal("job_self_heal does not go with a sweep or a benchmark", "Launch that again instead.")
     if settings.gpus is not None and len(settings.gpus) < settings.options.get("job_gpus_per_node", 0):
         summary = f"job_gpus_per_node is {settings.options['job_gpus_per_node']}, and job_gpus has {len(settings.gpus)}"

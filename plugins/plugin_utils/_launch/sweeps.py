@@ -1,4 +1,4 @@
-"""From `job_sweep` to the runs in a job's settings."""
+"""From `job_sweep` or `folds_list` to the runs in a job's settings."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...module_utils._job import sweep
 from ...module_utils._job.codec import encode
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.placeholders import NAME
-from ...module_utils._job.settings import Settings
+from ...module_utils._job.settings import FOLD, Settings
 from .._variables.reader import Variables
 
 _SWEPT = ("torchrun", "mpirun", "slurm")
@@ -22,7 +22,7 @@ _LARGEST = 1 << 20
 def with_runs(settings: Settings, variables: Variables) -> Settings:
     combinations = variables.read("job_sweep")
     if not combinations:
-        return settings
+        return _with_folds(settings) if settings.workload == "folds" else settings
     if settings.engine not in _SWEPT:
         raise Refusal(f"job_sweep does not go with {settings.engine}", "Use the fsdp, mpirun or slurm playbook.")
     if len(settings.name) > sweep.LONGEST_NAME - _ROOM_FOR_A_RUN:
@@ -43,6 +43,18 @@ def with_runs(settings: Settings, variables: Variables) -> Settings:
         summary = f"job_sweep has {name}, but nothing uses @{{{name}}}, so the runs would not differ in it"
         raise Refusal(summary, f"Add {name}=@{{{name}}} to the command.")
     return settings
+
+
+def _with_folds(settings: Settings) -> Settings:
+    options = dict(settings.options)
+    runs: dict[str, dict[str, str]] = {FOLD + fold: {} for fold in options.pop("folds_list", ())}
+    if not runs:
+        raise Refusal("folds_list is not set", "Give a list of folds, or a range like 0-9.")
+    longest = sweep.name_of(settings.name, max(runs, key=len))
+    if len(longest) > sweep.LONGEST_NAME:
+        summary = f"a fold's job would be named {longest}, which is over {sweep.LONGEST_NAME} characters"
+        raise Refusal(summary, "Shorten job_name.")
+    return replace(settings, runs=runs, options=options)
 
 
 def unused_names(settings: Settings) -> list[str]:

@@ -19,7 +19,7 @@ from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
 from .comparison import describe_comparison
 from .describe_queue import describe_waiting, foreign_in_brief, in_line
-from .describe_slurm import describe_slurm
+from .describe_slurm import slurm_job, slurm_notes
 from .health import in_brief
 from .text import duration, indent, span, table
 
@@ -62,6 +62,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     sharing = {True: ", shared by the nodes", False: ", not shared by the nodes", None: ""}
     parts = [
         *_heading(job),
+        *slurm_notes(job),
         *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
         *_progress(job.progress),
         *in_brief(job),
@@ -112,8 +113,8 @@ def _heading(job: Job) -> list[str]:
     record = job.record
     if record.waiting or job.runs is not None:
         return describe_waiting(job)
-    if record.scheduled:
-        return describe_slurm(job)
+    if queued := slurm_job(job):
+        return [f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, Slurm job {queued}"]
     if job.is_healing:
         return [
             f"{record.settings.name}: {job.state.value} (attempt {record.attempt} has ended, and the nodes heal it)"

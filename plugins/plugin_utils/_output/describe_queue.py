@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._job import notices
 from ...module_utils._job.model import State, name_some
 from ...module_utils._job.result import Job
 from .._launch.answers import Answer
+from .describe_slurm import slurm_job
 from .text import shown_loss, table
 
 _RUNS_SHOWN = 40
@@ -45,18 +46,21 @@ def _runs(runs: Mapping[str, Job]) -> list[str]:
     """Of many, those that need a look come before those that have succeeded, and those before the ones that wait."""
     order = {State.PENDING: 2, State.SUCCEEDED: 1}
     shown = set(sorted(runs, key=lambda run: order.get(runs[run].state, 0))[:_RUNS_SHOWN])
-    rows = [_run(job) for run, job in runs.items() if run in shown]
-    more = (
-        [f"{len(runs) - len(shown)} more runs are in the result, and in the report."] if len(runs) > len(shown) else []
-    )
-    marked = note_on_outdated(name for job in runs.values() for name in job.outdated)
-    return [table(("RUN", "STATE", "ATTEMPT", "HOSTS", "STEP", "LOSS", "CAUSE"), rows), *more, *marked]
-
-
-def note_on_outdated(variables: Iterable[str]) -> list[str]:
-    """For the mark in a table of runs."""
-    names = name_some(list(dict.fromkeys(variables)))
-    return [f"* From an earlier launch, with another {names}. job_replace=true runs all anew."] if names else []
+    listed = [job for run, job in runs.items() if run in shown]
+    header, rows = ["RUN", "STATE", "ATTEMPT", "HOSTS", "STEP", "LOSS", "CAUSE"], list(map(_run, listed))
+    if any(map(slurm_job, listed)):
+        header.insert(3, "SLURM JOB")
+        rows = [(*row[:3], slurm_job(job), *row[3:]) for row, job in zip(rows, listed, strict=True)]
+    lines = [table(header, rows)]
+    if len(runs) > len(shown):
+        lines.append(f"{len(runs) - len(shown)} more runs are in the result, and in the report.")
+    if outdated := name_some(list(dict.fromkeys(name for job in runs.values() for name in job.outdated))):
+        lines.append(f"* From an earlier launch, with another {outdated}. job_replace=true runs all anew.")
+    for job in listed:
+        name = job.record.settings.name
+        lines += [f"{name} passes over {', '.join(job.passed_over)}."] if job.passed_over else []
+        lines += [f"{name} reads the shared copy on {', '.join(job.unstaged)}."] if job.unstaged else []
+    return lines
 
 
 def _run(job: Job) -> tuple[object, ...]:

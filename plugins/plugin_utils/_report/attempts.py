@@ -15,7 +15,7 @@ _NEW_RUN = "new run"
 
 @dataclass(frozen=True)
 class AttemptSummary:
-    fold: str
+    part: str
     attempt: int
     began_by: str
     """A launch, a restart, a heal, or a new run: a launch with other settings."""
@@ -30,7 +30,7 @@ class AttemptSummary:
 
     @property
     def title(self) -> str:
-        return f"Fold {self.fold}, attempt {self.attempt}" if self.fold else f"Attempt {self.attempt}"
+        return f"{self.part}, attempt {self.attempt}" if self.part else f"Attempt {self.attempt}"
 
     @property
     def failed(self) -> bool:
@@ -57,24 +57,24 @@ def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]
     grouped: dict[tuple[int, str], dict[str, NodeRun]] = {}
     for host in dict.fromkeys([*job.record.launch.hosts, *digests]):
         for run in digests[host].runs if host in digests else ():
-            grouped.setdefault((run.past.attempt, run.fold), {})[run.node.host] = run
+            grouped.setdefault((run.past.attempt, run.part), {})[run.node.host] = run
     summaries: list[AttemptSummary] = []
     earlier: dict[str, NodeRun] = {}
     numbers: Counter[str] = Counter()
-    for attempt, fold in sorted(grouped, key=lambda key: key[0])[-MOST_ATTEMPTS:]:
-        runs = grouped[attempt, fold]
+    for attempt, part in sorted(grouped, key=lambda key: key[0])[-MOST_ATTEMPTS:]:
+        runs = grouped[attempt, part]
         best = max(runs.values(), key=lambda each: (each.past.by_master, each.past.cause is not None))
-        is_latest = attempt == job.record.attempt and not fold
+        is_latest = attempt == job.record.attempt and not part
         state, cause = (job.state, job.cause) if is_latest else (best.past.state, best.past.cause)
         created = min(each.created_at for each in runs.values())
         started = min((each.past.started_at for each in runs.values() if each.past.started_at), default=None)
         ended = max(created, *(each.last_seen for each in runs.values()))
-        began_by = _began_by(best, earlier[fold]) if fold in earlier else "launch" if attempt == 1 else ""
-        numbers[fold] += began_by == _NEW_RUN
+        began_by = _began_by(best, earlier[part]) if part in earlier else "launch" if attempt == 1 else ""
+        numbers[part] += began_by == _NEW_RUN
         summaries.append(
-            AttemptSummary(fold, attempt, began_by, state, cause, created, started, ended, runs, numbers[fold] + 1)
+            AttemptSummary(part, attempt, began_by, state, cause, created, started, ended, runs, numbers[part] + 1)
         )
-        earlier[fold] = best
+        earlier[part] = best
     return summaries
 
 

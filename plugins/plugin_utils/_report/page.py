@@ -77,7 +77,7 @@ def quantity_of(pattern: str) -> str:
 
 
 def _series(run: NodeRun, summary: attempts.AttemptSummary, *, has_runs: bool) -> chart.Series:
-    name = f"fold {summary.fold}" if summary.fold else summary.title.lower()
+    name = summary.part or summary.title.lower()
     return chart.Series(f"run {summary.run_number}, {name}" if has_runs else name, run.curves, summary.run_number)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from ...module_utils._job.model import name_some
 from ...module_utils._job.record import Record
-from ...module_utils._job.settings import Settings
+from ...module_utils._job.settings import ENGINES, Settings
 
 _NAMES = {"python": "Python", "torch": "torch", "cuda": "CUDA", "nccl": "NCCL", "mpi": "MPI", "driver": "Driver"}
 
@@ -44,7 +44,7 @@ def commands(records: Sequence[Record]) -> list[tuple[str, str, str]]:
 
 def variables(settings: Settings) -> dict[str, str]:
     """Those that are not at their defaults."""
-    defaults = Settings(settings.name, settings.engine).variables()
+    defaults = Settings(settings.name, **ENGINES[settings.engine]).variables()
     given = {name: value for name, value in settings.variables().items() if value != defaults.get(name)}
     special = {
         "job_env": _assignments(settings.env),

@@ -35,7 +35,7 @@ def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Ite
     names = list(dict.fromkeys(name for each in runs.values() for name in each.record.settings.values))
     attempts: dict[str, list[NodeRun]] = {}
     for each in (each for digest in digests.values() for each in digest.runs):
-        attempts.setdefault(each.fold, []).append(each)
+        attempts.setdefault(each.part, []).append(each)
     is_mixed = any(each.outdated for each in runs.values())
     rows = [
         _row(number, run, own, names, attempts.get(run, ()), is_mixed=is_mixed)

@@ -38,8 +38,8 @@ def draw(summaries: Sequence[AttemptSummary], members: Sequence[str], most_lanes
     blamed: Counter[str] = Counter()
     for summary in summaries:
         culprit = summary.cause.host if summary.cause else None
-        blamed[f"fold {summary.fold}" if summary.fold else culprit or ""] += summary.failed
-        for lane, part in _of_fold(summary) if summary.fold else _of_nodes(summary, culprit):
+        blamed[summary.part or culprit or ""] += summary.failed
+        for lane, part in _of_run(summary) if summary.part else _of_nodes(summary, culprit):
             parts.setdefault(lane, []).append((summary, part))
 
     def bar_of(summary: AttemptSummary, part: _Part) -> Bar:
@@ -55,10 +55,10 @@ def draw(summaries: Sequence[AttemptSummary], members: Sequence[str], most_lanes
     return Timeline(lanes, ticks, len(parts) - len(lanes))
 
 
-def _of_fold(summary: AttemptSummary) -> Iterator[tuple[str, _Part]]:
+def _of_run(summary: AttemptSummary) -> Iterator[tuple[str, _Part]]:
     look = "failed" if summary.state is State.LOST else summary.state.value
     for part in _split(summary.created_at, summary.started_at, summary.ended_at, look, summary.state.value):
-        yield f"fold {summary.fold}", part
+        yield summary.part, part
 
 
 def _of_nodes(summary: AttemptSummary, culprit: str | None) -> Iterator[tuple[str, _Part]]:

@@ -15,7 +15,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.definition
 from ansible_collections.muster.train.plugins.plugin_utils._variables.options import options_of
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
-BLANK = Settings("run", "torchrun")
+BLANK = Settings("run")
 
 
 def test_no_variable_has_two_definitions():
@@ -41,7 +41,7 @@ def test_a_field_of_the_settings_has_the_default_of_its_variable():
 
 def test_a_default_is_not_stored_so_that_older_records_compare_equal():
     settings = read_settings(Variables({"job_command": "a", "job_wait": True}), "run", "slurm")[0]
-    assert settings == Settings("run", "slurm", command=("a",))
+    assert settings == Settings("run", backend="slurm", command=("a",))
     assert settings.value("sbatch_max_requeues") == 50
 
 

@@ -12,7 +12,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._launch.answers impor
 
 def test_hosts_of_one_launch_share_one_copy_of_its_members():
     members = tuple(Member(f"n{rank}", f"10.0.0.{rank}", "eth0", 8) for rank in range(4))
-    settings = Settings("job", "torchrun", env={"launch": "the user's", "members": "too"})
+    settings = Settings("job", env={"launch": "the user's", "members": "too"})
 
     def answer(host, launch_id):
         launch = Launch(launch_id, "first", "ada", 1, members, 1, 2)

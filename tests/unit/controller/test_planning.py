@@ -25,7 +25,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.settings import 
 from ansible_collections.muster.train.plugins.plugin_utils._launch import healing as _healing
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_jobs
 
-SETTINGS = Settings("run", "torchrun", command=("train.py",))
+SETTINGS = Settings("run", command=("train.py",))
 REQUEST = Request("new", "ada")
 CRASH = Cause(Kind.EXIT, "crash", host="b", exit_code=1)
 

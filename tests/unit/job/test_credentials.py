@@ -48,13 +48,13 @@ def test_credentials_of_the_environment_become_secrets_and_leave_the_settings():
 
 
 def test_a_job_of_the_last_release_with_a_token_in_its_record_is_the_same_job():
-    recorded = Settings("j", "torchrun", env={"HF_TOKEN": "hf_old"})
-    assert recorded.differences(Settings("j", "torchrun", secret_env=("HF_TOKEN",))) == []
+    recorded = Settings("j", env={"HF_TOKEN": "hf_old"})
+    assert recorded.differences(Settings("j", secret_env=("HF_TOKEN",))) == []
 
 
 def test_differences_show_no_credential():
-    before = Settings("j", "torchrun", command=("t.py", "--api-key", "k111"), setup=("export HF_TOKEN=hf_111",))
-    after = Settings("j", "torchrun", command=("t.py", "--hub_token=k222"), setup=("export HF_TOKEN='hf 222'",))
+    before = Settings("j", command=("t.py", "--api-key", "k111"), setup=("export HF_TOKEN=hf_111",))
+    after = Settings("j", command=("t.py", "--hub_token=k222"), setup=("export HF_TOKEN='hf 222'",))
     shown = "\n".join(before.differences(after))
     assert "job_command" in shown
     assert "job_setup" in shown

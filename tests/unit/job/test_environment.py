@@ -19,7 +19,7 @@ SITE = Site("n", "/home/ada", 1000, {})
 
 
 def rank_environ(site=SITE, launcher=None, **fields):
-    plan = plan_node(Settings("run", "torchrun", command=("x",), **fields), LAUNCH, site, 1)
+    plan = plan_node(Settings("run", command=("x",), **fields), LAUNCH, site, 1)
     return engine_for(plan, plan.folder).rank_environ({"RANK": "0", **(launcher or {})})
 
 
@@ -93,7 +93,7 @@ def test_nccl_prints_its_warnings_unless_its_own_file_sets_a_level(tmp_path):
 
 
 def torchrun(*args, **options):
-    settings = Settings("run", "torchrun", command=("x",), options={"torchrun_args": list(args), **options})
+    settings = Settings("run", command=("x",), options={"torchrun_args": list(args), **options})
     plan = plan_node(settings, LAUNCH, SITE, 1)
     engine = engine_for(plan, plan.folder)
     engine.launcher = ("torchrun",)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
+from ansible_collections.muster.train.plugins.module_utils._job import sweep
+from ansible_collections.muster.train.plugins.module_utils._job.codec import decode, encode
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.record import Record
+from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._node.tail import last_lines
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.look import Look
@@ -60,3 +62,34 @@ def test_the_sweep_has_the_runs_that_it_had():
     assert runs == [({"lr": "0.10"}, "succeeded", 1, []), ({"lr": "crash"}, "failed", 2, [])]
     log = Target("tune.lr-0.10", "node1", str(SWEEP)).folder.rank_log(1, 0)
     assert last_lines(log, 3)[0][0] == "step 1 loss 0.1"
+
+
+def stored_as(engine, **fields):
+    data = json.loads(Path(TARGETS[0].folder.record_path(4)).read_bytes())
+    data["settings"].update(engine=engine, launcher="torchrun", **fields)
+    return Record.loads(json.dumps(data).encode()).settings
+
+
+@pytest.mark.parametrize(
+    ("engine", "fields"),
+    [
+        ("torchrun", ("torchrun", "ssh", "training")),
+        ("mpirun", ("mpirun", "ssh", "training")),
+        ("shuffle_bench", ("mpirun", "ssh", "shuffle_bench")),
+        ("trials", ("torchrun", "ssh", "trials")),
+        ("slurm", ("torchrun", "slurm", "training")),
+        ("folds", ("torchrun", "slurm", "folds")),
+    ],
+)
+def test_an_engine_becomes_three_fields_and_keeps_its_name(engine, fields):
+    settings = stored_as(engine)
+    assert (settings.launcher, settings.backend, settings.workload) == fields
+    assert encode(settings)["engine"] == engine
+    assert decode(Settings, encode(settings)) == settings
+
+
+def test_folds_become_a_sweep_whose_runs_are_up_to_date():
+    folds = stored_as("folds", name="cv", output_dir="/out", options={"folds_list": ["0", "b"]})
+    fold = stored_as("slurm", name="cv.fold-b", output_dir="/out/fold-b", fold="b", options={})
+    assert list(folds.runs) == ["fold-0", "fold-b"]
+    assert sweep.settings_of(folds, "fold-b") == fold

@@ -12,7 +12,7 @@ LAUNCH = Launch("l", "l", "ada", 1, (Member("n0", "127.0.0.1", "lo", 1), Member(
 
 
 def attempt(number, start, end, host="n0", **spent):
-    record = Record(1, number, LAUNCH, Settings("job", "torchrun"), Machine("m", "b"), NodeStatus(host, 0), start - 1)
+    record = Record(1, number, LAUNCH, Settings("job"), Machine("m", "b"), NodeStatus(host, 0), start - 1)
     watched = Watched(Health(), spent) if spent else None
     return replace(record, started_at=start, ended_at=end, outcome=Outcome(State.STOPPED), watched=watched)
 

@@ -18,7 +18,7 @@ DOCKER = {"image": "i", "runtime": "docker"}
 
 
 def plan(command, **fields):
-    settings = Settings("run", "torchrun", command=tuple(shlex.split(command)), **fields)
+    settings = Settings("run", command=tuple(shlex.split(command)), **fields)
     launch = Launch("l", "l", "ada", 1, (Member("a", "10.0.0.1", "eth0", 2),), 7, 8)
     return plan_node(settings, launch, Site("a", "/nonexistent", 1000, {}), 1)
 

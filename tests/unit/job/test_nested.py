@@ -13,7 +13,7 @@ MEMBERS = (Member("a", "10.0.0.1", "eth0", 2), Member("b", "10.0.0.2", "eth0", 2
 
 
 def run(command, members=MEMBERS):
-    settings = Settings("run", "torchrun", command=tuple(shlex.split(command)), launcher="node", gpus=("2", "3"))
+    settings = Settings("run", "node", command=tuple(shlex.split(command)), gpus=("2", "3"))
     site = Site(members[-1].host, "/nonexistent", 1000, {})
     plan = plan_node(settings, Launch("l", "l", "ada", 1, members, 7, 8), site, 1)
     return " ".join(spanning(plan.command, plan, "HOSTS"))

@@ -14,7 +14,7 @@ LAUNCH = Launch("l", "l", "ada", 1, (Member("a", "10.0.0.1", "ib0", 2), Member("
 
 
 def plan(environ=None, attempt=1, **settings):
-    return plan_node(Settings("run", "torchrun", **settings), LAUNCH, Site("b", "/home/ada", 1, environ or {}), attempt)
+    return plan_node(Settings("run", **settings), LAUNCH, Site("b", "/home/ada", 1, environ or {}), attempt)
 
 
 @given(texts)

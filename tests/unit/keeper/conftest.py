@@ -170,7 +170,7 @@ class Cluster:
         return Candidate(host, (self.addresses.get(host, Address("lo", "127.0.0.1", 8)),), "one machine", wanted)
 
     def start(self, count=2, gpus=(), absent=(), **settings):
-        self.settings = Settings("job", "torchrun", ("true",), launcher="direct", **{"lease": 6, **settings})
+        self.settings = Settings("job", "direct", ("true",), **{"lease": 6, **settings})
         self._listener, self._gpus = socket.create_server(("127.0.0.1", 0)), gpus
         members = tuple(Member(f"n{rank}", "127.0.0.1", "lo", 1) for rank in range(count))
         self.launch = Launch("l", "l", "ada", 1, members, 20001, self._listener.getsockname()[1])

@@ -43,7 +43,7 @@ def worker(monkeypatch):
     monkeypatch.setattr(follower, "dial", dial)
     launch = Launch("l", "l", "ada", 1, (Member("a", "a", "", 1), Member("b", "b", "", 1)), 1, 2)
     loop = SimpleNamespace(now=lambda: worker.clock)
-    worker.link = follower.Follower(loop, Settings("job", "torchrun", lease=LEASE), launch, "key", "b")
+    worker.link = follower.Follower(loop, Settings("job", lease=LEASE), launch, "key", "b")
     worker.turn, worker.tell = turn, tell
     turn()
     tell(0, Order(1, Step.SWEEP), 7000)

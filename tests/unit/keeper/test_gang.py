@@ -30,7 +30,7 @@ LEASE = 6
 
 def make_gang(count, **settings):
     members = tuple(Member(f"n{rank}", "127.0.0.1", "lo", 1) for rank in range(count))
-    return Gang(Settings("job", "torchrun", lease=LEASE, **settings), Launch("l", "l", "ada", 1, members, 1, 2), 0)
+    return Gang(Settings("job", lease=LEASE, **settings), Launch("l", "l", "ada", 1, members, 1, 2), 0)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.loop import L
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import BEAT, Phase, Report, Step
 from ansible_collections.muster.train.plugins.module_utils._node.processes import uptime
 
-SETTINGS = Settings("job", "torchrun")
+SETTINGS = Settings("job")
 
 
 @pytest.fixture

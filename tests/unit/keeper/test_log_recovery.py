@@ -21,7 +21,7 @@ PIECES = [(0, "same\nhalf"), (1, "token hunt"), (0, " a line\nsame\nsame\n"), (1
 
 
 def log_and_close(folder, recovery, text):
-    logs = Logs(Loop(), Settings("job", "torchrun"), f"{folder}/node.log", [], recovery)
+    logs = Logs(Loop(), Settings("job"), f"{folder}/node.log", [], recovery)
     reader, writer = os.pipe()
     logs.add(reader, "rank 0", 0, f"{folder}/rank-0.log")
     os.write(writer, text)
@@ -71,7 +71,7 @@ def keep_until_killed(folder, recovery, pipes, calls):
 
     threading.setprofile(watch)
     with printing:
-        logs = Logs(Loop(), Settings("job", "torchrun"), f"{folder}/node.log", [SECRET], recovery)
+        logs = Logs(Loop(), Settings("job"), f"{folder}/node.log", [SECRET], recovery)
         for rank, (reader, _writer) in enumerate(pipes):
             logs.add(reader, f"rank {rank}", rank, f"{folder}/rank-{rank}.log")
     for count, (rank, text) in enumerate(PIECES, 1):
@@ -132,7 +132,7 @@ def test_logs_leave_the_records_room_alone_and_say_where_they_were_cut(tmp_path,
 
 
 def test_output_reaches_the_logs_while_a_pattern_is_still_searching(tmp_path, monkeypatch):
-    settings = Settings("job", "torchrun", fatal_patterns=("nan",))
+    settings = Settings("job", fatal_patterns=("nan",))
     logs = Logs(Loop(), settings, f"{tmp_path}/node.log", [], LogRecovery())
     searching, may_end, search = threading.Event(), threading.Event(), logs.patterns.search
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._keeper.logs.patterns import Patterns
 
-SETTINGS = Settings("job", "torchrun", progress_pattern=r"step \d+", fatal_patterns=(".*loss.*nan", "Ärger"))
+SETTINGS = Settings("job", progress_pattern=r"step \d+", fatal_patterns=(".*loss.*nan", "Ärger"))
 
 
 def test_each_batch_has_its_own_findings():

@@ -37,7 +37,7 @@ def folder(tmp_path):
 def run(folder, tmp_path):
     def run(script, *words, probe=True, **environ):
         environ = {"PATH": os.defpath, "RANK": "5", "PYTHON": sys.executable, **environ}
-        environ = with_probe(environ, Settings("job", "torchrun"), folder) if probe else environ
+        environ = with_probe(environ, Settings("job"), folder) if probe else environ
         argv = ["sh", "-c", script, *words]
         done = subprocess.run(argv, env=environ, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False)
         return done.returncode, done.stdout, done.stderr
@@ -115,7 +115,7 @@ import ctypes, sys, threading, time
 sys.modules["torch.distributed"] = sys
 while True: time.sleep({seconds})
 """
-    environ = with_probe({"RANK": "0"}, Settings("job", "torchrun"), folder)
+    environ = with_probe({"RANK": "0"}, Settings("job"), folder)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as keeper:
         folder.bind(keeper, folder.probe_socket)
         keeper.settimeout(60)

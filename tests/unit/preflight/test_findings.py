@@ -32,7 +32,7 @@ def cluster(count=3, odd="n1", network="", **changes):
         info = replace(SOUND, addresses=(Address("eth0", f"10.0.{number // 200}.{number % 200 + 1}", 16),))
         info = replace(info, **changes) if odd in (f"n{number}", "all") else info
         lit = EchoServer(ProcessId(1, 1), "", (40001,), {})
-        settings = Settings("job", "torchrun", network=network)
+        settings = Settings("job", network=network)
         return Inspection(settings, info, network_id=str(number), echo_server=lit, spare_ports=(1, 2, 3, 4, 5))
 
     return {f"n{number}": node(number) for number in range(count)}

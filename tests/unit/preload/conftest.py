@@ -52,7 +52,7 @@ class LocalJob:
         self.work.mkdir(exist_ok=True)
         subprocess.run(["sh", "-c", 'rm -rf "$0"/attempt-*', self.folder.root], check=True)
         options = {**(options or {}), **({"job_preload": list(preload)} if preload else {})}
-        settings = Settings("job", "torchrun", command, launcher="direct", options=options, **fields)
+        settings = Settings("job", "direct", command, options=options, **fields)
         launch = Launch("l", "l", "ada", 1, (Member("n0", "127.0.0.1", "lo", procs),), 20001, 20002)
         environ = {"PATH": f"{os.path.dirname(sys.executable)}:{os.defpath}", "LANG": "C.UTF-8"}
         site = Site("n0", str(self.path), os.getuid(), environ, str(self.work), shell=shell or ShellState())

@@ -15,7 +15,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.reader imp
 
 
 def swept(value, **settings):
-    return with_runs(Settings("s", "torchrun", **settings), Variables({"job_sweep": value}))
+    return with_runs(Settings("s", **settings), Variables({"job_sweep": value}))
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ class Cluster:
         for rank, host in enumerate(self.hosts):
             folder = Target("job", host, self._folder).folder
             record = Record(
-                *(1, number, Launch(*launch, "ada", 1, members, 1, 2), Settings("job", "torchrun"), Machine("", "")),
+                *(1, number, Launch(*launch, "ada", 1, members, 1, 2), Settings("job"), Machine("", "")),
                 *(NodeStatus(host, rank, state, log=folder.node_log(number)), created, state),
                 outcome=Outcome(state, cause),
                 started_at=started,
@@ -122,7 +122,7 @@ def test_many_attempts_with_the_longest_escapes_stay_under_two_megabytes(cluster
     ],
 )
 def test_what_looks_like_a_secret_is_masked_too(text, shown):
-    settings = Settings("job", "torchrun", env={"WANDB_API_KEY": "in-job-env", "MAX_TOKENS": "4096"})
+    settings = Settings("job", env={"WANDB_API_KEY": "in-job-env", "MAX_TOKENS": "4096"})
     assert Redactor(["given-again"], [settings])(text) == shown
 
 
@@ -130,7 +130,7 @@ def test_trials_show_their_times_their_score_and_the_log_of_one_that_failed(clus
     (tmp_path / "trial.log").write_text("out of luck\n")
     failed = Trial(State.FAILED, log=str(tmp_path / "trial.log"), reason="it exited with 3")
     series = Series("ssd", "a", (Trial(State.SUCCEEDED, 10), failed, Trial(State.SUCCEEDED, 40)))
-    cluster.attempt(1, (0, 1, 60), settings=Settings("job", "trials"), extra=series.as_result())
+    cluster.attempt(1, (0, 1, 60), settings=Settings("job", workload="trials"), extra=series.as_result())
     html = cluster.page()
     assert re.search(r'Score</dt><dd class="figure">40.000 s.*10.000 s.*width:25.0%.*exited with 3', html, re.DOTALL)
     assert re.search(r"<details open>\s*<summary>Trial 2 .*out of luck", html, re.DOTALL)

@@ -20,7 +20,7 @@ def make_plan(tmp_path, monkeypatch):
     def make(*, has_gpus=True, **fields):
         image = Image("sha256:1", has_gpus=has_gpus, lookups={"python3": Lookup("/bin/python3")})
         site = Site("n", "/home/ada", 1000, {"PATH": str(tmp_path)}, image=image)
-        settings = Settings("job", "torchrun", command=("x",), image="i", runtime="docker", **fields)
+        settings = Settings("job", command=("x",), image="i", runtime="docker", **fields)
         return plan_node(settings, Launch("l", "l", "ada", 1, (Member("n", "127.0.0.1", "lo", 1),), 1, 2), site, 1)
 
     return make

@@ -22,7 +22,11 @@ def exited(code, host="n1"):
 
 def ways(causes, max_requeues=50, **settings):
     """What follows each of these endings in turn, with nothing kept in between but what the records hold."""
-    job, earlier, found = Settings("a", "slurm", options={"sbatch_max_requeues": max_requeues}, **settings), [], []
+    job, earlier, found = (
+        Settings("a", backend="slurm", options={"sbatch_max_requeues": max_requeues}, **settings),
+        [],
+        [],
+    )
     for number, cause in enumerate(causes, start=1):
         decision = decide(job, earlier, cause, 100)
         earlier.append(PastAttempt(number, decision.outcome.state, decision.outcome.cause, 1, 101))
@@ -55,7 +59,7 @@ def test_a_missing_done_file_has_a_third_cap():
 
 
 def test_the_cap_fails_the_job_and_names_itself():
-    outcome = decide(Settings("a", "slurm", options={"sbatch_max_requeues": 0}), [], WARNED, 1).outcome
+    outcome = decide(Settings("a", backend="slurm", options={"sbatch_max_requeues": 0}), [], WARNED, 1).outcome
     assert outcome.state is State.FAILED
     assert "sbatch_max_requeues" in outcome.cause.remedy
 
@@ -96,7 +100,7 @@ def test_an_empty_lane_takes_a_fold_that_waits_elsewhere(others, move):
 
 
 def test_quick_exits_beside_an_old_done_file_take_three_allocations():
-    settings, history, ways = Settings("job", "slurm", done_file="done"), [], []
+    settings, history, ways = Settings("job", backend="slurm", done_file="done"), [], []
     for attempt in (1, 2, 3):
         decision = decide(settings, history, None, 1, old_done_file=True)
         history.append(PastAttempt(attempt, decision.outcome.state, decision.outcome.cause, 10, 11))

@@ -17,6 +17,7 @@ from ansible_collections.muster.train.plugins.module_utils._backends.slurm impor
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Queue
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.login import LOGIN
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.submission import Submission
+from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.source import Archive
@@ -63,10 +64,9 @@ def submit(slurm, tmp_path):
     archive = Archive(base64.b64encode(packed.getvalue()).decode())
 
     def submit(folds, source="first", *, check_mode=False):
-        options = {"folds_list": list(folds), "folds_parallel": 3, "sbatch_check": False}
-        settings = Settings(
-            "cv", "folds", command=("train.py",), source=source, state_dir=str(tmp_path), options=options
-        )
+        options, runs = {"folds_parallel": 3, "sbatch_check": False}, {f"fold-{fold}": {} for fold in folds}
+        given = {"source": source, "state_dir": str(tmp_path), "options": options, "runs": runs}
+        settings = Settings("cv", command=("train.py",), backend="slurm", workload="folds", **given)
         flags = {"replace": True, "force": True, "check_mode": check_mode}
         return Submit(settings, "login", uuid.uuid4().hex, "ada", {}, archive=archive, **flags).perform()
 
@@ -101,3 +101,16 @@ def test_a_stop_that_cannot_be_recorded_still_cancels(slurm, tmp_path, monkeypat
     monkeypatch.setattr(manage, "record_stop", read_only)
     Stop(Target("cv", "login", str(tmp_path)), "ada").perform()
     assert slurm.waiting() == {}
+
+
+def test_the_result_has_a_row_for_each_fold_of_every_list(submit, slurm):
+    slurm.cancel(["2"])
+    LOGIN.look_again()
+    result = merge([submit("1").view]).as_result()
+    rows = [(row["fold"], row["name"], row["state"], row["slurm"]["job_id"]) for row in result["folds"]]
+    assert rows == [
+        ("0", "cv.fold-0", "pending", "0"),
+        ("1", "cv.fold-1", "pending", "3"),
+        ("2", "cv.fold-2", "stopped", "2"),
+    ]
+    assert (result["engine"], result["folds"][0]["unstaged"], result["folds"][0]["nodes"]) == ("folds", [], [])

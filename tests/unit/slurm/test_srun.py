@@ -63,7 +63,7 @@ def test_without_srun_a_node_ends_its_ranks_and_after_slurms_term_they_keep_thei
     loop.on_signal = handlers.__setitem__
     with open(os.devnull, "rb") as ended, open(os.devnull, "wb") as output:
         pipes = wire.Pipes(loop, ended, output.fileno())
-        link = SrunLink(loop, Settings("job", "slurm"), 0, pipes)
+        link = SrunLink(loop, Settings("job", backend="slurm"), 0, pipes)
         until(lambda: pipes.closed)
         if got_term:
             handlers[signal.SIGTERM]()

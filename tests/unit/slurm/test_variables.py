@@ -82,7 +82,7 @@ def test_other_options_pass_although_they_start_like_ours():
     [("0-2", "0 1 2"), ([3, "en-de", "5..6"], "3 en-de 5 6"), ("08-10,a", "08 09 10 a"), (4, "4"), ("[1, 2]", "1 2")],
 )
 def test_folds_are_names_numbers_or_ranges(given, names):
-    assert read("folds", folds_list=given).options["folds_list"] == names.split()
+    assert read("folds", folds_list=given).runs == {f"fold-{name}": {} for name in names.split()}
 
 
 @pytest.mark.parametrize(("given", "own"), [("/runs/", "/runs/fold-3"), ("/r/@{MUSTER_FOLD}", "/r/@{MUSTER_FOLD}")])

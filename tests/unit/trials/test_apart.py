@@ -22,7 +22,7 @@ def hear(gang, host, phase, now, kind=None):
 
 def released():
     members = tuple(Member(host, "127.0.0.1", "lo", 1) for host in "ab")
-    gang = Gang(Settings("job", "trials", lease=5), Launch("l", "l", "ada", 1, members, 1, 2), 0)
+    gang = Gang(Settings("job", workload="trials", lease=5), Launch("l", "l", "ada", 1, members, 1, 2), 0)
     hear(gang, "a", Phase.READY, 0)
     assert hear(gang, "b", Phase.READY, 0).step is Step.RUN
     return gang

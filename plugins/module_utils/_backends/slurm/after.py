@@ -32,7 +32,8 @@ def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[st
         origins[name] = job.record.launch.origin
         for part in manage.parts_of(folder.sibling(name), job.record) if job.state.active else ():
             own, listed = merge([manage.view_of(part, host)]), job.record.settings.runs
-            if own and own.state is not State.SUCCEEDED and (not listed or own.record.settings.run in listed):
+            is_awaited = own and (not listed or own.record.settings.run in listed or own.record.settings.fold)
+            if own and is_awaited and own.state is not State.SUCCEEDED:
                 ids.append(_job_id(own))
     return origins, tuple(ids)
 

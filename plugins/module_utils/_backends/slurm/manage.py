@@ -25,14 +25,14 @@ _CLEARING_SECONDS = 180
 
 def parts_of(folder: JobFolder, record: Record) -> list[JobFolder]:
     """The folders of the Slurm jobs that a job consists of."""
-    return list(runs.folders_of(folder).values()) if record.settings.has_runs else [folder]
+    return list(runs.folders_of(folder).values()) if record.settings.runs else [folder]
 
 
 def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
     record = recorded.record
     if record is None or not record.scheduled:
         return recorded
-    if not record.settings.has_runs:
+    if not record.settings.runs:
         return _with_doom(view.corrected(recorded, record, folder), folder)
     views = {run: view_of(each, recorded.host) for run, each in runs.folders_of(folder).items()}
     return runs.summed_up(recorded, record, views, journal.placements(folder))

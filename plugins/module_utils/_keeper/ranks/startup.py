@@ -98,7 +98,7 @@ class Startup:
         return {
             "argv": command.argv,
             "group": command.signal_group,
-            "slurm": self.plan.settings.engine in ("slurm", "folds"),
+            "slurm": self.plan.settings.backend == "slurm",
             "workdir": self.plan.workdir,
             "limits": self.engine.rank_limits(),
             "shell": encode(self.plan.site.shell),
