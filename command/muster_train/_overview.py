@@ -26,6 +26,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.verdict impor
 
 from . import _console
 from ._play import Play
+from ._questions import DISPLAYS
 
 _HEADER = ("JOB", "STATE", "HEALTH", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
 
@@ -73,8 +74,9 @@ def top(play: Play, patience: float, interval: float | None) -> Verdict:
     from rich.console import Group  # noqa: PLC0415 - a script does not pay for it
     from rich.live import Live  # noqa: PLC0415
 
+    live = Live("Asking the nodes", screen=True, auto_refresh=False)
     try:
-        with Live("Asking the nodes", screen=True, auto_refresh=False) as live:
+        with DISPLAYS.shown(live):
             while True:
                 live.refresh()
                 began = time.monotonic()
