@@ -39,6 +39,9 @@ class Importer:
     def create_module(self, _spec: object) -> None:
         return None
 
+    def get_source(self, name: str) -> str:
+        return self._code[name.partition(".")[2].replace(".", "/") + ".py"]
+
     def exec_module(self, module: "ModuleType") -> None:
         path = module.__spec__.origin  # type: ignore[union-attr]
         exec(compile(self._code[str(path)], str(path), "exec"), vars(module))  # noqa: S102 - that is what importing is

@@ -61,3 +61,14 @@ def test_the_example_trains_on_two_nodes_restarts_after_a_killed_rank_and_stops_
     assert [node["exit_code"] for node in result["nodes"]] == [143, 143], "the program itself got the signal"
     assert not job.processes()
     assert not (isinstance(runtime, Docker) and runtime.containers(*job.nodes))
+
+
+def test_the_shipped_package_wins_over_a_clone_that_the_image_imports(make_job, runtime, tmp_path):
+    (tmp_path / "src/net").mkdir(parents=True)
+    (tmp_path / "src/net/__init__.py").write_text("print('the shipped net')")
+    job = make_job(1, job_launcher="direct", job_source=str(tmp_path), job_wait=True, **runtime.settings)
+    clone = f"{job.output_dir}/clone/src"
+    job.nodes[0].write(f"{clone}/net/__init__.py", "print('the old net')")
+    job.nodes[0].write(f"{clone}/helper.py", "")
+    job.launch(["python3", "-c", "import helper, net"], job_runtime_args=[f"--env=PYTHONPATH={clone}"]).succeeds()
+    assert "the shipped net" in job.log(job.nodes[0])

@@ -75,3 +75,16 @@ def test_a_link_to_a_folder_that_a_node_lacks_is_refused_before_anything_starts(
     job = make_job(1, job_launcher="direct", job_source=str(tmp_path / "source"))
     job.launch("true").fails("node1", f"data in job_source is a link to {tmp_path}/data")
     assert not job.nodes[0].exists(f"{STATE}/jobs/{job.name}/node1/source")
+
+
+def test_ranks_import_the_shipped_package_and_a_linked_one_and_not_an_old_clone(make_job, tmp_path):
+    for name in ("source/src/net", "common"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "__init__.py").write_text(f"print('shipped {name}')")
+    (tmp_path / "source/common").symlink_to("../common")
+    (tmp_path / "source/train.py").write_text("import common, net")
+    job = make_job(1, job_launcher="direct", job_source=str(tmp_path / "source"), job_wait=True)
+    (node,), own = job.nodes, f"/tmp/{job.name}"
+    node.write(f"{own}/src/net/__init__.py", "raise SystemExit('the old clone')")
+    node.run('cd "$1"; /usr/bin/python3 -m venv --without-pip venv; cd venv/lib/*/site*; echo "$1/src" >a.pth', own)
+    job.launch("train.py", job_venv=f"{own}/venv").succeeds("shipped source/src/net", "shipped common")

@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Dict, Sequence
 
+from .source import Imports
+
 
 @dataclass(frozen=True)
 class Mount:
@@ -64,3 +66,4 @@ class Image:
     environ: Dict[str, str] = field(default_factory=dict)
     """The variables that activate `job_venv`."""
     lookups: Dict[str, Lookup] = field(default_factory=dict)
+    imports: Imports = field(default_factory=Imports)

@@ -14,6 +14,7 @@ from .placeholders import expand, expand_path
 from .profiles import interface_variables, profile_variables
 from .settings import Settings
 from .shell_state import ShellState
+from .source import Imports
 
 PYCACHE_DIR = "/var/tmp/muster-pycache-{uid}"
 
@@ -40,6 +41,7 @@ class Site:
     """The folder that `job_setup` has changed to, if the ranks start there."""
     gpus: Tuple[str, ...] = ()
     """The GPUs that the job holds, where the names in its environment would lead the ranks to others."""
+    imports: Imports = field(default_factory=Imports)
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     env = environment(
         defaults=defaults, profiles=profiles, cluster=cluster, job_env=given, engine=site.engine_env, job=own
     )
+    env.update((site.image or site).imports.variables(site.source_dir, env))
     values.update(env)
 
     def mounted(text: str) -> str:

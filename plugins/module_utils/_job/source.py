@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
-from typing import Dict, Mapping
+from typing import Dict, Mapping, Tuple
 
 from .model import name_some
 
@@ -63,3 +64,19 @@ class Shipment:
 
     def __str__(self) -> str:
         return "\n".join(filter(None, (self.summary, self.changed and f"Changed: {self.changed}")))
+
+
+@dataclass(frozen=True)
+class Imports:
+    """What a Python needs in order to import the shipped packages."""
+
+    roots: Tuple[str, ...] = ()
+    """Folders of the source."""
+    inherited: str = ""
+    """The PYTHONPATH that the node or the image gives it."""
+
+    def variables(self, source: str, given: Mapping[str, str]) -> dict[str, str]:
+        """`given` are the job's own."""
+        first = [os.path.normpath(f"{source}/{root}") for root in self.roots]
+        rest = given.get("PYTHONPATH", self.inherited)
+        return {"PYTHONPATH": ":".join(filter(None, [*first, rest]))} if first else {}

@@ -7,13 +7,14 @@ import glob
 import os
 import shlex
 import sys
+from dataclasses import replace
 
 from .._job.model import Refusal
 from .._job.placeholders import expand_path
 from .._job.plan import Site
 from .._job.settings import Settings
 from .._job.shell_state import ShellState
-from . import bash, nccl
+from . import bash, import_roots, nccl
 from .storage import is_noexec
 
 _LOGIN_SECONDS = 120
@@ -59,7 +60,8 @@ def prepare_site(settings: Settings, host: str, source_dir: str) -> Site:
         raise Refusal(summary, "Save that file with LF line ends, for example with dos2unix.")
     given = {**kept, **settings.env}
     kept = {**nccl.site_choice(given, home), **nccl.log_level(given, home), **kept}
-    return Site(host, home, os.getuid(), kept, source_dir, venv, exported, shell=state, moved_to=moved_to)
+    site = Site(host, home, os.getuid(), kept, source_dir, venv, exported, shell=state, moved_to=moved_to)
+    return site if settings.image else replace(site, imports=import_roots.on_host(settings, source_dir, kept))
 
 
 def login_environ() -> dict[str, str]:

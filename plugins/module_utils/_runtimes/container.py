@@ -21,7 +21,8 @@ from .._job.folder import JobFolder
 from .._job.image import Image, Lookup, Mount, is_within, on_host
 from .._job.model import Refusal
 from .._job.plan import NodePlan
-from .._node import gpus
+from .._job.source import Imports
+from .._node import gpus, import_roots
 from .._node.processes import TREE_VARIABLE
 from . import image_lookup
 from .base import Runtime, Starter
@@ -109,6 +110,7 @@ class Container(Runtime, ABC):
             raise Refusal(summary, "Add one to the image, or name its place in job_venv.")
         has_torch = found.has_torch or "PYTHONPATH" in plan.env  # the look inside had no variable of the job's
         activated = {"PATH": found.path, "CONDA_PREFIX" if found.is_conda else "VIRTUAL_ENV": venv}
+        image = replace(image, imports=self._imports(plan, image, found))
         return replace(image, environ=activated if venv else {}, lookups=found.lookups, has_torch=has_torch)
 
     def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
@@ -180,7 +182,15 @@ class Container(Runtime, ABC):
             image.lookups.update(self._look_inside(plan, image, [name]).lookups)
         return image.lookups[name]
 
-    def _look_inside(self, plan: NodePlan, image: Image, names: Sequence[str]) -> image_lookup.Found:
+    def _imports(self, plan: NodePlan, image: Image, found: image_lookup.Found) -> Imports:
+        words = import_roots.question(plan.site.source_dir)
+        if not words:
+            return Imports()
+        python = found.lookups["python3"].program or found.lookups["python"].program
+        given = [f"PYTHONPATH={plan.env['PYTHONPATH']}"] if "PYTHONPATH" in plan.env else []
+        return import_roots.read_answer(self._call_inside(plan, image, ["env", *given, python, *words]).stdout)
+
+    def _call_inside(self, plan: NodePlan, image: Image, words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
         """With the job's own options, so that whatever the runtime dislikes about them shows before the launch."""
         source = [Mount(plan.site.source_dir, plan.site.source_dir)] if plan.site.source_dir else []
         mounts = [
@@ -188,9 +198,12 @@ class Container(Runtime, ABC):
             for mount in _distinct([*source, *_implied_mounts(plan, image), *plan.mounts])
             if os.path.exists(mount.source)
         ]
-        words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
         argv = (*self._run(plan, plan.folder, image, mounts), *(plan.installed(word) for word in words))
-        done = call(argv, plan.site.environ, plan.settings.start_timeout)
+        return call(argv, plan.site.environ, plan.settings.start_timeout)
+
+    def _look_inside(self, plan: NodePlan, image: Image, names: Sequence[str]) -> image_lookup.Found:
+        words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
+        done = self._call_inside(plan, image, words)
         found = image_lookup.parse(done.stdout)
         if found is None:
             said, detail = complaint(done), done.stderr.decode(errors="replace")[-2000:].strip()
