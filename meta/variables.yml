@@ -78,7 +78,7 @@ roles:
         type: text
         doc: >-
           A file or folder on the controller, shipped to every node as the job's snapshot, less the untracked
-          files that C(.gitignore) names.
+          files that git ignores.
         same_everywhere: true
         controller_only: true
       job_source_exclude:

@@ -41,7 +41,7 @@ argument_specs:
         type: raw
         description: >-
           A file or folder on the controller, shipped to every node as the job's snapshot, less the untracked files that
-          C(.gitignore) names.
+          git ignores.
       job_source_exclude:
         type: raw
         description: >-
