@@ -55,10 +55,15 @@ def choose(nodes: Sequence[Candidate]) -> list[Address]:
     return chosen
 
 
-def first_on_interface(node: Candidate, address: Address) -> Address:
-    """The one that gloo, NCCL and Open MPI use, since they take only a name. `eth0:1` is a label on `eth0`."""
+def on_interface(node: Candidate, address: Address) -> list[Address]:
+    """All that share an interface with this one. `eth0:1` is a label on `eth0`."""
     device = address.interface.partition(":")[0]
-    return next(each for each in node.addresses if each.interface.partition(":")[0] == device)
+    return [each for each in node.addresses if each.interface.partition(":")[0] == device]
+
+
+def first_on_interface(node: Candidate, address: Address) -> Address:
+    """The one that gloo, NCCL and Open MPI use, since they take only a name."""
+    return on_interface(node, address)[0]
 
 
 def reachable_at(server: Candidate, client: Candidate) -> list[str]:

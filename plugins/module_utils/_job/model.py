@@ -112,6 +112,8 @@ class Member:
     """Of its interface, where that is not `address`. gloo and NCCL take only an interface, and then use this."""
     gpus: Optional[Tuple[str, ...]] = None
     """Those that were picked for `job_gpus_per_node`."""
+    has_alias: bool = False
+    """Whether its interface has addresses under several names, such as `eth0` and `eth0:1`."""
 
 
 @dataclass(frozen=True)

@@ -39,4 +39,5 @@ def _member(hello: Hello, address: addressing.Address) -> Member:
     first = addressing.first_on_interface(hello.node, address)
     other = "" if first == address else first.ip
     host, ip, interface = hello.node.host, address.ip, address.interface
-    return Member(host, ip, interface, hello.procs, hello.follows, hello.login, other, hello.gpus)
+    has_alias = len({each.interface for each in addressing.on_interface(hello.node, address) if ":" not in each.ip}) > 1
+    return Member(host, ip, interface, hello.procs, hello.follows, hello.login, other, hello.gpus, has_alias)

@@ -144,13 +144,15 @@ class Mpirun(Engine):
         environ = environment(launcher=self._base_environ(inherited), plan=self.runtime.environ(plan))
         environ.pop(_RANK_SCRIPT, None)
         # Open MPI hands on the master's interface.
-        interface, host = plan.member.interface, self._host_environ
+        interface, host = self._interface, self._host_environ
         handed_on = [name for name in environ if name.startswith(open_mpi.CONTROL_LISTS)]
         for name in handed_on:
             del environ[name]
         control = self._mpi.control_network(interface, host) if handed_on else {}
         has_rdma, excludes = bool(open_mpi.rdma_devices()), self._mpi.site_sets("btl_tcp_if_exclude", host)
         data = open_mpi.data_network(interface, environ, has_rdma=has_rdma, site_excludes=excludes)
+        if self._daemon_hosts[1:] and not has_rdma and any(member.has_alias for member in plan.launch.members):
+            data.update(self._mpi.around_aliases(environ))
         return environment(plan=environ, process={**control, **data})
 
     def _talks_by_first_address(self) -> bool:
@@ -182,6 +184,12 @@ class Mpirun(Engine):
     @property
     def _access(self) -> Access:
         return Access(self.folder.mpi)
+
+    @property
+    def _interface(self) -> str:
+        """Open MPI calls from the first address of `eth0`, even if it is told to use the alias `eth0:1`."""
+        member = self.plan.member
+        return member.interface.partition(":")[0] if member.first_address else member.interface
 
     @cached_property
     def _mpi(self) -> open_mpi.OpenMpi:
@@ -218,9 +226,7 @@ class Mpirun(Engine):
 
     def _daemon_settings(self) -> dict[str, str]:
         # One machine has no control traffic, and its job's interface is loopback, which Open MPI 5 refuses for that.
-        network = (
-            self._mpi.control_network(self.plan.member.interface, self._host_environ) if self._daemon_hosts[1:] else {}
-        )
+        network = self._mpi.control_network(self._interface, self._host_environ) if self._daemon_hosts[1:] else {}
         return {**network, **open_mpi.as_root(), _RANK_SCRIPT: f"{self._access.folder}/rank"}
 
     def _agent_script(self, workers: list[Member]) -> str:

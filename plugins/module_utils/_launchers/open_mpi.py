@@ -70,6 +70,18 @@ class OpenMpi:
             return {}
         return _only(interface, name, by_excluding=is_excluding)
 
+    def around_aliases(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Variables that send TCP traffic through UCX, unless the user has chosen a transport.
+
+        Release 4's own transport calls from an interface's first address, and its peers accept only the last alias. It
+        then waits for ever, and no list of interfaces or subnets changes that.
+        """
+        chosen = ("pml", "mtl", "btl", "btl_tcp_if_include", "btl_tcp_if_exclude")
+        if not self._is_4 or any(f"OMPI_MCA_{name}" in environ for name in chosen):
+            return {}
+        ucx = {"pml": "ucx", "osc": "ucx,sm", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
+        return {f"OMPI_MCA_{name}": environ.get(f"OMPI_MCA_{name}", value) for name, value in ucx.items()}
+
     def site_sets(self, pattern: str, environ: Mapping[str, str]) -> bool:
         """Whether one of Open MPI's parameter files has such a setting."""
         home, prefix = environ.get("HOME", ""), os.path.dirname(os.path.dirname(os.path.realpath(self.mpirun)))
@@ -137,7 +149,7 @@ def data_network(
     transports = environ.get("UCX_TLS", "all").split(",")
     tcp_only = all(name in _WITHOUT_RDMA or name.startswith(_OF_A_GPU) for name in transports)
     if "UCX_NET_DEVICES" not in environ and (tcp_only or not has_rdma):
-        variables["UCX_NET_DEVICES"] = interface
+        variables["UCX_NET_DEVICES"] = interface.partition(":")[0]
     return variables
 
 
