@@ -14,7 +14,7 @@ from .._job.record import NodeView, Waiting
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._job.source import Shipment
-from .regrouping import Regrouping
+from .._job.successor import Regrouping
 
 GIVE_UP = signal.SIGUSR1
 """To a pending keeper, from a controller that knows that some node will not come."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, Optional, Sequence, Tuple
 
-from .reasons import COLLECTIVE_TIMEOUT, OF_ANY_NODE, PEER, REASONS, Origin
+from .reasons import COLLECTIVE_TIMEOUT, PEER, REASONS, Origin
 from .terminal import printable
 
 
@@ -67,7 +67,7 @@ class Cause:
         return (
             bool(self.host)
             and self.kind not in (Kind.FATAL, Kind.UNFINISHED)
-            and self.reason not in OF_ANY_NODE
+            and self.origin is not Origin.PROGRAM
             and not is_victim
         )
 
@@ -167,6 +167,8 @@ class Launch:
     """Those of `passed_over` that stay out until the user lets them back."""
     news: str = ""
     """What the heal that made this launch has changed."""
+    restarts: int = 0
+    """How much of `job_max_restarts` the job had used before the attempt. A heal keeps the count."""
 
     @property
     def master(self) -> Member:

@@ -76,8 +76,6 @@ BREAKS_A_NODE = (MISSING_PACKAGE, GPU_LOST, "gpu_ecc", "gpu_reset", "gpu_nvlink"
 """One such failure is enough to pass the node over."""
 OF_A_VICTIM = (PEER, COLLECTIVE_TIMEOUT, "infiniband", "efa")
 """A rank also fails like this when the fault is another's."""
-OF_ANY_NODE = (USAGE, ENVIRONMENT, "gpu_choice", "nccl_usage", "collective_mismatch")
-"""The job would fail like this on a spare too."""
 IF_ON_ALL_NODES = {
     MISSING_PACKAGE: EXCEPTION,
     **dict.fromkeys(("gpu_driver", "fabric_manager", "locked_memory"), ENVIRONMENT),

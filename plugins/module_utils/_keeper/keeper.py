@@ -81,10 +81,11 @@ class Keeper:
     def _begin(self, attempt: Attempt) -> None:
         self._attempt, plan = attempt, attempt.plan
         self._health_news = HealthNews()
+        restarts = self._boot.launch.restarts + sum(past.state is State.FAILED for past in self._history)
         self._record = Record(
             format=FORMAT,
             attempt=plan.attempt,
-            launch=plan.launch,
+            launch=replace(plan.launch, restarts=restarts),
             settings=plan.settings,
             machine=processes.this_machine(),
             node=attempt.node,

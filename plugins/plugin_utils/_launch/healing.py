@@ -8,15 +8,12 @@ from dataclasses import dataclass
 
 from ...module_utils._agent.admission import require_majority
 from ...module_utils._agent.model import Heal
-from ...module_utils._agent.regrouping import UNREACHABLE, Regrouping, fault_of, regroup
 from ...module_utils._job.model import Kind, Refusal, State, name_some
-from ...module_utils._job.reasons import BREAKS_A_NODE, GROWTH, USAGE
+from ...module_utils._job.reasons import GROWTH, USAGE
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
-
-REPEATED = 2
-"""A host that is blamed this often is passed over."""
+from ...module_utils._job.successor import UNREACHABLE, Regrouping, faulty_hosts, regroup
 
 
 @dataclass(frozen=True)
@@ -108,20 +105,18 @@ def _regroup(job: Job, reached: dict[str, NodeView], terms: Terms) -> tuple[Regr
     """And the hosts that are left to stand by."""
     launch = job.record.launch
     causes = [past.cause for past in job.history if past.origin == launch.origin and past.cause]
-    broken = {cause.host: fault_of(cause) for cause in causes if cause.reason in BREAKS_A_NODE}
-    blame = Counter(cause.host for cause in causes if cause.blames_host)
+    out, blame = faulty_hosts(causes), Counter(cause.host for cause in causes if cause.blames_host)
     hosts = _candidates(job, reached, terms) if launch.standbys else terms.spares
     free = [host for host in hosts if host in reached and host not in launch.hosts and not reached[host].alive]
-    free.sort(key=lambda host: blame[host])
+    free.sort(key=lambda host: (host in out, blame[host]))
     missing = {host: UNREACHABLE for host in launch.hosts if host not in reached}
     faulty: dict[str, str] = {}
     for host in launch.hosts:
         spare = next(iter(free[len(missing) + len(faulty) :]), None)
         # One old member must stay: it carries the job's record to the new launch.
         survivors = set(launch.hosts) - {*missing, *faulty, host}
-        is_bad = (blame[host] >= REPEATED or host in broken) and host not in (*missing, *terms.allowed)
-        if is_bad and spare and blame[spare] < REPEATED and survivors:
-            faulty[host] = broken.get(host, f"caused {blame[host]} failures")
+        if host in out and host not in (*missing, *terms.allowed) and spare and spare not in out and survivors:
+            faulty[host] = out[host]
     free = free if launch.standbys else free[: len(missing) + len(faulty)]
     regrouping = regroup(launch, job.record.settings, missing, faulty, free)
     unused = [host for host in (*launch.hosts, *free) if host not in (*regrouping.hosts, *missing, *faulty)]

@@ -6,7 +6,6 @@ from ansible_collections.muster.train.plugins.module_utils._backends.slurm.polic
     decide,
     exit_code,
     interruption,
-    repeat_offenders,
 )
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind, Outcome, State
 from ansible_collections.muster.train.plugins.module_utils._job.record import PastAttempt
@@ -62,13 +61,6 @@ def test_the_cap_fails_the_job_and_names_itself():
     outcome = decide(Settings("a", backend="slurm", options={"sbatch_max_requeues": 0}), [], WARNED, 1).outcome
     assert outcome.state is State.FAILED
     assert "sbatch_max_requeues" in outcome.cause.remedy
-
-
-def test_only_failures_are_held_against_a_node():
-    interrupted = Cause(Kind.UNFINISHED, "exited with 143", host="n2")
-    causes = [exited(1), LOST, exited(1, "n2"), interrupted, None]
-    assert repeat_offenders(causes, 2) == {"n1": "caused 2 failures"}
-    assert repeat_offenders(causes, 0) == {}
 
 
 def job(number, lane, state="PENDING", fold=None):

@@ -7,10 +7,10 @@ from typing import Mapping
 
 from ..._job import roster
 from ..._job.model import Cause, Kind, Launch, Outcome, Peer, Refusal, State
-from ..._job.reasons import BREAKS_A_NODE, GPU_LOST, Origin
+from ..._job.reasons import GPU_LOST
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
-from ..regrouping import UNREACHABLE, Regrouping, fault_of, regroup
+from ..._job.successor import UNREACHABLE, Regrouping, faulty_hosts, is_shared, regroup
 from .protocol import Message, Succession
 
 MOST_FAILED_STARTS = 3
@@ -60,13 +60,13 @@ class Survey:
         launch, settings, retries = self._launch, self._settings, self._current.retries
         missing = {host: why for host in launch.hosts if (why := self._why_missing(host))}
         free = [host for host, each in self._heard.items() if host not in launch.hosts and is_fit(each)]
-        if cause.host not in launch.hosts or cause.host in missing or not _is_the_nodes(cause):
+        if cause.host not in launch.hosts or cause.host in missing or not faulty_hosts([cause]):
             return regroup(launch, settings, missing, {}, free), retries
         host, has_run = str(cause.host), cause.kind not in (Kind.START, Kind.REFUSED)
-        why = fault_of(cause) if has_run else f"could not start ({cause.summary})"
+        why = faulty_hosts([cause])[host]
         may_stay = retries < settings.max_restarts and cause.reason != GPU_LOST
         # A full disk that the nodes share would otherwise put out one after another.
-        if cause.reason in BREAKS_A_NODE or not any(each.startswith(why) for each in launch.passed_over.values()):
+        if not is_shared(cause, launch.passed_over):
             out = (missing, {host: why}) if has_run else ({**missing, host: why}, {})
             try:
                 return regroup(launch, settings, *out, free), retries
@@ -111,10 +111,6 @@ class Survey:
 
 def is_fit(message: Message) -> bool:
     return bool(message.offer and message.offer.hello)
-
-
-def _is_the_nodes(cause: Cause) -> bool:
-    return cause.origin is Origin.NODE or cause.kind in (Kind.START, Kind.REFUSED)
 
 
 def given_up(outcome: Outcome, why: str) -> Outcome:

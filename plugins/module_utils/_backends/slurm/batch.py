@@ -18,6 +18,7 @@ from ..._job.model import Cause, Kind, Member, Outcome, Refusal, State
 from ..._job.plan import NodePlan, plan_node
 from ..._job.reasons import GPU_LOST
 from ..._job.record import PastAttempt, Record
+from ..._job.successor import faulty_hosts
 from ..._keeper.hooks import HealthNews, Hooks
 from ..._keeper.loop import Loop
 from ..._keeper.protocol import BEAT, Halt
@@ -243,7 +244,7 @@ class Batch:
 
     def _exclude_offenders(self, cause: Cause | None) -> bool:
         launch, causes = self._record.launch, [*(past.cause for past in self._history()), cause]
-        offenders = policy.repeat_offenders(causes, self._request.exclude_after)
+        offenders = faulty_hosts(causes, self._request.exclude_after)
         host = cause.host if cause else None
         if host not in offenders or not self._can_exclude(host):
             return False

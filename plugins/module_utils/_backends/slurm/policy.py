@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-from collections import Counter
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Sequence
 
 from ..._job.model import Cause, Kind, Outcome, State, name_some
-from ..._job.reasons import BREAKS_A_NODE
 from ..._job.record import PastAttempt
 from ..._job.settings import Settings
 from ..._keeper.coordinator.budget import Budget
@@ -88,17 +86,6 @@ def exit_code(verdict: Outcome | None, *, has_successor: bool = False) -> int:
 
 def requeues(attempts: Sequence[PastAttempt]) -> int:
     return sum(_is_requeue(past.cause) for past in attempts if past.cause)
-
-
-def repeat_offenders(causes: Sequence[Cause | None], after: int) -> dict[str, str]:
-    """The nodes to exclude, and why."""
-    blame = Counter(cause.host for cause in causes if cause and cause.host and cause.blames_host)
-    broken = {cause.host for cause in causes if cause and cause.reason in BREAKS_A_NODE}
-    return {
-        host: f"caused {count} failure{'s' * (count > 1)}"
-        for host, count in blame.items()
-        if after and (after <= count or host in broken)
-    }
 
 
 def _is_requeue(cause: Cause) -> bool:

@@ -16,9 +16,10 @@ IDLE_RUNS = 3
 
 
 class Budget:
-    def __init__(self, settings: Settings, *, has_standbys: bool = False) -> None:
+    def __init__(self, settings: Settings, *, has_standbys: bool = False, restarts: int = 0) -> None:
         self._settings, self._has_standbys = settings, has_standbys
-        self._restarts = self._continuations = self._quick_deaths = self._idle_runs = 0
+        self._restarts = restarts
+        self._continuations = self._quick_deaths = self._idle_runs = 0
 
     def after_failure(self, cause: Cause, lasted: float) -> tuple[Outcome, float]:
         """The attempt's outcome, and the seconds to wait before the next."""

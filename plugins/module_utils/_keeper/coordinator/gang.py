@@ -38,7 +38,7 @@ class Gang:
     def __init__(self, settings: Settings, launch: Launch, now: float) -> None:
         self._settings, self._launch = settings, launch
         self._members = {host: _Member(host) for host in launch.hosts}
-        self._budget = Budget(settings, has_standbys=bool(launch.standbys))
+        self._budget = Budget(settings, has_standbys=bool(launch.standbys), restarts=launch.restarts)
         self._stop = self._ever_settled = False
         self._abort: Cause | None = None
         self._loss: Cause | None = None

@@ -1,16 +1,22 @@
-"""Who is in the launch that follows a heal, whether the controller or the standbys decide it. Pure."""
+"""Which nodes are out after a failure, and who is in the launch that follows. Pure.
+
+`heal`, the agents and Slurm's exclusions all use this one rule.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Dict, Mapping, Sequence, Tuple
+from typing import Dict, Iterable, Mapping, Sequence, Tuple
 
-from .._job.model import Cause, Launch, Refusal, name_some
-from .._job.reasons import BREAKS_A_NODE, MISSING_PACKAGE
-from .._job.self_healing import size_for
-from .._job.settings import Settings
+from .model import Cause, Kind, Launch, Refusal, name_some
+from .reasons import BREAKS_A_NODE, MISSING_PACKAGE, Origin
+from .self_healing import size_for
+from .settings import Settings
 
 UNREACHABLE = "was unreachable"
+REPEATED = 2
+"""After this many failures of unknown origin, a node is out."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +30,43 @@ class Regrouping:
     def applied_to(self, launch: Launch, earlier: Launch) -> Launch:
         """A new launch of these hosts, with all that it inherits."""
         kept = {name: getattr(earlier, name) for name in ("origin", "owner", "revision", "pool", "after", "full_size")}
-        kept["self_heals"] = earlier.self_heals
+        kept.update(self_heals=earlier.self_heals, restarts=earlier.restarts)
         news = self.news if launch.standbys else ""
         return replace(
             launch, heals=earlier.heals + 1, passed_over=self.passed_over, faulty=self.faulty, news=news, **kept
         )
 
 
-def fault_of(cause: Cause) -> str:
+def faulty_hosts(causes: Iterable[Cause | None], repeated: int = REPEATED) -> dict[str, str]:
+    """The nodes that these failures put out, each with the reason.
+
+    A fault of the node counts at once, an error of the program never, and any other failure when it repeats.
+    """
+    out: dict[str, str] = {}
+    blame: Counter[str] = Counter()
+    for cause in causes:
+        if cause and cause.host and cause.blames_host:
+            blame[cause.host] += 1
+            fault = _fault_of(cause)
+            if fault and not is_shared(cause, out):
+                out.setdefault(cause.host, fault)
+    counted = {host: f"caused {count} failure{'s' * (count > 1)}" for host, count in blame.items() if count >= repeated}
+    return {**counted, **out}
+
+
+def is_shared(cause: Cause, out: Mapping[str, str]) -> bool:
+    """Whether another node is out for the same fault, which all may have, such as a full disk that they share."""
+    return cause.reason not in BREAKS_A_NODE and any(why.startswith(_fault_of(cause)) for why in out.values())
+
+
+def _fault_of(cause: Cause) -> str:
     if cause.reason == MISSING_PACKAGE:
         return "lacks a package"
-    return f"has a GPU fault ({cause.reason})" if cause.reason in BREAKS_A_NODE else f"has a fault ({cause.reason})"
+    if cause.reason in BREAKS_A_NODE:
+        return f"has a GPU fault ({cause.reason})"
+    if cause.kind in (Kind.START, Kind.REFUSED):
+        return f"could not start ({cause.summary})"
+    return f"has a fault ({cause.reason})" if cause.origin is Origin.NODE else ""
 
 
 def regroup(
