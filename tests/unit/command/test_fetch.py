@@ -92,3 +92,19 @@ def test_a_log_that_cannot_be_written_does_not_keep_the_others_away(project):
 
     assert "attempt-1/node.log on the controller" in project.muster("logs", "j", "--dest=logs", status=2)
     assert (logs / "attempt-2/node.log").is_file()
+
+
+@pytest.mark.parametrize("become", [False, True])
+def test_a_log_comes_without_what_start_up_files_print_also_under_su(project, become):
+    su = project.folder / "su"
+    su.write_text('#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n')
+    su.chmod(0o700)
+    project.ssh.write_text(project.ssh.read_text().replace("exec sh", "printf 'Welcome\\nhere'; exec sh"))
+    project.inventory(a={"ansible_become": become, "ansible_become_method": "su", "ansible_become_exe": str(su)})
+    project.environment |= {"ANSIBLE_SFTP_EXECUTABLE": "false", "ANSIBLE_SCP_EXECUTABLE": "false"}
+
+    project.muster("run", "--name=j", "--launcher=direct", "--", "echo", "hello")
+    project.muster("logs", "j", "--dest=logs")
+
+    (original,) = project.folder.glob(".local/state/muster/jobs/j/a/attempt-1/node.log")
+    assert (project.folder / "logs/j/a/attempt-1/node.log").read_bytes() == original.read_bytes()
