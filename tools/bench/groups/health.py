@@ -19,6 +19,7 @@ from tools.lab.image import PYTHON, VENV
 from tools.lab.job import PROGRAMS, Job
 from tools.lab.lab import Lab
 from tools.lab.torches import NEWEST, OLDEST, ensure_torch
+from tools.lab.waiting import until
 
 _KINDS, _RANKS, _STEP = ("ddp", "fsdp", "trainer"), 3, "0.5"
 _HEALTHY_SECONDS = 300
@@ -102,9 +103,15 @@ def _await(job: Job, verdicts: tuple[str, ...], seconds: float) -> Any:
     return health
 
 
+def _await_first_collective(job: Job) -> None:
+    """Importing torch is no part of the hang, and takes over a minute beside ranks that spin."""
+    node = job.nodes[0]
+    until(lambda: "item (" in node.read(f"{job.folder(node)}/stacks.json"), 600)
+
+
 def _judge(job: Job, fault: str, ranks: list[int]) -> Outcome:
     began, is_slow = time.monotonic(), fault.startswith("slow")
-    patience = 180 if fault == "first" else 36
+    patience = 150 if fault == "first" else 36
     health = _await(job, ("hung", "slow"), 60) if is_slow else _await(job, ("hung",), patience)
     named = [each["rank"] for each in health["suspects"]]
     is_named = (health["verdict"], named) == ("slow" if is_slow else "hung", ranks)
@@ -119,6 +126,7 @@ def _meet_faults(all_there: threading.Barrier, job: Job, trial: Trial, seed: int
     try:
         for fault in trial.deck:
             if fault == "first":
+                _await_first_collective(job)
                 outcomes.append(_judge(job, fault, [1]))
                 job.play("stop").succeeds()
                 continue
