@@ -9,7 +9,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -127,8 +127,20 @@ def fitted(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return drawn
 
 
+class _Stage:
+    """What the command is busy with, in words."""
+
+    text = "Asking the nodes"
+
+    def set(self, text: str) -> None:
+        self.text = text
+
+
+STAGE = _Stage()
+
+
 @contextlib.contextmanager
-def busy(doing: Callable[[], str]) -> Iterator[None]:
+def busy() -> Iterator[None]:
     """Shows what takes long: on a terminal in one line that then goes, and in a pipe in a line for each step."""
     done, began = threading.Event(), time.monotonic()
 
@@ -141,15 +153,15 @@ def busy(doing: Callable[[], str]) -> Iterator[None]:
         status = Console(stderr=True).status("")
         with DISPLAYS.shown(status):
             while True:
-                status.update(Text(f"{doing()} ({duration(time.monotonic() - began)})"))
+                status.update(Text(f"{STAGE.text} ({duration(time.monotonic() - began)})"))
                 if done.wait(0.2):
                     return
 
     def tell() -> None:
         said = ""
         while not done.wait(_QUIET_SECONDS_IN_A_PIPE):
-            if doing() != said:
-                note(said := doing())
+            if STAGE.text != said:
+                note(said := STAGE.text)
 
     thread = threading.Thread(target=spin if is_terminal(sys.stderr) else tell, daemon=True)
     thread.start()

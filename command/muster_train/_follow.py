@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import queue
 import sys
 import threading
 import time
-from dataclasses import replace
 from typing import Any
 
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
@@ -15,13 +15,16 @@ from ansible_collections.muster.train.plugins.module_utils._job.record import Aw
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
 from ansible_collections.muster.train.plugins.module_utils._node.tail import LogQuery
 from ansible_collections.muster.train.plugins.module_utils._operations.follow import Follow, Output, Position
-from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import KEY, Answer, seal
+from ansible_collections.muster.train.plugins.plugin_utils._ansible.threads import TURN, in_thread, received
+from ansible_collections.muster.train.plugins.plugin_utils._flows.crew import Crew
+from ansible_collections.muster.train.plugins.plugin_utils._flows.task import Task
+from ansible_collections.muster.train.plugins.plugin_utils._flows.wait import Wait, wait
+from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import views_of
 from ansible_collections.muster.train.plugins.plugin_utils._launch.remote import UnreachableError
-from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict, views_of
-from ansible_collections.muster.train.plugins.plugin_utils._tasks.task import Task
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
 from . import _console
-from ._play import Play, in_thread, received
+from ._play import Play
 from ._screen import Screen
 
 _LONGEST_ROUND = 20
@@ -43,36 +46,32 @@ class Follower:
         self._query = LogQuery(read("logs_attempt"), read("logs_rank"), read("logs_lines"), nodes, read("logs_times"))
         self._screen = Screen(sys.stdout, job, self._query.rank)
         # A sweep that is launched again goes on for those who only watch it.
-        own = Awaited(job.record.launch.origin, job.record.attempt) if whole_launch else Awaited.of(job.record)
-        self._awaited = {KEY: seal(Answer("", awaited=own))}
+        self._awaited = (
+            Awaited(job.record.launch.origin, job.record.attempt) if whole_launch else Awaited.of(job.record)
+        )
         self._positions: dict[str, Position] = {}
         self._is_over = threading.Event()
         self.has_shown = False
 
     def show_rest(self) -> list[str]:
         """Returns the problems of the hosts whose lines are missing."""
-        hosts, problems = self._hosts, []
-        outputs: dict[str, Output] = {}
-
-        def read(task: Task) -> dict[str, Any]:
-            outputs[task.host] = self._read(task, self._positions.get(task.host), 0)
-            return {}
-
+        hosts, crew = self._hosts, self._play.crew()
         while hosts:
-            outputs.clear()
-            problems += [result["msg"] for result in self._play.on(hosts).call(read).values() if "msg" in result]
-            for host in (host for host in hosts if host in outputs):
-                self._show(host, outputs[host])
-            hosts = [host for host in hosts if host in outputs and outputs[host].has_more]
+            outputs = crew.ask(lambda task: self._read(task, self._positions.get(task.host), 0), hosts)
+            for host, output in outputs.items():
+                self._show(host, output)
+            hosts = [host for host, output in outputs.items() if output.has_more]
         self._screen.close()
-        return problems
+        return [str(answer.problem) for answer in crew.answers if answer.problem]
 
     def show_until_the_end(self) -> Verdict:
         # A full outbox holds the readers up, so a slow screen costs no memory.
         outbox: queue.Queue[Any] = queue.Queue(len(self._hosts) + 1)
-        for host in self._hosts:
-            in_thread(lambda host=host: self._keep_reading(host, outbox), outbox)  # type: ignore[misc]
-        in_thread(self._await_end, outbox)
+        readers, waiters = self._play.crew(), self._play.crew()  # a connection serves one thread
+        tasks, waiting = list(map(readers.task, self._hosts)), Wait.begun(waiters.first, self._awaited)
+        for task in tasks:
+            in_thread(functools.partial(self._keep_reading, task, outbox), outbox)
+        in_thread(lambda: _await_end(waiters, waiting), outbox)
         try:
             verdict = self._show_until_verdict(outbox)
         finally:
@@ -106,13 +105,11 @@ class Follower:
     def _read(self, task: Task, position: Position | None, seconds: float) -> Output:
         return task.remote.perform(Follow(task.target, self._query, self._whole_launch, position, seconds))
 
-    def _keep_reading(self, host: str, outbox: queue.Queue[Any]) -> None:
-        position, is_away, turn = None, False, self._play.session.turn
-        with turn:
-            task = self._play.task(host)
+    def _keep_reading(self, task: Task, outbox: queue.Queue[Any]) -> None:
+        position, is_away, host = None, False, task.host
         while not self._is_over.is_set():
             try:
-                with turn:
+                with TURN:
                     # It returns at once, unless we have a position and know that the node answers.
                     output = self._read(task, position, _LONGEST_ROUND if position and not is_away else 1e-6)
             except Refusal as refusal:
@@ -129,23 +126,14 @@ class Follower:
             if not output.has_more:
                 self._is_over.wait(-time.monotonic() % _BEAT)
 
-    def _await_end(self) -> Verdict:
-        deadline = 0.0
-        with self._play.session.turn:
-            if timeout := self._play.variables.read("wait_timeout"):
-                deadline = time.time() + timeout
-        while True:
-            waiting, asked = (
-                replace(self._play, steps={"awaited": {self._play.hosts[0]: self._awaited}}) for _ in range(2)
-            )
-            waiting.step("job_wait", deadline=deadline, launch=["awaited"])
-            asked.step("job_info")
-            verdict, views = asked.verdict(Expect.SUCCEEDED), views_of(asked.answers)
-            goes_on = (
-                verdict.job.state.active
-                if verdict.job
-                else not verdict.result["attempt"] and any(view.unreachable for view in views)
-            )
-            if not goes_on or 0 < deadline <= time.time():
-                return verdict
-            time.sleep(_RETRY_SECONDS)
+
+def _await_end(crew: Crew, waiting: Wait) -> Verdict:
+    """It outlasts the loss of every connection, as on a laptop that sleeps."""
+    while True:
+        asked = crew.anew()
+        with TURN:
+            verdict = wait(asked, waiting, shows_output=False)
+        is_unknown = not verdict.result["attempt"] and any(view.unreachable for view in views_of(asked.answers))
+        if not (verdict.job.state.active if verdict.job else is_unknown) or not waiting.seconds_left:
+            return verdict
+        time.sleep(_RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""`run` and `heal`. The steps are those of the roles."""
+"""`run` and `heal`: which engine and hosts they are for, and what follows the start."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ansible_collections.muster.train.plugins.module_utils._agent.model import Plan
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.plugin_utils._flows import heal, launch, logs
+from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import plan_in
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_unchanged
-from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Expect, Verdict
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
@@ -60,64 +61,33 @@ class Launch:
         """`options` are those that a later verb needs to find the job."""
         self._play, self._options = play.on(job_wait=False), options
         self._name = self._play.variables.read("job_name")
-        self._doing = "Reading the job"
-        play.session.on_upload = self._note_upload
+        play.session.on_upload = _note_upload
 
     def hint(self) -> str:
         words = shlex.join([self._name, *self._options])
         return f"Follow: muster logs -f {words}\nStop:   muster stop {words}"
 
     def run(self, engine: str, *, detach: bool) -> Verdict:
-        play = self._play
-        image = play.variables.read("job_image")
-        checking = "Checking the nodes" + (f", and pulling {image} where it is missing" if image else "")
-        with _console.busy(lambda: self._doing):
+        crew = self._play.crew()
+        with _console.busy():
             if engine in ("slurm", "folds"):
-                self._doing = f"{checking}, and submitting"
-                play.once("sbatch", folds=engine == "folds")
+                started = launch.submit(crew, engine, waits=False)
             else:
-                self._play = play = _less_the_silent(play).on(_job_with_others=engine != "trials")
-                self._doing = "Packing the source, and reaching the master"
-                master = play.once("job_start", engine=engine)
-                self._start_workers(master, checking, engine=engine)
-        verdict = self._see_through(play.verdict(Expect.STARTED), detach=detach)
-        if engine == "trials" and verdict.job and not detach and play.variables.read("logs_dest"):
-            play.on().step("job_logs")
+                lineup = launch.lineup_of_play(crew, engine, asks_others=engine != "trials")
+                started = launch.launch(crew, lineup, waits=False)
+        verdict = self._see_through(started, plan_in(crew.answers), detach=detach)
+        if engine == "trials" and verdict.job and not detach and self._play.variables.read("logs_dest"):
+            logs.logs(crew.anew())
         return verdict
 
     def heal(self) -> Verdict:
-        play = self._play
-        with _console.busy(lambda: self._doing):
-            self._doing = "Asking the nodes"
-            play.step("job_info")
-            heal = play.once("job_heal", registered=play.registered)
-            self._doing = "Reaching the nodes"
-            play.step("job_source", [heal["donor"]] if heal.get("donor") else [])
-            play.step("job_start", heal.get("offered", []), heal=heal)
-            if not heal.get("hosts"):
-                return play.verdict(Expect.ANY)
-            (master,) = play.step("job_start", heal["hosts"][:1], heal=heal).values()
-            self._start_workers(master, "Checking the nodes", heal["hosts"][0], heal=heal)
-        return self._see_through(play.verdict(Expect.STARTED), detach=True)
+        crew = self._play.crew()
+        with _console.busy():
+            started = heal.heal(crew)
+        return self._see_through(started, plan_in(crew.answers), detach=True)
 
-    def _start_workers(self, master: dict[str, Any], checking: str, first: str = "", **options: Any) -> None:
-        play, first, self._doing = self._play, first or self._play.hosts[0], "Reaching the workers"
-        if "workers" not in master:
-            return
-        launch = play.registered[-1:]
-        workers = play.step("job_start", master["workers"], master=master, **options)
-        self._doing = checking
-        followed = play.step("job_wait", [first], until="started", launch=[*launch, play.registered[-1]])[first]
-        if followed.get("has_job") and not followed["running"]:
-            play.step("job_wait", [host for host in workers if "workers" in workers[host]], until="started")
-
-    def _note_upload(self, host: str, size: int) -> None:
-        if size >= 1e6:
-            self._doing = f"Sending {size / 1e6:.0f} MB of the source to {host}"
-
-    def _see_through(self, started: Verdict, *, detach: bool) -> Verdict:
+    def _see_through(self, started: Verdict, plan: Plan | None, *, detach: bool) -> Verdict:
         play, job = self._play, started.job
-        plan = next((answer.plan for answer in play.answers if answer.plan), None)
         if play.check_mode or not (job and plan) or not (job.state.active or (plan.starts and not detach)):
             return started
         brief = _brief(job, plan, started.text) if job.state.active else str(plan.shipment)
@@ -127,11 +97,9 @@ class Launch:
         return Follower(play, job, whole_launch=plan.starts).show_until_the_end()
 
 
-def _less_the_silent(play: Play) -> Play:
-    """With job_nodes, the hosts that are down leave the play."""
-    pinged = play.on().step("_node_ping") if play.variables.read("job_nodes") else {}
-    up = [host for host, result in pinged.items() if result.get("answers")]
-    return play.on(list(dict.fromkeys([*up, *play.hosts])), ansible_play_hosts=up) if up else play
+def _note_upload(host: str, size: int) -> None:
+    if size >= 1e6:
+        _console.STAGE.set(f"Sending {size / 1e6:.0f} MB of the source to {host}")
 
 
 def _brief(job: Job, plan: Plan, whole: str) -> str:

@@ -10,6 +10,8 @@ from typing import Any
 from ansible_collections.muster.train.plugins.module_utils._job.health import Condition, Health
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
+from ansible_collections.muster.train.plugins.plugin_utils._flows.crew import Crew
 from ansible_collections.muster.train.plugins.plugin_utils._output import usage
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe_queue import (
     foreign_in_brief,
@@ -31,21 +33,16 @@ from ._questions import DISPLAYS
 _HEADER = ("JOB", "STATE", "HEALTH", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
 
 
-def _listed(play: Play, patience: float) -> Play:
-    play = play.on(job_name="")
-    play.step("job_info", patience=patience, list_all=True)
-    return play
-
-
 def names(play: Play, patience: float) -> list[str]:
-    return list(listed_jobs(_listed(play, patience).answers))
+    return sorted({name for own in play.crew(patience).ask(manage.list_jobs).values() for name in own})
 
 
 def ps(play: Play, patience: float, *, everything: bool) -> Verdict:
-    play = _listed(play, patience)
-    answers = play.answers
+    crew = play.on(job_name="").crew(patience)
+    crew.ask(manage.list_jobs)
+    answers = crew.answers
     if all(answer.jobs is None for answer in answers):
-        return play.verdict(Expect.ANY)
+        return crew.verdict(Expect.ANY)
     jobs = {name: job for name, job in listed_jobs(answers).items() if everything or job.state.active}
     foreign = foreign_jobs(answers)
     if jobs or foreign:
@@ -58,16 +55,16 @@ def ps(play: Play, patience: float, *, everything: bool) -> Verdict:
 
 
 def nodes(play: Play, patience: float) -> Verdict:
-    play.step("_node_usage", patience=patience)
-    result = play.verdict(Expect.NODES).result
+    result = manage.nodes(play.crew(patience)).result
     _console.show_table(usage.HEADER, usage.rows(result["nodes"]))
     return Verdict(result, "")
 
 
 def top(play: Play, patience: float, interval: float | None) -> Verdict:
     """Until Ctrl-C. Without an interval, and in a pipe, there is one view."""
+    crew = play.crew(patience)
     if interval is None or not _console.is_terminal(sys.stdout):
-        jobs, foreign, found = _look(play, patience)
+        jobs, foreign, found = _look(crew.anew())
         _console.show_table(_HEADER, _rows(jobs, foreign))
         _console.show_table(usage.HEADER, usage.rows(found))
         return Verdict({"jobs": [*(job.as_result() for job in jobs.values()), *foreign], "nodes": found}, "")
@@ -80,7 +77,7 @@ def top(play: Play, patience: float, interval: float | None) -> Verdict:
             while True:
                 live.refresh()
                 began = time.monotonic()
-                jobs, foreign, found = _look(play, patience)
+                jobs, foreign, found = _look(crew.anew())
                 listed = _console.fitted(_HEADER, _rows(jobs, foreign))
                 tables = listed, "", _console.fitted(usage.HEADER, usage.rows(found))
                 live.update(Group(f"{time.strftime('%X')}  Ctrl-C leaves", "", *tables), refresh=True)
@@ -89,10 +86,9 @@ def top(play: Play, patience: float, interval: float | None) -> Verdict:
         return Verdict({}, "")
 
 
-def _look(play: Play, patience: float) -> tuple[dict[str, Job], list[dict[str, Any]], list[dict[str, Any]]]:
-    asked = play.on()
-    asked.step("_node_usage", patience=patience)
-    answers = asked.answers
+def _look(crew: Crew) -> tuple[dict[str, Job], list[dict[str, Any]], list[dict[str, Any]]]:
+    manage.nodes(crew)
+    answers = crew.answers
     active = {name: job for name, job in listed_jobs(answers).items() if job.state.active}
     return active, foreign_jobs(answers), usage.nodes_of(answers)
 

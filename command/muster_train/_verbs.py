@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
 import click
@@ -14,6 +14,8 @@ import click
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.result import refused_result
 from ansible_collections.muster.train.plugins.plugin_utils._ansible.session import Session
+from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
+from ansible_collections.muster.train.plugins.plugin_utils._flows.crew import Crew
 from ansible_collections.muster.train.plugins.plugin_utils._output.result_file import write_result
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
@@ -68,8 +70,11 @@ class Call:
         except ValueError as error:
             raise Refusal(f"{name!r} is not the name of a job", f"It must be {error}.") from None
 
-    def each(self, names: Sequence[str], act: Callable[[Play], Verdict]) -> Iterable[Verdict]:
-        return map(act, [self.about(name) for name in dict.fromkeys(names or [""])])
+    def each(self, names: Sequence[str], flow: Callable[[Crew], Verdict]) -> Iterator[Verdict]:
+        for play in [self.about(name) for name in dict.fromkeys(names or [""])]:
+            with _console.busy():
+                verdict = flow(play.crew())
+            yield verdict
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -141,12 +146,7 @@ def _as_one(results: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _begin(given: dict[str, Any]) -> Call:
     """Takes the options that are not the verb's own out of `given`."""
-    inventories, job, extra, forks = (
-        given.pop("inventory") or (),
-        given.pop("job"),
-        given.pop("extra") or (),
-        given["forks"],
-    )
+    inventories, job, extra = given.pop("inventory") or (), given.pop("job"), given.pop("extra") or ()
     options, (flags, added) = _flags.for_ansible(given), _flags.variables(given)
     for name in [name for name in given if _flags.is_variable(name)]:
         del given[name]
@@ -158,7 +158,7 @@ def _begin(given: dict[str, Any]) -> Call:
     needed = ("job_hosts", "job_state_dir", "job_owner")
     finding += [word for name in needed if name in flags for word in ("-e", f"{name}={flags[name]}")]
     finding += [word for each in extra if each.startswith(("@", *needed)) for word in ("-e", each)]
-    return Call(Play(session, added, forks, given.pop("check", False)), finding)
+    return Call(Play(session, added, given.pop("check", False)), finding)
 
 
 @muster.command()
@@ -253,7 +253,7 @@ def status(call: Call, name: str | None) -> Verdict:
     \b
         muster status run1
     """
-    return _managing.status(call.about(name))
+    return manage.status(call.about(name).crew())
 
 
 @verb()
@@ -264,7 +264,7 @@ def diagnose(call: Call, name: str | None) -> Verdict:
     \b
         muster diagnose run1
     """
-    return _managing.diagnose(call.about(name))
+    return manage.diagnose(call.about(name).crew())
 
 
 @verb("logs_lines", "logs_rank", "logs_host", "logs_attempt", "logs_times", "logs_dest", reports=False)
@@ -300,7 +300,7 @@ def stop(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
         muster stop run1 run2
     """
     call.on_interrupt = "A stop that has reached a node holds. muster ps shows what still runs."
-    return call.each(names, _managing.stop)
+    return call.each(names, manage.stop)
 
 
 @verb("job_force", rare=["job_owner"])
@@ -312,7 +312,7 @@ def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
     \b
         muster clean run1 run2
     """
-    return call.each(names, _managing.clean)
+    return call.each(names, manage.clean)
 
 
 @verb("job_force", "job_secret_env", "job_queue", "heal_max", "heal_allow")
@@ -337,8 +337,10 @@ def report(call: Call, names: Sequence[str]) -> Verdict:
     \b
         muster report run1 run2 -o runs.html
     """
-    plays = [call.about(name) for name in dict.fromkeys(names or [""])]
-    return _managing.compare(plays) if plays[1:] else _managing.report(plays[0])
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import report as flows  # noqa: PLC0415 - only a report pays for it
+
+    crews = [call.about(name).on(report_to_node=False).crew() for name in dict.fromkeys(names or [""])]
+    return flows.compare(crews) if crews[1:] else flows.report(crews[0])
 
 
 @verb("fetch_dest")
@@ -362,4 +364,8 @@ def preflight(call: Call) -> Verdict:
     \b
         muster preflight --all-reduce
     """
-    return _managing.preflight(call.about(None, call.play.hosts_in(["master", "workers"], always=False)))
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import preflight as flows  # noqa: PLC0415 - only this verb pays for it
+
+    with _console.busy():
+        verdict = flows.preflight(call.about(None, call.play.hosts_in(["master", "workers"], always=False)).crew())
+    return replace(verdict, error=verdict.error and "The nodes are not ready.")

@@ -7,26 +7,22 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._job.merge import merge
-from ..module_utils._operations.look import ListJobs, Look
-from ..plugin_utils._tasks.task import NAME, Task, run_task
-from ..plugin_utils._variables.options import option_for
+from ..plugin_utils._flows.actions import run_step
+from ..plugin_utils._flows.manage import list_jobs, look
+from ..plugin_utils._flows.task import Task
+from ..plugin_utils._variables.options import OPTIONS
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        options = {"state_dir": option_for("job_state_dir"), "limit": option_for("status_limit")}
-        return run_task(self, task_vars, _look, name=NAME, list_all={"type": "bool", "default": False}, **options)
+        return run_step(self, task_vars, _look, {**OPTIONS["job_info"], "list_all": {"type": "bool", "default": False}})
 
 
-def _look(task: Task) -> dict[str, Any]:
-    if task.options["list_all"] and not task.job_name(default=""):
-        limit = task.variables.read("status_limit")
-        listing = task.remote.perform(ListJobs(task.host, task.state_dir, limit))
-        task.tell(jobs=listing.jobs, notices=listing.notices)
-        return {"names": sorted(listing.jobs)}
-    view = task.remote.perform(Look(task.target))
-    task.tell(view=view)
+def _look(task: Task, *, list_all: bool) -> dict[str, Any]:
+    if list_all and not task.job_name(default=""):
+        return {"names": list_jobs(task)}
+    view = look(task)
     job = merge([view])
     known = {"state": job.state.value, "job": job.as_result()} if job else {"state": None, "job": None}
     return {"exists": view.attempt > 0, "running": view.alive, "attempt": view.attempt, **known}

@@ -6,17 +6,12 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._operations.stop import Stop
-from ..plugin_utils._tasks.task import NAME, Task, run_task
+from ..plugin_utils._flows.actions import run_step
+from ..plugin_utils._flows.manage import stop_here
+from ..plugin_utils._variables.options import OPTIONS
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_task(self, task_vars, _stop, name=NAME)
-
-
-def _stop(task: Task) -> dict[str, Any]:
-    stopped = task.remote.perform(Stop(task.target, task.owner, task.check_mode))
-    task.tell(view=stopped.view)
-    return {"changed": stopped.changed}
+        return run_step(self, task_vars, lambda task: {"changed": stop_here(task)}, OPTIONS["job"])

@@ -6,12 +6,12 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._tasks.starting import STEP_OPTIONS, start
-from ..plugin_utils._tasks.task import run_task
-from ..plugin_utils._variables.options import options_of
+from ..plugin_utils._flows.actions import run_flow
+from ..plugin_utils._flows.launch_in_plays import launch_in_plays
+from ..plugin_utils._variables.options import OPTIONS
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        return run_task(self, task_vars, lambda task: start(task, "mpirun"), **options_of("mpirun"), **STEP_OPTIONS)
+        return run_flow(self, task_vars, lambda crew: launch_in_plays(crew, "mpirun"), OPTIONS["mpirun"], "mpirun")

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._variables.options import LOGS_OPTIONS, documentation_of, options_of
+from ..plugin_utils._variables.options import documentation_of
 
 
 class ModuleDocFragment:
     # The annotations are needed: the sanity test `yamllint` crashes on a plain assignment of anything but a literal.
-    TORCHRUN: str = documentation_of(options_of("torchrun"), "torchrun")
-    MPIRUN: str = documentation_of(options_of("mpirun"), "mpirun")
-    DOCKER_TRIALS: str = documentation_of(options_of("trials"), "trials")
-    SBATCH: str = documentation_of(options_of("folds"), "sbatch")
-    LOGS: str = documentation_of(LOGS_OPTIONS, "job.logs")
+    TORCHRUN: str = documentation_of("torchrun", "torchrun")
+    MPIRUN: str = documentation_of("mpirun", "mpirun")
+    DOCKER_TRIALS: str = documentation_of("docker_trials", "trials")
+    SBATCH: str = documentation_of("sbatch", "sbatch")
+    JOB: str = documentation_of("job", "job.stop")
+    INFO: str = documentation_of("job_info", "job.status")
+    LOGS: str = documentation_of("job_logs", "job.logs")
+    HEAL: str = documentation_of("job_heal", "job.heal")
+    REPORT: str = documentation_of("job_report", "job.report")
+    FETCH: str = documentation_of("job_fetch", "job.fetch")
+    PREFLIGHT: str = documentation_of("preflight", "preflight")

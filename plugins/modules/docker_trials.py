@@ -14,7 +14,7 @@ description:
   - The result has each host's C(trials), and its C(score) by MLPerf's rule.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.start
+  - muster.train._job.whole
   - muster.train._job.gang
   - muster.train._options.docker_trials
 """
@@ -31,7 +31,7 @@ EXAMPLES = r"""
 RETURN = r"""
 job:
   description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
-  returned: without O(plan)
+  returned: always
   type: dict
 started:
   description: False where the series already runs with these settings.

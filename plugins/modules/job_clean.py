@@ -12,7 +12,7 @@ description:
     snapshot. It refuses a job that runs on this node, and another owner's without C(job_force).
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
+  - muster.train._options.job
 options:
   keep_stop:
     description: Leave an empty file that marks the job as stopped. Use it while a member cannot be reached, so that

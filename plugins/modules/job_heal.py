@@ -4,45 +4,32 @@
 
 DOCUMENTATION = r"""
 module: job_heal
-short_description: Decide whether and where a job is started again
+short_description: Start a lost or failed job again
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Chooses hosts of the C(spares) group for members that are unreachable or keep causing failures, up to C(heal_max)
-    times. Run it once; it contacts no node. The C(heal) tasks of the C(muster.train.job) role carry the decision out.
+  - Starts the job again with its recorded settings. Hosts of the C(spares) group take the place of members that are
+    unreachable or faulty, so the play needs them too. To a job that heals itself, it offers repaired and new nodes.
+  - It changes nothing if the job runs, has succeeded or was stopped, so it is safe on a schedule.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.registered
+  - muster.train._job.whole
+  - muster.train._options.heal
 """
 
 EXAMPLES = r"""
-- name: Decide
+- name: Heal the job
   muster.train.job_heal:
-    registered: [seen]
-  run_once: true
-  register: healing
+    name: run1
 """
 
 RETURN = r"""
-wait:
-  description: The C(job_wait) variable as a boolean.
-  returned: when the job is known
-  type: bool
-hosts:
-  description: >-
-    The new members, the master first, and then the hosts that only stand by.
-    Empty where there is nothing to heal.
-  returned: success
-  type: list
-  elements: str
-offered:
-  description: The hosts to add to the standbys of a job that runs and heals itself.
-  returned: success
-  type: list
-  elements: str
-  version_added: 0.2.0
-donor:
-  description: The member to fetch the snapshot from, where a spare needs it.
-  returned: success
-  type: str
+job:
+  description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
+  returned: always
+  type: dict
+cause:
+  description: What went wrong, with C(host), C(summary) and C(remedy).
+  returned: failure
+  type: dict
 """

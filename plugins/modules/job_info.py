@@ -13,16 +13,12 @@ description:
     of the whole job from the answers of all hosts.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
-  - muster.train._job.state_dir
+  - muster.train._options.info
 options:
   list_all:
     description: Where no job is named, list the running ones and the O(limit) newest others.
     type: bool
     default: false
-  limit:
-    description: How many ended jobs to list. By default the variable C(status_limit).
-    type: raw
 """
 
 EXAMPLES = r"""

@@ -11,8 +11,6 @@ description:
   - Reads the end of the node's log, or fetches its logs whole. The variable C(logs_host) narrows it to some hosts.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
-  - muster.train._job.state_dir
   - muster.train._options.logs
 """
 

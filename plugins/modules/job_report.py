@@ -8,31 +8,35 @@ short_description: Write a job's report as one HTML file
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Makes the page from every host's result of M(muster.train.job_digest), and writes it to C(report_file) on the
-    controller. Run it once.
+  - Has each node sum up its records and logs, and writes the page on the controller.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.registered
+  - muster.train._job.whole
+  - muster.train._options.report
 """
 
 EXAMPLES = r"""
 - name: Write the report
   muster.train.job_report:
-    registered: [digest]
-  run_once: true
+    name: run1
+    file: reports/run1.html
 """
 
 RETURN = r"""
+job:
+  description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
+  returned: always
+  type: dict
 path:
-  description: The report.
-  returned: when some host knows the job
+  description: The report on the controller.
+  returned: unless it went only to a node
   type: str
 host:
-  description: The host that should get a copy. This module does not make it.
-  returned: with C(report_to_node)
+  description: The host that has a copy in the job's output folder.
+  returned: with O(to_node)
   type: str
 host_path:
-  description: Where that copy belongs, in the job's output folder.
-  returned: with C(report_to_node)
+  description: That copy.
+  returned: with O(to_node)
   type: str
 """

@@ -14,13 +14,17 @@ description:
     in the next task.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.registered
 options:
+  registered:
+    description: The names under which the play's hosts have registered the results of other modules, in order.
+    type: list
+    elements: str
+    required: true
   expect:
     description: What the play was for. V(ended) needs every member confirmed; V(removable) also needs all of them
-      reachable. V(nodes) and V(diagnosis) are for the playbooks of those names.
+      reachable.
     type: str
-    choices: [any, logs, nodes, diagnosis, started, succeeded, ended, removable]
+    choices: [any, logs, started, succeeded, ended, removable]
     default: any
 """
 

@@ -14,7 +14,7 @@ description:
   - To stop another owner's job, set C(job_force).
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
+  - muster.train._options.job
 """
 
 EXAMPLES = r"""

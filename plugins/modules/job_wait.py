@@ -15,7 +15,7 @@ description:
   - The C(wait_timeout) variable limits the wait. Interrupting it harms no job.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
+  - muster.train._options.job
 options:
   until:
     description: What to wait for. A job that has ended also ends the wait for V(started).
@@ -30,12 +30,6 @@ options:
     description: The RV(deadline) of an earlier wait, so that two share one C(wait_timeout).
     type: float
     default: 0
-  launch:
-    description: The names under which a launch's steps were registered. The task first hears what the nodes have
-      decided, or gives the launch up if a step has failed.
-    type: list
-    elements: str
-    default: []
 """
 
 EXAMPLES = r"""
@@ -47,10 +41,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-has_job:
-  description: False where O(launch) left nothing to wait for, as a refusal or check mode does.
-  returned: success
-  type: bool
 running:
   description: Whether the job is still there on this node.
   returned: success

@@ -11,35 +11,24 @@ description:
   - For an C(mpirun) that is started by hand. M(muster.train.mpirun) does the same by itself.
   - The play's first host makes a key, whose private half stays there. The others admit it from that host's address
     alone, with no terminal or forwarding, until it expires. The user's own keys are untouched.
-  - The role C(muster.train.mpi_ssh) runs both steps, and documents the variables.
+  - The role C(muster.train.mpi_ssh) documents the variables.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.name
+  - muster.train._job.whole
+  - muster.train._options.job
 options:
   state:
-    description:
-      - V(collected) reads the node's addresses and its running sshd's host keys, and makes the master's key.
-      - V(present) then lets the master and the workers know each other.
-      - V(absent) removes the key and all that goes with it.
+    description: V(absent) removes the key and all that goes with it.
     type: str
-    choices: [collected, present, absent]
+    choices: [present, absent]
     default: present
-  registered:
-    description: With O(state=present), the name under which the hosts registered O(state=collected).
-    type: list
-    elements: str
-    default: []
 """
 
 EXAMPLES = r"""
-- name: Collect the host keys
+- name: Let the master log in to the workers
   muster.train.mpi_ssh:
-    state: collected
-  register: collected
-
-- name: Admit the master
-  muster.train.mpi_ssh:
-    registered: [collected]
+    name: run1
+  register: access
 """
 
 RETURN = r"""

@@ -14,7 +14,7 @@ description:
   - The master makes a key for this job, and each worker admits it from the master's address until the job ends.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.start
+  - muster.train._job.whole
   - muster.train._job.gang
   - muster.train._options.mpirun
 """
@@ -30,7 +30,7 @@ EXAMPLES = r"""
 RETURN = r"""
 job:
   description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
-  returned: without O(plan)
+  returned: always
   type: dict
 started:
   description: False where the job already runs, or has succeeded, with these settings.

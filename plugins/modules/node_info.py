@@ -12,13 +12,6 @@ description:
     after C(job_setup), C(job_venv), C(job_env) and C(job_gpus). It does not import torch.
 extends_documentation_fragment:
   - muster.train._job
-options:
-  listen:
-    description:
-      - Leave a listener for M(muster.train.preflight_probe), which tells a caller a random name and the time.
-      - It ends when that module stops it, or by itself after a few minutes.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

@@ -8,8 +8,9 @@ short_description: Submit a Slurm job that requeues itself
 version_added: 0.1.0
 author: The muster.train contributors (!UNKNOWN)
 description:
-  - Run it on one login node. It checks the job there, ships its source to the shared filesystem, writes a batch
-    script and submits it. Nothing is installed on the compute nodes, and nothing stays running on the login node.
+  - It acts on the play's first host, a login node. It checks the job there, ships its source to the shared
+    filesystem, writes a batch script and submits it. Nothing is installed on the compute nodes, and nothing stays
+    running on the login node.
   - A job that waits, runs or has succeeded with these settings is not submitted again.
   - An option that is left out takes its variable. The task follows the job to its end only for the option O(wait),
     and not for the variable.

@@ -13,7 +13,7 @@ description:
   - Checks every host of the play, and starts the job on all of them or on none. The first host is the master.
 extends_documentation_fragment:
   - muster.train._job
-  - muster.train._job.start
+  - muster.train._job.whole
   - muster.train._job.gang
   - muster.train._options.torchrun
 """
@@ -31,7 +31,7 @@ EXAMPLES = r"""
 RETURN = r"""
 job:
   description: The job's result, with C(name), C(engine), C(state), C(attempt), C(nodes) and C(cause).
-  returned: without O(plan)
+  returned: always
   type: dict
 started:
   description: False where the job already runs, or has succeeded, with these settings.

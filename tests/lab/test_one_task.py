@@ -29,17 +29,16 @@ def registered(job):
     return [json.loads((job.controller.folder / f"{node.name}.json").read_text()) for node in job.nodes]
 
 
-@pytest.mark.parametrize(("forks", "waiting"), [(1, [2]), (2, [0, 2]), (5, [0, 1, 2])])
-def test_one_task_starts_the_gang_once_with_any_number_of_forks(make_job, forks, waiting):
+@pytest.mark.parametrize("forks", [1, 5])
+def test_one_task_starts_the_gang_once_with_any_number_of_forks(make_job, forks):
     job = make_job(3)
     plays = [launch(name=job.name, **DIRECT)]
 
     assert run(job, plays, "-f", str(forks), job_name=None).succeeds().changed
     assert [len(job.ranks(node, "puppet.py")) for node in job.nodes] == [1, 1, 1]
-    for number, out in enumerate(registered(job)):
+    for out in registered(job):
         nodes = [(node["host"], node["state"], node["ranks"]) for node in out["job"]["nodes"]]
-        whole = ("running", [(node.name, "running", [rank]) for rank, node in enumerate(job.nodes)])
-        assert (out["job"]["state"], nodes) == (whole if number in waiting else ("pending", []))
+        assert nodes == [(node.name, "running", [rank]) for rank, node in enumerate(job.nodes)]
 
     assert not run(job, plays, "-f", str(forks), job_name=None).succeeds().changed
     assert [(out["started"], out["job"]["state"]) for out in registered(job)] == [(False, "running")] * 3
@@ -75,7 +74,6 @@ def test_check_mode_shows_every_node_with_one_fork_and_changes_nothing(make_job)
     [
         (1, "node1", {"job_venv": "/opt/absent"}, "/opt/absent"),
         (1, "node2", {"job_procs_per_node": "many"}, "many"),
-        (1, "node3", {"job_procs_per_node": "many"}, "many"),
         (5, "node2", {"job_no_retry_codes": [3]}, "job_no_retry_codes"),
     ],
 )
@@ -127,6 +125,56 @@ def test_the_option_hosts_picks_the_gang_and_mpirun_takes_one_task_too(make_job)
     assert [len(job.ranks(node, "sleep 600")) for node in job.nodes] == [0, 1, 1]
 
 
+def test_a_host_that_when_skips_fails_the_launch_at_once_with_one_fork(make_job):
+    job = make_job(3)
+    play = launch(keywords={"when": "inventory_hostname != 'node3'"}, **DIRECT)
+    run(job, [play], "-f", "1").fails("node3: the host has taken no part")
+    assert job.processes() == []
+
+
+def test_a_handler_that_one_host_notifies_launches_each_host_with_its_own_options(make_job):
+    job = make_job(2)
+    options = {
+        "command": ["report.py", "{{ inventory_hostname }}"],
+        "launcher": "direct",
+        "replace": True,
+        "wait": True,
+    }
+    notify = {"debug": {}, "changed_when": "inventory_hostname == item", "notify": "train"}
+    tasks = [{**notify, "vars": {"item": "node2"}}, {"meta": "flush_handlers"}, {**notify, "changed_when": True}]
+    handler = {"name": "train", "muster.train.torchrun": options, "environment": {"OWN": "{{ inventory_hostname }}"}}
+    play = {"hosts": "all", "gather_facts": False, "tasks": tasks, "handlers": [handler]}
+    assert run(job, [play]).succeeds().result["attempt"] == 2
+    assert [(each["argv"], each["env"]["OWN"]) for each in job.reports()] == [([n.name], n.name) for n in job.nodes]
+
+
+def test_each_verb_is_one_task_with_one_fork(make_job):
+    job = make_job(3, spares=1, job_lease=3, job_launcher="direct")
+    job.launch("puppet.py").succeeds()
+    job.nodes[0].write(f"{job.output_dir}/model", "weights")
+    job.nodes[2].stop()
+    job.await_end(*job.nodes[:2])
+    folder = job.controller.folder
+    tasks = [
+        {"muster.train.job_heal": {}, "register": "healed"},
+        {"muster.train.job_diagnose": {}, "register": "diagnosed"},
+        {"muster.train.job_fetch": {"path": "model", "dest": f"{folder}/out"}, "register": "fetched"},
+        {"muster.train.job_report": {"file": f"{folder}/page.html"}, "run_once": True},
+        {
+            "assert": {
+                "that": ["healed.job.nodes[2].host == 'node4'", "diagnosed.job.stacks is defined", "fetched.files"]
+            }
+        },
+        {"muster.train.preflight": {"venv": "/usr"}, "when": "inventory_hostname in ['node1', 'node2']"},
+        {"muster.train.job_fetch": {"path": "absent", "dest": f"{folder}/out"}},
+    ]
+    play = run(job, [{"hosts": "all", "gather_facts": False, "tasks": tasks}], "-f", "1")
+    play.fails("node4 takes the place of node3", "2 nodes", "there is no file in")
+    assert (folder / "out/model").read_text() == "weights"
+    assert "was unreachable" in (folder / "page.html").read_text()
+    assert not re.search(r"[A-Za-z0-9+/]{100}", play.output)
+
+
 def test_a_role_under_when_does_not_take_an_earlier_launchs_answers_for_its_own(make_job):
     job = make_job(3, job_launcher="direct", job_command=["puppet.py", "*/* exit 0"], job_wait=True)
     role = {"include_role": {"name": "muster.train.torchrun"}}
@@ -163,3 +211,13 @@ def test_a_job_that_holds_its_fixed_ports_is_launched_again_and_replaced(make_jo
 
     assert not job.launch("puppet.py").succeeds().changed
     assert job.launch("puppet.py", job_replace=True).succeeds().result["attempt"] == 2
+
+
+def test_a_check_and_then_the_launch_leave_room_for_the_users_own_tasks(make_job):
+    job = make_job(2, host_vars={"node2": {"venv": "/opt/absent"}})
+    check = {"muster.train.torchrun": {**DIRECT, "venv": "{{ venv | default(omit) }}"}, "check_mode": True}
+    tasks = [{**check, "register": "checked", "ignore_errors": True}, {"assert": {"that": "checked is failed"}}]
+    tasks += [{"muster.train.torchrun": DIRECT, "register": "out"}, {"muster.train.job_stop": {}, "register": "ended"}]
+    tasks += [{"muster.train.job_result": {"registered": ["ended"], "expect": "ended"}, "run_once": True}]
+    play = run(job, [{"hosts": "all", "gather_facts": False, "tasks": tasks}]).succeeds("node2: the venv /opt/absent")
+    assert (play.result["state"], play.result["attempt"]) == ("stopped", 1)

@@ -10,31 +10,6 @@ from tools.lab.waiting import until
 
 RELEASES = {"0.1.0": "406b6dae594bcabbb027a564a15625bdbfa9e273", "0.2.0": "443020136557b96d2e9806ca46dba0f5357df0eb"}
 
-IN_STEPS = """
-- hosts: master:workers
-  gather_facts: false
-  tasks:
-    - muster.train.job_check: {engine: torchrun}
-      register: checked
-    - muster.train.job_plan: {registered: [checked]}
-      run_once: true
-      register: plan
-    - muster.train.torchrun: {checked: "{{ checked }}", plan: "{{ plan }}"}
-      run_once: true
-      register: master
-    - muster.train.job_start: {checked: "{{ checked }}", plan: "{{ plan }}", master: "{{ master }}"}
-      when: inventory_hostname != plan.master
-      register: workers
-    - muster.train.job_wait: {until: started, follow: true, launch: [plan, master, workers]}
-      run_once: true
-      when: not ansible_check_mode
-      register: followed
-    - muster.train.job_result: {registered: [checked, plan, master, workers, followed], expect: started}
-      run_once: true
-      register: verdict
-    - assert: {that: "checked.procs == 1 and master.started == plan.starts and verdict.error == ''"}
-"""
-
 
 def unpacked(release, folder):
     archive = subprocess.run(["git", "archive", RELEASES[release]], cwd=ROOT, capture_output=True, check=False)
@@ -84,15 +59,3 @@ def test_a_sweep_and_a_job_that_heals_itself_of_release_0_2_0_are_watched_and_st
     assert [run["state"] for run in job.play("stop", **sweep).succeeds().result["runs"]] == ["stopped"] * 3
     assert job.play("stop").succeeds().result["state"] == "stopped"
     job.await_end()
-
-
-def test_a_play_of_the_released_steps_launches_once(make_job):
-    job = make_job(2, job_launcher="direct", job_command="puppet.py")
-    playbook = job.controller.folder / "steps.yml"
-    playbook.write_text(IN_STEPS)
-
-    assert job.play(playbook, "--check", **job.settings).succeeds("node2 would run").changed
-    assert job.play(playbook, **job.settings).succeeds().result["state"] == "running"
-    assert not job.play(playbook, **job.settings).succeeds().changed
-    job.await_log("is up")
-    assert puppets.started(job) == [(1, 0), (1, 1)]

@@ -126,6 +126,11 @@ class Settings:
         """How long `job_teardown` may keep a node."""
         return float(self.value("job_teardown_timeout")) if self.value("job_teardown") else 0
 
+    @property
+    def stop_seconds(self) -> float:
+        """The longest that a stop takes on a node: the grace, the hooks, and killing what is left."""
+        return self.stop_grace + max(self.on_event_timeout, self.teardown_seconds) + 240
+
     def value(self, variable: str) -> Any:
         """A variable that is not a field: what the user set, else its default, else None."""
         return self.options.get(variable, DEFAULTS.get(variable))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import select
+import signal
 import typing
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -17,9 +18,15 @@ from .._job.source import SourceNeededError
 from .._node.code import NODE_CODE
 
 R = TypeVar("R")
+_LINGER_SECONDS = 60
 
 
 class Operation(ABC, Generic[R]):
+    @property
+    def lasts(self) -> float | None:
+        """How long it may wait or work, beyond a look at the job's files. None where that depends on the data."""
+        return None
+
     @abstractmethod
     def perform(self) -> R:
         """Runs on the node. Raises Refusal for what the user can put right."""
@@ -48,6 +55,8 @@ class Target:
 
 def serve(code: Mapping[str, str], request: Mapping[str, Any]) -> str:
     NODE_CODE.update(code)
+    if request.get("seconds"):  # the controller has given up by then, and the signal also ends a wait for NFS
+        signal.alarm(int(request["seconds"]) + _LINGER_SECONDS)
     try:
         kind = getattr(importlib.import_module(f".{request['module']}", __package__), request["class"])
         return json.dumps({"reply": encode(decode(kind, request["fields"]).perform())})

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence, Tuple
 
 from .._job.codec import FormatError, decode, encode
-from .._job.folder import GPU_SAMPLES, JobFolder
+from .._job.folder import GPU_SAMPLES, JobFolder, write_durably
 from .._job.health import GpuSamples, Spell
 from .._job.model import NodeStatus, State
 from .._job.record import NodeView, PastAttempt, Record
@@ -207,3 +207,13 @@ def _size(path: str | None) -> int:
         return os.path.getsize(path or "")
     except OSError:
         return 0
+
+
+@dataclass(frozen=True)
+class SaveReport(Operation[bool]):
+    path: str
+    page: str
+
+    def perform(self) -> bool:
+        write_durably(self.path, self.page.encode())
+        return True

@@ -66,6 +66,10 @@ class Follow(Operation[Output]):
     longest: float
     """How long to wait for a line. With 0 this is the last call, which also takes a line that has no end."""
 
+    @property
+    def lasts(self) -> float:
+        return self.longest
+
     def perform(self) -> Output:
         record, began = latest(self.target.folder)[0], uptime()
         standby = standby_file.read(self.target.folder)

@@ -45,6 +45,11 @@ class Join(Operation[Joined]):
     terms: Terms
     archive: Archive = field(default_factory=Archive)
 
+    @property
+    def lasts(self) -> float:
+        """Only a large source takes time to unpack, and its launch has more patience."""
+        return self.terms.patience if self.terms.patience > self.part.settings.start_timeout else 0
+
     def perform(self) -> Joined:
         if not self.part.is_member:
             record, standby = latest(self.part.folder)[0], standby_file.read(self.part.folder)

@@ -46,6 +46,8 @@ def _standing(record: Record) -> Standing | None:
 class Look(Operation[NodeView]):
     target: Target
 
+    lasts = 0
+
     def perform(self) -> NodeView:
         return with_progress(view_of(self.target.folder, self.target.host))
 
@@ -64,6 +66,8 @@ class ListJobs(Operation[Listing]):
     host: str
     state_dir: str
     limit: int
+
+    lasts = 0
 
     def perform(self) -> Listing:
         root = jobs_dir(self.state_dir)

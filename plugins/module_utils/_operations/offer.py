@@ -24,6 +24,8 @@ class ReadKey(Operation[str]):
 
     target: Target
 
+    lasts = 0
+
     def perform(self) -> str:
         return standby_file.key(self.target.folder)
 

@@ -26,6 +26,8 @@ class Stacks:
 class AskStacks(Operation[Stacks]):
     target: Target
 
+    lasts = 0
+
     def perform(self) -> Stacks:
         view = Look(self.target).perform()
         record, stacks = view.record, []

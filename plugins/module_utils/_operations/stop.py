@@ -9,11 +9,11 @@ from typing import Optional
 
 from .._agent import notes
 from .._job.folder import JobFolder
-from .._job.model import Cause, Outcome, Refusal, State
+from .._job.model import Outcome, Refusal, State
 from .._job.record import NodeView, Placement, Record, require_owned, require_owner
 from .._keeper.remains import clear_remains
 from .._node import journal, processes, standby_file
-from .._node.records import STOPPED_A_RUN, abort, end, is_kept, latest, mark_stopped, record_stop, runs_in, stop_runs
+from .._node.records import STOPPED_A_RUN, end, is_kept, latest, mark_stopped, record_stop, runs_in, stop_runs
 from .base import Operation, Target
 from .look import view_of
 
@@ -86,14 +86,3 @@ def _leave_sweep(folder: JobFolder, record: Record) -> None:
         sweep, queued, run = parent
         journal.append(sweep, [Placement(run, record.attempt, is_over=True, outcome=Outcome(State.STOPPED))])
         processes.send([queued.keeper] if is_kept(queued) else [], STOPPED_A_RUN)
-
-
-@dataclass(frozen=True)
-class Abort(Operation[NodeView]):
-    target: Target
-    launch: str
-    cause: Cause
-
-    def perform(self) -> NodeView:
-        abort(self.target.folder, self.launch, self.cause)
-        return view_of(self.target.folder, self.target.host)

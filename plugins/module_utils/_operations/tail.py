@@ -19,6 +19,8 @@ class ReadLogs(Operation[Tail]):
     target: Target
     query: LogQuery
 
+    lasts = 60
+
     def perform(self) -> Tail:
         folder = self.target.folder
         view = view_of(folder, self.target.host)

@@ -31,6 +31,8 @@ class AskUsage(Operation[Usage]):
     state_dir: str
     gpu_ignore: Tuple[str, ...] = ()
 
+    lasts = 60  # nvidia-smi may hang
+
     def perform(self) -> Usage:
         try:
             gpus = Gpus(gpu_usage.of_all(os.environ, self.gpu_ignore))
@@ -41,5 +43,7 @@ class AskUsage(Operation[Usage]):
 
 @dataclass(frozen=True)
 class Ping(Operation[bool]):
+    lasts = 0
+
     def perform(self) -> bool:
         return True

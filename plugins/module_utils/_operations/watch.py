@@ -55,6 +55,11 @@ class Watch(Operation[Round]):
     awaited: Awaited = Awaited()  # noqa: RUF009 - frozen
     """If it is empty, the wait is for the launch that is on record now."""
 
+    @property
+    def lasts(self) -> float:
+        """Afterwards it may have to kill what a lost keeper has left."""
+        return self.longest + 60
+
     def perform(self) -> Round:
         folder, began = self.target.folder, uptime()
         record = latest(folder)[0]

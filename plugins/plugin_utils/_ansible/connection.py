@@ -5,8 +5,10 @@ from __future__ import annotations
 import base64
 import contextlib
 import io
+import queue
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,9 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._job.model import Refusal
+from .logins import LINE, QUESTION
 from .ssh import Ssh
+from .threads import TURN, in_thread, received
 
 _MIB_UP, _MIB_DOWN = 16, 8
 """In one command."""
@@ -27,6 +31,10 @@ class TaskConnection:
         self._action, self._connection, self._host = action, action._connection, host
         self._ssh = Ssh(self._connection, host) if self._connection.transport == "ssh" else None
         self._has_stdin = self._passes_stdin()
+        self._silent: queue.Queue[Any] | None = None
+        """The outbox of a command that has not answered in time."""
+        for name in ("exec_command", "put_file", "fetch_file"):
+            setattr(self._connection, name, TURN.given_up()(getattr(self._connection, name)))
         self.login: tuple[str, ...] = self._ssh.login if self._ssh else ()
         self.ssh_port = int(self._connection.get_option("port") or 22) if "ssh" in self._connection.transport else 0
 
@@ -34,7 +42,27 @@ class TaskConnection:
         with self._errors():
             return str(self._action._compute_environment_string())
 
-    def run(self, command: str, stdin: bytes) -> tuple[int, str, str]:
+    def run(self, command: str, stdin: bytes, seconds: float | None = None) -> tuple[int, str, str]:
+        """A host that is still silent gets no further command, or each would leave a thread and an ssh behind."""
+
+        def in_turn() -> tuple[int, str, str]:
+            with TURN:
+                return self._run(command, stdin)
+
+        if self._silent and self._silent.empty():
+            raise TimeoutError
+        self._silent, outbox = None, queue.Queue[Any]()
+        in_thread(in_turn, outbox)
+        while True:
+            with contextlib.suppress(queue.Empty):
+                done: tuple[int, str, str] = received(outbox, seconds)
+                return done
+            # The time starts anew whenever a login waits for the user, or for its place at a jump host.
+            if time.monotonic() - max(QUESTION.latest, LINE.latest) >= (seconds or 0):
+                self._silent = outbox
+                raise TimeoutError
+
+    def _run(self, command: str, stdin: bytes) -> tuple[int, str, str]:
         if self._has_stdin:
             code, stdout, stderr = self._execute(command, stdin)
             # Only sudo's refusal tells that it has `requiretty`. The command has not run then.

@@ -14,7 +14,7 @@ from typing import IO, TypeVar
 from ansible.errors import AnsibleError
 
 from . import scratch
-from .turn import TURN
+from .threads import TURN
 
 T = TypeVar("T")
 

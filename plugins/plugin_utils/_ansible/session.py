@@ -3,8 +3,6 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
-import contextlib
-import functools
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,16 +12,13 @@ from ansible import constants
 from ansible.cli import CLI
 from ansible.cli.arguments import option_helpers
 from ansible.errors import AnsibleError
-from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.playbook.play_context import PlayContext
 from ansible.playbook.task import Task
-from ansible.plugins import loader
-from ansible.plugins.action import ActionBase
 from ansible.template import Templar
 from ansible.vars.hostvars import HostVars
 
 from ...module_utils._job.model import Refusal
-from .turn import TURN
+from .binding import Binding, bind
 
 _CONFIG: Any = constants.config
 
@@ -71,7 +66,6 @@ class Session:
 
     def __init__(self, options: Sequence[str]) -> None:
         """The options are those of `ansible-playbook`."""
-        self.turn = TURN
         self.on_upload: Callable[[str, int], object] = lambda _host, _size: None
         self.askpass: Callable[[], Mapping[str, str]] = dict
         """Gives the environment variables with which ssh asks its questions."""
@@ -82,7 +76,7 @@ class Session:
             self._loader, self._inventory, self._manager = cli._play_prereqs()
         except AnsibleError as error:
             raise _unreadable(error) from None
-        self.hostvars: Any = functools.cache(HostVars(self._inventory, self._manager, self._loader).__getitem__)
+        HostVars(self._inventory, self._manager, self._loader)  # it puts itself among every host's variables
         self._variables: dict[str | None, dict[str, Any]] = {}
 
     @property
@@ -90,15 +84,12 @@ class Session:
         return dict(self._manager.extra_vars)
 
     def variables(self, host: str | None = None) -> dict[str, Any]:
-        """Not yet templated. As in a task, a host's include `ansible_user` and its like, wherever those were set."""
+        """Not yet templated."""
         if host not in self._variables:
             try:
                 found = self._manager.get_vars(host=host and self._inventory.get_host(host))
             except AnsibleError as error:
                 raise _unreadable(error) from None
-            if host:
-                with contextlib.suppress(AnsibleError):  # `action` reports it, if the host is needed
-                    self._connect(Task(), found)[0].update_vars(found)
             self._variables[host] = found
         return self._variables[host]
 
@@ -109,63 +100,18 @@ class Session:
     def templar(self, variables: Mapping[str, Any]) -> Any:
         return Templar(loader=self._loader, variables=dict(variables))
 
-    def action(
-        self, module: str, variables: Mapping[str, Any], options: Mapping[str, Any], *, check_mode: bool
-    ) -> ActionBase:
-        """One of our action plugins with a connection to the host, as Ansible makes them for a task."""
+    def bind(self, variables: dict[str, Any], *, check_mode: bool) -> Binding:
+        """For the host that has these variables."""
         task: Any = Task()
-        task.action, task.args, task.check_mode = f"muster.train.{module}", dict(options), check_mode
-        try:
-            connection, context = self._connect(task, dict(variables))
-        except AnsibleError as error:
-            raise Refusal(str(error).strip()[:500], "Correct the host's ansible_ variables.") from None
-        found: ActionBase = loader.action_loader.get(
-            task.action, task, connection, context, self._loader, self.templar(variables), shared_loader_obj=loader
-        )
-        return found
-
-    def _connect(self, task: Any, variables: dict[str, Any]) -> tuple[Any, Any]:
-        def given(*names: str) -> dict[str, Any]:
-            # From 2.19 on, templating takes what is `omit` out of a mapping. Before, `omit` is a variable.
-            values = templar.template({name: variables[name] for name in names if name in variables})
-            return {name: value for name, value in values.items() if value != variables.get("omit", ...)}
-
-        def options_of(kind: str, plugin: Any) -> dict[str, Any]:
-            return given(*_CONFIG.get_plugin_vars(kind, plugin._load_name))
-
-        def plugin(kind: str, name: str, *arguments: Any) -> Any:
-            found = getattr(loader, f"{kind}_loader").get(name, *arguments)
-            if not found:
-                raise AnsibleError(f"there is no {kind} plugin {name}")
-            return found
-
-        templar = self.templar(variables)
-        host, engine = str(variables["inventory_hostname"]), getattr(templar, "_engine", templar)
-        context: Any = PlayContext(passwords=self._passwords).set_task_and_variable_override(task, variables, engine)
-        context.post_validate(engine)
-        context.remote_addr = context.remote_addr or host
-        chosen = given("ansible_connection", "ansible_become", "ansible_become_method")
-        context.connection = chosen.get("ansible_connection") or task.connection
-        connection = plugin("connection", context.connection, context, None)
-        context.set_attributes_from_plugin(connection)
-        keys = {**task.dump_attrs(), "timeout": context.timeout, "password": context.password, "retries": None}
-        keys = {key: value for key, value in {**keys, "become_pass": context.become_pass}.items() if value is not None}
-        prefix = f"ansible_{connection.extras_prefix}_" if connection.allow_extras else ()
-        options, extras = options_of("connection", connection), [name for name in variables if name.startswith(prefix)]
-        options["_extras"] = given(*(name for name in extras if name not in options))
-        connection.set_options(task_keys=keys, var_options=options)
-        connection._shell.set_options(task_keys=keys, var_options=options_of("shell", connection._shell))
-        if task.become if chosen.get("ansible_become") is None else boolean(chosen["ansible_become"]):
-            become = plugin("become", chosen.get("ansible_become_method") or task.become_method)
-            become.set_options(task_keys=keys, var_options=options_of("become", become))
-            connection.set_become_plugin(become)
+        task.action, task.check_mode, host = "muster", check_mode, str(variables["inventory_hostname"])
+        context: Any = PlayContext(passwords=self._passwords)
+        binding = bind(task, variables, context, self._loader)
+        connection = binding.action._connection
         connection.on_upload = lambda size: self.on_upload(host, size)
         if connection.transport == "ssh" and not (connection.get_option("password") or context.password):
             build = connection._build_command
             connection._build_command = lambda *words: [*self._before_ssh(), *build(*words)]
-        for name in ("exec_command", "put_file", "fetch_file"):
-            setattr(connection, name, TURN.given_up()(getattr(connection, name)))
-        return connection, context
+        return binding
 
     def _before_ssh(self) -> list[bytes]:
         """Not in our own environment, which local jobs inherit, and where it would take the question from sshpass."""

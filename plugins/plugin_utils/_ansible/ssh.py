@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ansible.utils.path import unfrackpath
 
 from . import logins
-from .turn import TURN
+from .threads import TURN
 
 T = TypeVar("T")
 

@@ -23,6 +23,10 @@ from .node_code import BOOTSTRAP, PACKED_CODE
 
 R = TypeVar("R")
 
+_ANSWER_SECONDS = 40
+"""For logging in, starting Python and reading the job's files."""
+_SLURM_SECONDS = 200
+"""A login node's answer may take two of Slurm's commands."""
 # The system's own first: a name on the PATH may be a version manager's stub, or lie in a venv that gets rebuilt.
 _FIND_PYTHON = (
     "for p in " + " ".join(f"/usr/bin/python3.{minor}" for minor in range(16, 7, -1)) + " python3; do "
@@ -41,8 +45,8 @@ class Connection(Protocol):
     def environment(self) -> str:
         """`NAME=value` words for a shell, to put before a program."""
 
-    def run(self, command: str, stdin: bytes) -> tuple[int, str, str]:
-        """The exit code, standard output and standard error of a command for `sh`."""
+    def run(self, command: str, stdin: bytes, seconds: float | None) -> tuple[int, str, str]:
+        """The exit code, standard output and standard error of a command for `sh`. Raises TimeoutError."""
 
     def upload(self, content: Path) -> contextlib.AbstractContextManager[str]:
         """The path of a private copy on the host, which is removed afterwards."""
@@ -62,19 +66,32 @@ class UnreachableError(Refusal):
 
 
 class Remote:
-    def __init__(self, connection: Connection, host: str, python: str = "auto") -> None:
+    def __init__(
+        self, connection: Connection, host: str, python: str = "auto", patience: float = 0, *, asks_slurm: bool = False
+    ) -> None:
+        """`patience` takes the place of each operation's own deadline."""
+        self._patience, self._slack = patience, _ANSWER_SECONDS + _SLURM_SECONDS * asks_slurm
         self._connection, self._host = connection, host
         self._find = _FIND_PYTHON if python.startswith("auto") else ""
         self._python = '"$p"' if self._find else python
         self.login, self.ssh_port = connection.login, connection.ssh_port
 
-    def perform(self, operation: Operation[R]) -> R:
-        """The code and the request, with its secrets, are Python's standard input, so no command line shows them."""
-        sent = BOOTSTRAP + PACKED_CODE + json.dumps(operation.request()).encode()
+    def perform(self, operation: Operation[R], lasts: float | None = None) -> R:
+        """The code and the request, with its secrets, are Python's standard input, so no command line shows them.
+
+        `lasts` is for an operation that cannot know by itself how long it may take.
+        """
+        lasts = operation.lasts if lasts is None else lasts
+        seconds = self._patience or (None if lasts is None else lasts + self._slack)
+        sent = BOOTSTRAP + PACKED_CODE + json.dumps({**operation.request(), "seconds": seconds}).encode()
         program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(BOOTSTRAP)}))")
         command = f"{self._find}{self._connection.environment()} {self._python} -IS -Xutf8 -c {program}"
-        with self._reachable():
-            code, stdout, stderr = self._connection.run(command, sent)
+        try:
+            with self._reachable():
+                code, stdout, stderr = self._connection.run(command, sent, seconds)
+        except TimeoutError:
+            why = "; see --timeout" if self._patience else "; a filesystem may hang there"
+            raise UnreachableError(self._host, f"no answer in {seconds or 0:.0f} s{why}") from None
         _noise, mark, text = f"\n{stdout}".rpartition(REPLY_MARK)
         if not mark:
             raise self._no_reply(code, (stderr.strip() or stdout.strip())[-4000:])

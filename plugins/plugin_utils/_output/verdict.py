@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
 from ...module_utils._job.record import Awaited, NodeView, PastAttempt
 from ...module_utils._job.result import Job, refused_result
-from .._launch.answers import Answer, awaited_in
+from .._launch.answers import Answer, awaited_in, plan_in, views_of
 from .._launch.sweeps import unused_names
 from . import health, usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
@@ -42,13 +42,11 @@ class Verdict:
     warnings: Sequence[str] = ()
     beside_error: str | None = None
     """In place of `text` where `error` is shown as well, if the two say the same."""
-
-
-def views_of(answers: Sequence[Answer]) -> list[NodeView]:
-    """Each host's latest."""
-    logins = {answer.host: answer.login for answer in answers if answer.login}
-    views = {view.host: view for answer in answers for view in (*answer.views, answer.view) if view}
-    return [replace(view, login=logins.get(host, ())) for host, view in views.items()]
+    changed: bool = False
+    returned: Mapping[str, Any] = field(default_factory=dict)
+    """What a module returns beside the result."""
+    hosts: Sequence[str] = ()
+    """Those that it is about, where a task has others too."""
 
 
 def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode: bool = False) -> Verdict:
@@ -56,7 +54,7 @@ def judge(answers: Sequence[Answer], expect: Expect, *, force: bool, check_mode:
     if expect is Expect.NODES or any(answer.jobs is not None for answer in answers):
         return _nodes(answers) if expect is Expect.NODES else _listing(answers)
     job = merge(views)
-    plan = next((answer.plan for answer in answers if answer.plan), None)
+    plan = plan_in(answers)
     # Unless a launch needs it, a node that cannot be reached is part of the job's state and no reason to say nothing.
     problems = [a.problem for a in answers if a.problem and (a.engine or not (a.view and a.view.unreachable))]
     if job and not problems and (awaited := awaited_in(answers)).is_replaced_by(job.record):

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from ...module_utils._job.codec import decode
 from ...module_utils._job.model import Cause, Member
 from ...module_utils._operations.preflight.all_reduce import Running, Timings
 from ...module_utils._operations.preflight.inspect_node import Inspection
 from ...module_utils._operations.preflight.reach import Peer, Reached
-from .._launch.answers import Answer
 
 
 class Check(StrEnum):
@@ -101,19 +98,11 @@ class Layout:
 
 @dataclass(frozen=True)
 class Notes:
-    """A step fills in its own field, and a host's notes are those of all its steps."""
+    """What the steps have found on one host."""
 
     inspection: Inspection | None = None
-    layout: Layout | None = None
     reached: Reached | None = None
     listened: bool | None = None
     """Whether the echo server lasted until it was dismissed."""
     running: Running | None = None
     timings: Timings | None = None
-
-
-def notes_by_host(answers: Iterable[Answer]) -> dict[str, Notes]:
-    merged: dict[str, dict[str, object]] = {}
-    for answer in answers:
-        merged.setdefault(answer.host, {}).update({key: item for key, item in answer.notes.items() if item is not None})
-    return {host: decode(Notes, notes) for host, notes in merged.items()}

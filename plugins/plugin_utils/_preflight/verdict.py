@@ -12,7 +12,7 @@ from .._launch.answers import Answer
 from .._output.verdict import Verdict
 from . import links, narrowing, nodes
 from .layout import why_left_out
-from .model import Check, Finding, Layout, Notes, Severity, notes_by_host
+from .model import Check, Finding, Layout, Notes, Severity
 from .options import PreflightOptions
 from .table import describe
 
@@ -28,9 +28,14 @@ class _Sheet:
     footnote: str = ""
 
 
-def judge(answers: Sequence[Answer], hosts: Sequence[str], name: str, options: PreflightOptions) -> Verdict:
-    notes = notes_by_host(answers)
-    layout = next((each.layout for each in notes.values() if each.layout), Layout())
+def judge(
+    answers: Sequence[Answer],
+    notes: Mapping[str, Notes],
+    layout: Layout,
+    hosts: Sequence[str],
+    name: str,
+    options: PreflightOptions,
+) -> Verdict:
     inspection = {host: each.inspection for host, each in notes.items() if each.inspection}
     sheet = _Sheet({host: nodes.cells(inspection[host]) if host in inspection else {} for host in hosts})
     unreachable = {answer.host for answer in answers if answer.view and answer.view.unreachable}

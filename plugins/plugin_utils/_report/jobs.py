@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...module_utils._job.codec import decode
 from ...module_utils._job.model import name_some
 from ...module_utils._job.result import Job
 from ...module_utils._operations.digest import Digested
-from .._launch.answers import Answer
 from . import attempts, chart, setup
 from .page import environment_for, quantity_of
 from .privacy import Redactor
@@ -30,24 +28,23 @@ class _Column:
     silent: str
 
 
-def render(jobs: Sequence[tuple[Job, Sequence[Answer]]], secrets: Iterable[str]) -> bytes:
+def render(jobs: Sequence[tuple[Job, Mapping[str, Digested]]], pattern: str, secrets: Iterable[str]) -> bytes:
     """Each job comes with its hosts' digests."""
-    columns = [_column(number, job, answers) for number, (job, answers) in enumerate(jobs)]
-    given = [{"engine": job.record.settings.engine, **setup.variables(job.record.settings)} for job, _answers in jobs]
+    columns = [_column(number, job, digests) for number, (job, digests) in enumerate(jobs)]
+    given = [{"engine": job.record.settings.engine, **setup.variables(job.record.settings)} for job, _digests in jobs]
     rows = {name: [each.get(name) for each in given] for own in given for name in own}
-    censor = Redactor(secrets, (job.record.settings for job, _answers in jobs))
+    censor = Redactor(secrets, (job.record.settings for job, _digests in jobs))
     template = environment_for(censor, _LONGEST_TEXT).get_template("jobs.html.j2")
     return template.render(
         columns=columns,
         chart=chart.draw([series for column in columns for series in column.series]),
-        quantity=quantity_of(next(answer.notes["pattern"] for answer in jobs[0][1] if answer.notes)).replace("_", " "),
+        quantity=quantity_of(pattern).replace("_", " "),
         differences={name: values for name, values in rows.items() if len(set(values)) > 1},
         now=time.time(),
     ).encode()
 
 
-def _column(number: int, job: Job, answers: Sequence[Answer]) -> _Column:
-    digests = {answer.host: decode(Digested, answer.notes["digest"]) for answer in answers if answer.notes}
+def _column(number: int, job: Job, digests: Mapping[str, Digested]) -> _Column:
     summaries, name = attempts.summarise(job, digests), job.record.settings.name
     run = [each for each in summaries if each.run_number == summaries[-1].run_number]
     series = [chart.Series(name, each.traced.curves, number) for each in run if each.traced]

@@ -3,32 +3,67 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from .definitions import DEFINITIONS, ENGINES, described_by, read_by
 
-
-def option_for(variable: str) -> dict[str, Any]:
-    """The argument spec of a module's option that takes the variable's place. `Task` reads the key `variable`."""
-    return {"type": "raw", "variable": variable, **({"no_log": True} if DEFINITIONS[variable].secret else {})}
-
-
-def options_of(engine: str) -> dict[str, dict[str, Any]]:
-    """The argument spec of an engine's module."""
-    refused = ENGINES[engine].get("refuses", ())
-    return {name.removeprefix("job_"): option_for(name) for name in read_by(engine) if name not in refused}
+_TYPES = {
+    "bool": ("flag",),
+    "int": ("whole",),
+    "dict": ("environment", "ulimits", "mapping", "environment_by_transport", "sweep"),
+    "list": ("words", "lines", "patterns", "paths", "mounts", "host_patterns", "gpus", "folds", "slurm_options"),
+}
+"""By converter. The others take text, such as `90s`, or a number in place of its text."""
 
 
-LOGS_OPTIONS = {name: option_for(f"logs_{name}") for name in ("rank", "attempt", "lines", "times", "dest")}
+def _option_for(variable: str) -> dict[str, Any]:
+    definition = DEFINITIONS[variable]
+    kind = "list" if definition.list else next((it for it, own in _TYPES.items() if definition.type in own), "str")
+    elements = {"elements": "int" if definition.type == "whole" else "str"} if kind == "list" else {}
+    return {"type": kind, **elements, "variable": variable}
 
 
-def documentation_of(argument_spec: Mapping[str, Mapping[str, Any]], role: str) -> str:
-    """The text of a doc fragment for these options, in that role's words."""
-    options = {}
-    for option, spec in argument_spec.items():
+def _options(variables: Iterable[str], prefix: str = "job") -> dict[str, dict[str, Any]]:
+    """An option is named as its variable, less `job_` or the module's own prefix."""
+    return {re.sub(f"^(job|{prefix})_", "", name): _option_for(name) for name in variables}
+
+
+def _of_engine(engine: str) -> dict[str, dict[str, Any]]:
+    return _options(name for name in read_by(engine) if name not in ENGINES[engine].get("refuses", ()))
+
+
+def _of_verb(prefix: str, *more: str) -> dict[str, dict[str, Any]]:
+    own = (name for name in DEFINITIONS if name.startswith(f"{prefix}_") and name != "logs_host")
+    return _options(["job_name", "job_state_dir", *own, *more], prefix)
+
+
+OPTIONS = {
+    "torchrun": _of_engine("torchrun"),
+    "mpirun": _of_engine("mpirun"),
+    "docker_trials": _of_engine("trials"),
+    "sbatch": _of_engine("folds"),
+    "job": _options(["job_name", "job_state_dir"]),
+    "job_info": _of_verb("status"),
+    "job_logs": _of_verb("logs"),
+    "job_heal": _of_verb("heal", "job_secret_env", "job_force", "job_wait"),
+    "job_report": _of_verb("report"),
+    "job_fetch": _of_verb("fetch"),
+    "job_diagnose": _of_verb("diagnose"),
+    "preflight": _of_verb("preflight", "job_venv", "job_setup", "job_env", "job_gpus", "job_network"),
+    "stage": {"src": _option_for("stage_source"), **_options(["stage_dir", "stage_keep_free"], "stage")},
+}
+"""Each module's argument spec, as far as its options take the place of variables."""
+
+
+def documentation_of(module: str, role: str) -> str:
+    """The text of a doc fragment for a module's options, in that role's words."""
+    options: dict[str, dict[str, Any]] = {}
+    for option, spec in OPTIONS[module].items():
         definition = described_by(role, spec["variable"])
         otherwise = f", else {definition.default_text}" if definition.default_text else ""
         default = f"Default: the variable C({definition.name}){otherwise}."
-        options[option] = {"type": "raw", "description": [definition.doc, default]}
+        options[option] = {key: spec[key] for key in ("type", "elements") if key in spec}
+        options[option]["description"] = [definition.doc, default]
     return json.dumps({"options": options})

@@ -36,12 +36,6 @@ class Variables:
         self._sources = Sources.of(templar, raw) if templar else None
         self._options = {name: option for name, option in (options or {}).items() if not _is_empty(option[1])}
 
-    def of_host(self, host: str) -> Variables:
-        """Those of another host of the inventory."""
-        other = Variables(self._raw["hostvars"][host])
-        other._sources = self._sources
-        return other
-
     def read(self, name: str) -> Any:
         """A variable of `meta/variables.yml`. Unset or empty, it gives its default, or None if it has none."""
         definition = DEFINITIONS[name]

@@ -1,25 +1,21 @@
 ---
-- name: Show the result
-  muster.train.job_result:
-    registered: "{{ _job_steps }}"
-    expect: "{{ _job_expect }}"
+# A flow does not fail its own task, since Ansible would drop the result that it publishes for AWX.
+- name: Conclude
   run_once: true
-  register: _job_verdict
+  vars:
+    _job_concluded: "{{ _job_given_verdict | default(_job_verdict) }}"
+  block:
+    - name: Keep the result as job_result
+      ansible.builtin.set_fact:
+        job_result: "{{ _job_concluded.job }}"
 
-- name: Keep it as job_result
-  ansible.builtin.set_fact:
-    job_result: "{{ _job_verdict.job }}"
-  run_once: true
+    - name: Fail
+      muster.train._flow:
+        fail_with: "{{ _job_concluded.error }}"
+      when: _job_concluded.error | length > 0
 
-- name: Fail
-  muster.train._job_fail:
-    msg: "{{ _job_verdict.error }}"
-  run_once: true
-  when: _job_verdict.error | length > 0
-
-# The task above rests on undocumented behaviour, and a release of Ansible without it must not turn the play green.
-- name: Fail for certain
-  ansible.builtin.fail:
-    msg: "{{ _job_verdict.error }}"
-  run_once: true
-  when: _job_verdict.error | length > 0
+    # The task above rests on undocumented behaviour, and a release of Ansible without it must not turn the play green.
+    - name: Fail for certain
+      ansible.builtin.fail:
+        msg: "{{ _job_concluded.error }}"
+      when: _job_concluded.error | length > 0

@@ -1,11 +1,9 @@
 ---
 - name: Read the logs
-  muster.train.job_logs:
-  register: _job_seen
-  failed_when: false
+  muster.train._flow:
+    run: logs
+  run_once: true
+  register: _job_verdict
 
 - name: Conclude
   ansible.builtin.import_tasks: _conclude.yml
-  vars:
-    _job_steps: [_job_seen]
-    _job_expect: logs

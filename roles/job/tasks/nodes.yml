@@ -1,11 +1,9 @@
 ---
 - name: Ask every node
-  muster.train._node_usage:
-  register: _job_seen
-  failed_when: false
+  muster.train._flow:
+    run: nodes
+  run_once: true
+  register: _job_verdict
 
 - name: Conclude
   ansible.builtin.import_tasks: _conclude.yml
-  vars:
-    _job_steps: [_job_seen]
-    _job_expect: nodes

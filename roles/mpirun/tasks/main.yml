@@ -6,9 +6,3 @@
     rolespec_validate: false
   vars:
     _job_engine: mpirun
-
-- name: Give the verdict
-  ansible.builtin.import_role:
-    name: muster.train.job
-    tasks_from: _verdict
-    rolespec_validate: false

@@ -1,5 +1,8 @@
 ---
 - name: Submit the unfinished folds
-  ansible.builtin.import_tasks: main.yml
+  ansible.builtin.import_role:
+    name: muster.train.job
+    tasks_from: _launch
+    rolespec_validate: false
   vars:
-    _sbatch_folds: true
+    _job_engine: folds

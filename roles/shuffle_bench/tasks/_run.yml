@@ -18,13 +18,11 @@
       {{ _shuffle_bench_tuning if _shuffle_bench_as_root is skipped else _shuffle_bench_as_root }}
 
 - name: Start the master, then the workers
-  ansible.builtin.import_role:
-    name: muster.train.job
-    tasks_from: _launch
-    rolespec_validate: false
-  vars:
-    _job_engine: shuffle_bench
-    _job_ends: true
+  muster.train._flow:
+    run: shuffle_run
+    engine: shuffle_bench
+  run_once: true
+  register: _shuffle_bench_run
 
 - name: Bring the earlier limits back
   when: _shuffle_bench_transport == 'tcp_tuned' and not _shuffle_bench_before.running | default(true)
@@ -39,13 +37,16 @@
         _shuffle_bench_restored: *tuning
 
 - name: Compare
-  muster.train.shuffle_compare:
-    registered: [_job_master, _job_workers, _job_followed, _job_confirmed]
-    transport: "{{ _shuffle_bench_transport }}"
-    earlier: "{{ [] if ansible_loop.first else _shuffle_bench_compared.comparison }}"
-    limits: _shuffle_bench_limits
-    restored: "{{ '_shuffle_bench_restored' if _shuffle_bench_transport == 'tcp_tuned' else omit }}"
+  muster.train._flow:
+    run: shuffle_compare
+    default_name: shuffle_bench
+    arguments:
+      launch: "{{ _shuffle_bench_run.job.launch | default('') }}"
+      transport: "{{ _shuffle_bench_transport }}"
+      earlier: "{{ [] if ansible_loop.first else _shuffle_bench_compared.comparison | default([]) }}"
+      is_last: "{{ ansible_loop.last }}"
   run_once: true
+  when: "'launch' in _shuffle_bench_run.job and not ansible_check_mode"
   register: _shuffle_bench_compared
 
 - name: Conclude
@@ -54,6 +55,4 @@
     tasks_from: _conclude
     rolespec_validate: false
   vars:
-    _job_steps: [_job_master, _job_workers, _job_followed, _job_confirmed, _shuffle_bench_compared]
-    _job_expect: succeeded
-  when: ansible_loop.last or not _shuffle_bench_compared.succeeded
+    _job_given_verdict: "{{ _shuffle_bench_run if _shuffle_bench_compared is skipped else _shuffle_bench_compared }}"

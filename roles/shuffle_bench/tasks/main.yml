@@ -1,9 +1,10 @@
 ---
 - name: Choose the runs
-  muster.train.shuffle_plan:
+  muster.train._flow:
+    run: shuffle_plan
+    engine: shuffle_bench
   run_once: true
   register: _shuffle_bench_runs
-  failed_when: false
 
 - name: Refuse
   ansible.builtin.include_role:
@@ -11,8 +12,7 @@
     tasks_from: _conclude
     rolespec_validate: false
   vars:
-    _job_steps: [_shuffle_bench_runs]
-    _job_expect: succeeded
+    _job_given_verdict: "{{ _shuffle_bench_runs }}"
   when: "'transports' not in _shuffle_bench_runs"
 
 - name: Deploy the binder

@@ -7,9 +7,3 @@
   vars:
     _job_engine: torchrun
     _job_default_name: fsdp
-
-- name: Give the verdict
-  ansible.builtin.import_role:
-    name: muster.train.job
-    tasks_from: _verdict
-    rolespec_validate: false

@@ -18,17 +18,26 @@ import json
 from pathlib import Path
 from ansible.plugins.action import ActionBase
 from ansible_collections.muster.train.plugins.plugin_utils._ansible import command_line, connection, plugin, scratch
+from ansible_collections.muster.train.plugins.plugin_utils._ansible.play_task import PlayTask
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
+
+def silent(link, command):
+    try:
+        return link.run(command, b"x", 0.2)
+    except TimeoutError:
+        return "silent"
 
 class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         names = {
-            "keywords": vars(plugin.keywords_of(self)),
+            "task": PlayTask(self, task_vars),
+            "connection": connection,
             "variables": Variables(task_vars, plugin.templar_of(self)),
             "connect": lambda: connection.TaskConnection(self, task_vars["inventory_hostname"]),
             "scratch": scratch,
             "command_line": command_line,
             "Path": Path,
+            "silent": silent,
         }
         line = json.dumps(eval(self._task.args["expression"], names), default=str)
         with open("seen", "a") as file:

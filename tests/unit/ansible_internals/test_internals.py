@@ -1,6 +1,9 @@
 """Each use of Ansible's internals, in a real play on this machine. A test here fails when Ansible changes one."""
 
+import json
+import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,17 +17,36 @@ def probe(expression, **keywords):
     return {"probe": {"expression": expression}, **keywords}
 
 
-def test_the_keywords_of_a_task_are_known(play):
-    every = {"check_mode": True, "no_log": True, "run_once": True, "throttle": "{{ 1 + 1 }}", "loop": [1]}
-    *plain, full, old_loop = play(
-        probe("keywords"), probe("keywords", **every), probe("keywords", with_items=[1], run_once=True), hosts="a,b"
-    )
+def test_a_fork_knows_the_task_as_another_host_would_run_it(play):
+    theirs = "(b := task.bind('b')).options, b.check_mode, b.no_log, (c := connection.TaskConnection(b.action, 'b'))"
+    own = {"own": "{{ inventory_hostname }}-{{ item }}", "gone": "{{ omit }}"}
+    task = {"probe": {"expression": f"{theirs}.environment(), c._connection.become is not None", **own}, "loop": [7]}
+    task |= {"become": "{{ inventory_hostname == 'b' }}", "check_mode": True, "run_once": True}
+    block = {"block": [task], "environment": {"A": "{{ inventory_hostname }}"}, "module_defaults": {"probe": {"d": 1}}}
+    ((options, *keywords),) = play(block, hosts="a,b")
+    assert (options["own"], options["d"], "gone" in options) == ("b-7", 1, False)
+    assert keywords == [True, False, "A=b", True]
 
-    flags = ("check_mode", "no_log", "run_once", "in_loop")
-    assert plain == 2 * [{"id": plain[0]["id"], "throttle": 0, **dict.fromkeys(flags, False)}]
-    assert full == {"id": full["id"], "throttle": 2, **dict.fromkeys(flags, True)}
-    assert full["id"] != plain[0]["id"]
-    assert old_loop["in_loop"]
+
+def test_a_fork_knows_the_hosts_that_run_its_task(play, tmp_path):
+    inner = probe("task.hosts, task.forked_hosts", when="inventory_hostname != 'b'")
+    (tmp_path / "inner.yml").write_text(json.dumps([inner, {**inner, "run_once": True}]))
+    seen = play({"include_tasks": "inner.yml", "when": "inventory_hostname != 'c'"}, hosts="all", inventory="a,b,c,d")
+    assert seen == [*2 * [[["a", "d"], ["a", "d"]]], [["a", "d"], []]]
+
+
+@pytest.mark.parametrize("forks", [1, 3])
+def test_one_fork_works_for_all_in_each_round_of_a_loop(play, forks):
+    work = "scratch.shared(task.id, task.host, task.forked_hosts, lambda: __import__('uuid').uuid4().hex)"
+    seen = play(probe(work, loop=[1, 2]), hosts="all", options=["-f", str(forks)])
+    assert list(Counter(seen).values()) == [3, 3]
+
+
+def test_a_host_that_stays_silent_gets_no_second_command(play, tmp_path):
+    os.mkfifo(tmp_path / "hung")
+    ask = "[silent(c, 'echo >>asked; cat hung') for c in 2 * [connect()]] + [Path('hung').write_text('')]"
+    assert play(probe(ask)) == [["silent", "silent", 0]]
+    assert (tmp_path / "asked").read_text() == "\n"
 
 
 def test_the_hosts_of_a_job_follow_patterns_and_the_limit(play):
@@ -90,7 +112,10 @@ def test_nothing_outside_the_package_uses_a_private_attribute_of_ansible():
 
 
 def test_a_plain_failure_fails_its_task(play):
-    failing = {"block": [{"muster.train._job_fail": {"msg": "no"}}], "rescue": [{"probe": {"expression": "'rescued'"}}]}
+    failing = {
+        "block": [{"muster.train._flow": {"fail_with": "no"}}],
+        "rescue": [{"probe": {"expression": "'rescued'"}}],
+    }
     assert play(failing) == ["rescued"]
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address
-from ansible_collections.muster.train.plugins.module_utils._job.codec import encode
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind
 from ansible_collections.muster.train.plugins.module_utils._job.record import ProcessId
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
@@ -15,7 +14,6 @@ from ansible_collections.muster.train.plugins.module_utils._operations.preflight
     Inspection,
     NodeInfo,
 )
-from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import Answer
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.layout import lay_out
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.model import Notes
 from ansible_collections.muster.train.plugins.plugin_utils._preflight.options import PreflightOptions
@@ -40,9 +38,8 @@ def cluster(count=3, odd="n1", network="", **changes):
 
 def judged(nodes, **wished):
     options = PreflightOptions(**wished)
-    answers = [Answer(host, notes=encode(Notes(inspection=node))) for host, node in nodes.items()]
-    answers.append(Answer("n0", notes=encode(Notes(layout=lay_out(nodes, options)))))
-    return judge(answers, list(nodes), "job", options)
+    notes = {host: Notes(node) for host, node in nodes.items()}
+    return judge([], notes, lay_out(nodes, options), list(nodes), "job", options)
 
 
 def found(verdict):
