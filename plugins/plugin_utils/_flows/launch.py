@@ -80,6 +80,7 @@ def see_through(crew: Crew, lineup: Lineup, meeting: Meeting | None, joined: Seq
     is_off = not set(lineup.hosts[1:]) <= set(joined) or any(each.problem and each.engine for each in crew.answers)
     crew.on_stage(_checking(first))
     has_job = meeting and crew.ask_one(lambda task: joining.hear_decision(task, lineup, meeting, is_off=is_off), master)
+    has_acted = any(each.plan and (each.views or each.text) for each in crew.answers)
     if has_job:
         wait = Wait.begun(first, awaited_in(crew.answers), until_started=not waits)
         seen = crew.ask_one(lambda task: wait.on(task, only_master=True, shows_output=True), master)
@@ -91,7 +92,7 @@ def see_through(crew: Crew, lineup: Lineup, meeting: Meeting | None, joined: Seq
             crew.ask(lambda task: wait.on(task, shows_output=has_moved), hosts, waits=True)
     if has_job and waits and lineup.engine == "trials" and first.variables.read("logs_dest"):
         crew.anew(lineup.hosts).ask(logs.read)
-    return _verdict(crew, waits=waits)
+    return _verdict(crew, waits=waits, has_acted=has_acted)
 
 
 def _checking(task: Task) -> str:
@@ -99,11 +100,10 @@ def _checking(task: Task) -> str:
     return "Checking the nodes" + (f", and pulling {image} where it is missing" if image else "")
 
 
-def _verdict(crew: Crew, *, waits: bool) -> Verdict:
+def _verdict(crew: Crew, *, waits: bool, has_acted: bool) -> Verdict:
+    """`has_acted` is whether a node has followed the plan, or has said in check mode how it would."""
     plan = plan_in(crew.answers)
-    started = bool(
-        plan and plan.starts and any(each.plan and (each.view or each.views or each.text) for each in crew.answers)
-    )
+    started = bool(plan and plan.starts and has_acted)
     verdict = crew.verdict(Expect.SUCCEEDED if waits else Expect.STARTED)
     return replace(verdict, changed=started, returned={"started": started})
 
@@ -116,7 +116,7 @@ def submit(crew: Crew, engine: str, *, waits: bool) -> Verdict:
     if done and waits and done.view.alive and not crew.first.check_mode:
         wait = Wait.begun(crew.first, awaited_in(crew.answers))
         crew.ask_one(lambda task: wait.on(task, shows_output=True), login)
-    verdict = _verdict(crew, waits=waits)
+    verdict = _verdict(crew, waits=waits, has_acted=True)
     submitted = {"submitted": list(done.names), "script": done.script} if done else {}
     return replace(verdict, returned={"name": verdict.result["name"], "wait": waits, **submitted})
 
