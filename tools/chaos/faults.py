@@ -18,7 +18,8 @@ _JOBS = f"{HOME}/{STATE}/jobs"
 _REBOOT_SECONDS = 21
 """Slurm does not miss a batch script that is younger than BatchStartTimeout and MessageTimeout, 10 s each."""
 _STEPS_TO_SURVIVE = 15
-_TASKS = {"launch": 3, "heal": 5, "stop": 1}
+_SECONDS = {"launch": 3, "heal": 5, "stop": 1}
+"""About as long as each playbook works."""
 """How many tasks of a playbook run before its verdict."""
 
 
@@ -276,11 +277,11 @@ class Blow:
 
     def _kill_controller(self) -> None:
         subject, playbook = self._subject, self._dice.choice(["launch", "launch", "heal", "stop"])
-        tasks, delay = self._dice.randint(1, _TASKS[playbook]), self._dice.random()
+        delay = self._dice.randint(1, _SECONDS[playbook]) - self._dice.random()
         if playbook == "heal":
             self._lose_quietly()
         run = subject.start(playbook, job_replace=True)
-        subject.until("a task", lambda: run.play.output.count("TASK [") >= tasks or run.play.rc is not None, 0.05)
+        subject.until("a task", lambda: "TASK [" in run.play.output or run.play.rc is not None, 0.05)
         time.sleep(delay)
         run.play.kill()
         subject.conclude(run)

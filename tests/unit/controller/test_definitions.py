@@ -12,7 +12,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.definition
     same_everywhere,
     stored_by,
 )
-from ansible_collections.muster.train.plugins.plugin_utils._variables.options import options_of
+from ansible_collections.muster.train.plugins.plugin_utils._variables.options import OPTIONS
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 BLANK = Settings("run")
@@ -56,14 +56,15 @@ def test_every_check_of_preflight_but_ssh_can_be_ignored():
 
 
 def test_options_are_the_variables_less_the_prefix_job():
-    assert {"name", "command", "hosts", "wait", "torchrun_args", "stage_source"} <= set(options_of("torchrun"))
-    assert not {"launcher", "torchrun_args", "mpi_ssh_lifetime"} & set(options_of("mpirun"))
-    assert [name for name, spec in options_of("folds").items() if spec.get("no_log")] == ["secret_env"]
+    assert {"name", "command", "hosts", "wait", "torchrun_args", "stage_source"} <= set(OPTIONS["torchrun"])
+    assert not {"launcher", "torchrun_args", "mpi_ssh_lifetime"} & set(OPTIONS["mpirun"])
+    types = {name: OPTIONS["sbatch"][name]["type"] for name in ("command", "env", "wait", "max_restarts", "lease")}
+    assert types == {"command": "list", "env": "dict", "wait": "bool", "max_restarts": "int", "lease": "str"}
 
 
 def test_an_option_is_documented_in_the_words_of_its_engine():
     options = yaml.safe_load(ModuleDocFragment.MPIRUN)["options"]
-    assert list(options) == list(options_of("mpirun"))
+    assert list(options) == list(OPTIONS["mpirun"])
     assert options["command"]["description"][0].startswith("What each rank runs")
     assert options["lease"]["description"][1] == "Default: the variable C(job_lease), else V(60)."
 
