@@ -303,3 +303,10 @@ class JobFolder:
                 if error.errno not in (errno.EROFS, errno.EACCES) or os.access(self.root, os.W_OK):
                     raise
             yield
+
+
+def prune(host_folder: str) -> None:
+    """Removes a host's folder and the job's above it, as far as they are empty."""
+    with contextlib.suppress(OSError):
+        os.rmdir(host_folder)
+        os.rmdir(os.path.dirname(host_folder))

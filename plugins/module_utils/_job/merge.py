@@ -22,8 +22,8 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     heals = {record.launch.origin: record.launch.heals for record in sorted(records, key=lambda it: it.launch.heals)}
     records = [record for record in records if record.launch.heals == heals[record.launch.origin]]
     newest = max(records, key=lambda it: (it.attempt, not it.waiting, it.started_at is not None, it.created_at))
-    if newest.scheduled:
-        return _scheduled(next(view for view in views if view.record is newest), newest)
+    if newest.is_whole:
+        return _of_one_record(next(view for view in views if view.record is newest), newest)
     if newest.waiting:
         return _waiting(views, newest)
     return _with_standbys(_started([_less_waiting(view) for view in views], newest), views)
@@ -171,7 +171,7 @@ def _series(record: Record | None, is_kept: bool) -> dict[str, Any]:
     return {**record.extra, "trials": trials, "score_reason": "the series was lost"}
 
 
-def _scheduled(login: NodeView, record: Record) -> Job:
+def _of_one_record(login: NodeView, record: Record) -> Job:
     cause = record.outcome.cause if record.outcome else None
     history = (*login.history, replace(PastAttempt.of(record), state=record.state))
     unconfirmed = (login.host,) if login.alive else ()

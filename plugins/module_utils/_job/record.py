@@ -50,6 +50,12 @@ class Placement:
     """Where it has not started, or has been cleaned."""
     is_cleaned: bool = False
 
+    @classmethod
+    def cleaned(cls, record: Record, attempt: int) -> Placement:
+        """Keeps how a run has ended, so that a clean never changes its sweep's state."""
+        verdict = record.verdict if record.verdict and record.verdict.by_master else None
+        return cls(record.settings.run, attempt, outcome=verdict, is_cleaned=True)
+
 
 @dataclass(frozen=True)
 class Waiting:
@@ -123,6 +129,16 @@ class Record:
     def scheduled(self) -> bool:
         """Slurm runs the job. Only the login node has records, and they speak for all nodes of the allocation."""
         return self.settings.backend == "slurm"
+
+    @property
+    def is_whole(self) -> bool:
+        """This is the job's only record, and speaks for all nodes. Its host has none of the job's processes."""
+        return self.settings.backend != "ssh"
+
+    @property
+    def logged_nodes(self) -> tuple[NodeStatus, ...]:
+        """The nodes whose logs this record's host can read."""
+        return self.nodes if self.is_whole else (self.node,)
 
     @property
     def verdict(self) -> Outcome | None:

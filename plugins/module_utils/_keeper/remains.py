@@ -12,7 +12,7 @@ _KILL_SECONDS = 30
 def clear_remains(folder: JobFolder) -> None:
     """Do the guardian's work where it could not. The caller holds the folder's lock."""
     record = latest(folder)[0]
-    if record is None or record.scheduled or record.waiting or is_kept(record):
+    if record is None or record.is_whole or record.waiting or is_kept(record):
         return
     if record.verdict and record.node.host not in record.verdict.unconfirmed:
         return

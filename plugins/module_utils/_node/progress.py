@@ -14,7 +14,7 @@ _LAST_BYTES = 128 << 10
 
 def of(record: Record) -> Progress | None:
     """Most programs print on their first rank, and Megatron on its last."""
-    nodes = [node for node in (record.nodes if record.scheduled else (record.node,)) if node.log and node.ranks]
+    nodes = [node for node in record.logged_nodes if node.log and node.ranks]
     logs = [f"{os.path.dirname(node.log or '')}/rank-{rank}.log" for node in nodes for rank in node.ranks]
     if not logs:
         return None

@@ -117,7 +117,7 @@ class LogFile:
     """Its path among the attempt's fetched logs, if that is not its own name."""
     job: str = ""
     host: str = ""
-    """Under Slurm, the fold and the node whose log it is."""
+    """The run of a sweep and, under Slurm, the node whose log it is."""
 
 
 @dataclass(frozen=True)
@@ -138,3 +138,12 @@ class LogQuery:
     nodes: Tuple[str, ...] = ()
     """Under Slurm, only these compute nodes."""
     timed: bool = False
+
+    @property
+    def file_name(self) -> str:
+        """Of the log that is shown."""
+        return "node.log" if self.rank is None else f"rank-{self.rank}.log"
+
+    def includes(self, file_name: str) -> bool:
+        """Whether this file of an attempt is among those to list."""
+        return file_name.endswith((".log", ".txt")) if self.rank is None else file_name == self.file_name

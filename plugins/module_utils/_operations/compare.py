@@ -7,12 +7,12 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any, Dict, Optional
 
+from .._backends.registry import view_of
 from .._job.folder import write_durably
 from .._job.model import Cause, Outcome, Refusal, State
 from .._job.record import NodeView
 from .._node.records import is_kept, latest
 from .base import Operation, Target
-from .look import view_of
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import zlib
 from dataclasses import dataclass, field, replace
 from typing import Iterator, Optional, Sequence, Tuple
 
+from .._backends.registry import view_of
 from .._job.codec import FormatError, decode, encode
 from .._job.folder import GPU_SAMPLES, JobFolder, write_durably
 from .._job.health import GpuSamples, Spell
@@ -19,7 +20,6 @@ from .._job.record import NodeView, PastAttempt, Record
 from .._node import curve
 from .._node.tail import last_lines
 from .base import Operation, Target
-from .look import view_of
 
 MOST_ATTEMPTS = 200
 MOST_ENDINGS = 10
@@ -141,12 +141,10 @@ def _attempts(folder: JobFolder, view: NodeView, part: str, most: int) -> Iterat
 
 
 def _nodes(record: Record) -> list[NodeStatus]:
-    """Under Slurm one record speaks for all nodes. The last is among those kept, since some programs log there."""
-    if not record.scheduled or not record.nodes:
-        return [record.node]
-    cause = record.outcome and record.outcome.cause
-    kept = {record.nodes[-1].host, cause.host if cause else None}
-    return [node for index, node in enumerate(record.nodes) if index < _MOST_NODES or node.host in kept]
+    """Of many, the last is among those kept, since some programs log there."""
+    nodes, cause = record.logged_nodes or (record.node,), record.outcome and record.outcome.cause
+    kept = {nodes[-1].host, cause.host if cause else None}
+    return [node for index, node in enumerate(nodes) if index < _MOST_NODES or node.host in kept]
 
 
 def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> NodeRun:

@@ -4,30 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 import time
 from dataclasses import dataclass, field
 from typing import Dict, Iterator, Optional, Tuple
 
+from .._backends.base import Backend
+from .._backends.registry import backend_for
 from .._job.codec import FormatError
-from .._job.folder import JobFolder, host_folder_name
+from .._job.folder import JobFolder
 from .._job.record import Record
 from .._node import standby_file, times
 from .._node.processes import uptime
-from .._node.records import latest, runs_in
-from .._node.tail import LogFile, LogQuery, logs_of, start_of_last
+from .._node.records import latest
+from .._node.tail import LogFile, LogQuery, start_of_last
 from .base import Operation, Target, controller_left
 
 _MOST_BYTES = 1 << 20
-_POLL_SECONDS = 0.04
 _SLOW_POLL_SECONDS = 0.25
-"""On a login node, for a job that waits, and for a sweep."""
+"""For a job that waits, and for a sweep."""
 
 
 @dataclass(frozen=True)
 class Position:
     since: Dict[str, int] = field(default_factory=dict)
-    """The first attempt that is followed, by the folder of the job or of each fold."""
+    """The first attempt that is followed, by the folder of the job or of each run."""
     offsets: Dict[str, int] = field(default_factory=dict)
 
 
@@ -82,7 +82,7 @@ class Follow(Operation[Output]):
             output = self._read(record, position)
             if output.pieces or uptime() - began >= self.longest or controller_left():
                 return output
-            time.sleep(_SLOW_POLL_SECONDS if record.scheduled or record.waiting else _POLL_SECONDS)
+            time.sleep(_SLOW_POLL_SECONDS if record.waiting else self._backend(record, self.target.folder).pauses[0])
             record = (record.waiting and latest(self.target.folder)[0]) or record
 
     def _await_first_attempt(self, earlier: Record | None) -> Output:
@@ -95,7 +95,7 @@ class Follow(Operation[Output]):
 
     def _start(self, record: Record) -> Position:
         position = Position()
-        for part in self._parts(record):
+        for part in self._backend(record, self.target.folder).parts(record):
             own = latest(part)[0] or record
             position.since[part.root] = own.launch.first_attempt if self.whole_launch else own.attempt
             if record.waiting and self.whole_launch and part != self.target.folder:  # a run of an earlier launch
@@ -108,7 +108,7 @@ class Follow(Operation[Output]):
 
     def _read(self, record: Record, position: Position) -> Output:
         pieces, offsets, room = [], dict(position.offsets), _MOST_BYTES
-        for part in self._parts(record):
+        for part in self._backend(record, self.target.folder).parts(record):
             for file in self._files(part, record, position):
                 start = offsets.get(file.path, 0)
                 lines, is_full = self._lines(file.path, start)
@@ -133,32 +133,11 @@ class Follow(Operation[Output]):
         may_go_on = len(lines) > 1 if is_full else self.longest
         return lines[:-1] if may_go_on and not data.endswith(b"\n") else lines, is_full
 
-    def _parts(self, record: Record) -> list[JobFolder]:
-        if not record.scheduled:
-            folder = self.target.folder
-            return list(runs_in(folder, record).values()) if record.settings.runs else [folder]
-        from .._backends.slurm.manage import parts_of  # noqa: PLC0415 - only a Slurm job pays for compiling it
-
-        return parts_of(self.target.folder, record)
+    def _backend(self, record: Record, folder: JobFolder) -> Backend:
+        return backend_for(record, folder, self.target.host)
 
     def _files(self, part: JobFolder, record: Record, position: Position) -> Iterator[LogFile]:
-        query = self.query
-        name = "node.log" if query.rank is None else f"rank-{query.rank}.log"
-        run = part.name[len(self.target.name) + 1 :]
+        query, run = self.query, part.name[len(self.target.name) + 1 :]
         since = position.since.get(part.root, record.waiting.attempts.get(run, 1) if record.waiting else 1)
         attempts = [query.attempt] if query.attempt else [each for each in part.attempts() if each >= since]
-        if not record.scheduled:
-            folder = part.with_logs_of(record)
-            for attempt in attempts:
-                own = folder if attempt >= record.launch.first_attempt and not run else logs_of(part, attempt)
-                yield LogFile(attempt, f"{own.log_dir(attempt)}/{name}", job=part.name if run else "")
-            return
-        from .._backends.slurm.logs import files_of  # noqa: PLC0415 - as above
-        from .._backends.slurm.view import submission_in  # noqa: PLC0415 - as above
-
-        submission, nodes = submission_in(part), list(map(host_folder_name, query.nodes))
-        if query.rank is None and not nodes:
-            yield LogFile(0, submission.slurm_log, job=submission.settings.name)
-        for file in sorted(files_of(submission), key=lambda each: each.attempt):
-            if file.attempt in attempts and os.path.basename(file.path) == name and file.host in (nodes or [file.host]):
-                yield file
+        return self._backend(record, part).followed(record, query, attempts, is_run=bool(run))

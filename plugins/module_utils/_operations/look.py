@@ -6,40 +6,18 @@ import os
 from dataclasses import dataclass, replace
 from typing import Dict, Tuple
 
-from .._job import notices
-from .._job.folder import JobFolder, jobs_dir
+from .._backends.registry import view_of
+from .._job.folder import jobs_dir
 from .._job.model import Refusal
 from .._job.notices import Notice
-from .._job.record import NodeView, Record, Standing
+from .._job.record import NodeView
 from .._node import claims, progress, reservations
-from .._node.records import recorded_view
 from .base import Operation, Target
-
-
-def view_of(folder: JobFolder, host: str, *, history: bool = True) -> NodeView:
-    view = recorded_view(folder, host, history=history)
-    if view.record and view.record.scheduled:
-        from .._backends.slurm.manage import seen_by_slurm  # noqa: PLC0415 - only a Slurm job pays for compiling it
-
-        return seen_by_slurm(view, folder)
-    return replace(view, standing=_standing(view.record)) if view.record and view.is_queued else view
 
 
 def with_progress(view: NodeView) -> NodeView:
     runs = {run: replace(each, progress=progress.of(each.record)) for run, each in view.runs.items()}
     return replace(view, progress=progress.of(view.record) if view.record else None, runs=runs)
-
-
-def _standing(record: Record) -> Standing | None:
-    """A run stands where its sweep does."""
-    posted, launch = reservations.read(), record.launch.id
-    tag = notices.tag_of(launch[: -len(record.settings.run) - 1] if record.settings.run else launch)
-    own = next((each for each in posted if each.tag == tag and each.wants), None)
-    if own is None:
-        return None
-    holders = tuple(map(str, notices.holders(posted, own.wants)))
-    ahead = [each for each in notices.ahead_of(own, posted, own.wants) if each.ticket != notices.FRONT]
-    return Standing(len(ahead) + 1, holders, record.waiting.obstacles if record.waiting else ())
 
 
 @dataclass(frozen=True)

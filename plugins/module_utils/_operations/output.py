@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Dict, Iterator, Tuple
 from urllib.parse import quote, unquote_to_bytes
 
+from .._backends.registry import view_of
 from .._job.model import Refusal
 from .._job.record import NodeView
 from .base import Operation, Target
-from .look import view_of
 
 MOST_FILES = 100_000
 

@@ -31,7 +31,7 @@ class AskStacks(Operation[Stacks]):
     def perform(self) -> Stacks:
         view = Look(self.target).perform()
         record, stacks = view.record, []
-        for node in () if record is None else record.nodes if record.scheduled else (record.node,):
+        for node in () if record is None else record.logged_nodes:
             with contextlib.suppress(OSError, ValueError), open(
                 f"{os.path.dirname(node.log or '')}/{STACKS}", "rb"
             ) as file:

@@ -13,7 +13,9 @@ from dataclasses import dataclass, field, replace
 from typing import Dict, Optional, Sequence, Tuple
 
 from .._agent.admission import used_output_note
+from .._backends.registry import view_of
 from .._backends.slurm import after, checks, lanes, manage, runs, script
+from .._backends.slurm.backend import SlurmBackend
 from .._backends.slurm.client import Entry, SlurmError
 from .._backends.slurm.login import LOGIN
 from .._backends.slurm.request import ranks_per_node
@@ -30,7 +32,6 @@ from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
 from .._node.rehearsal import rehearsal
 from .base import Operation
-from .look import view_of
 from .source import Archive
 
 
@@ -163,7 +164,7 @@ class Submit(Operation[Submitted]):
         return tuple(map(used_output_note, used[:1]))
 
     def _active(self, folder: JobFolder, before: NodeView) -> list[Record]:
-        parts = manage.parts_of(folder, before.record) if before.record and before.alive else []
+        parts = SlurmBackend(folder, self.host).parts(before.record) if before.record and before.alive else []
         views = (view_of(part, self.host, history=False) for part in parts)
         return [view.record for view in views if view.record and view.alive]
 

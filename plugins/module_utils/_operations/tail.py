@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import os
 from dataclasses import dataclass, replace
 
+from .._backends.registry import backend_for, view_of
 from .._job import sweep
-from .._job.folder import JobFolder, host_folder_name
 from .._job.record import NodeView
-from .._node.tail import LogFile, LogQuery, Tail, last_lines, logs_of
+from .._node.tail import LogQuery, Tail
 from .base import Operation, Target
-from .look import view_of
 
 
 @dataclass(frozen=True)
@@ -22,51 +19,24 @@ class ReadLogs(Operation[Tail]):
     lasts = 60
 
     def perform(self) -> Tail:
-        folder = self.target.folder
-        view = view_of(folder, self.target.host)
-        if view.record and view.record.scheduled:
-            from .._backends.slurm.logs import read  # noqa: PLC0415 - only a Slurm job pays for compiling it
-
-            return read(self.query, folder, view, view.record)
-        if view.record and view.record.settings.runs:
-            return self._of_runs(view)
-        attempt = self.query.attempt or view.attempt
-        path = self._path(logs_of(folder, attempt), attempt)
-        files = [file for each in folder.attempts() if self.query.attempt in (None, each) for file in self._files(each)]
-        if not os.path.exists(path):
-            return Tail(view, files=tuple(files))
-        return Tail(view, attempt, path, last_lines(path, self.query.lines, timed=self.query.timed)[0], tuple(files))
+        folder, host, query = self.target.folder, self.target.host, self.query
+        view = view_of(folder, host)
+        backend = backend_for(view.record, folder, host)
+        tail = (
+            self._of_runs(view)
+            if view.record and view.record.settings.runs
+            else backend.tail(view, query, is_run=False)
+        )
+        is_narrowed = query.nodes or query.attempt or query.rank is not None
+        if not tail.path and view.alive and view.record and view.record.is_whole and not is_narrowed:
+            return replace(tail, path=folder.name, lines=("Nothing has run yet.",))
+        return tail
 
     def _of_runs(self, view: NodeView) -> Tail:
-        lines: list[str] = []
-        files: list[LogFile] = []
-        for name in (view.runs[run].record.settings.name for run in sorted(view.runs, key=sweep.natural)):
-            own = replace(self, target=replace(self.target, name=name)).perform()
-            lines += [f"--- {name}, attempt {own.attempt}: {own.path} ---", *own.lines] if own.path else []
-            files += [replace(file, job=name) for file in own.files]
-        return Tail(view, view.attempt, self.target.name if lines else "", tuple(lines), tuple(files))
-
-    def _path(self, folder: JobFolder, attempt: int) -> str:
-        return folder.node_log(attempt) if self.query.rank is None else folder.rank_log(attempt, self.query.rank)
-
-    def _files(self, attempt: int) -> list[LogFile]:
-        folder = logs_of(self.target.folder, attempt)
-        directory = folder.log_dir(attempt)
-        names = sorted(os.listdir(directory)) if os.path.isdir(directory) else []
-        paths = [f"{directory}/{name}" for name in names if name.endswith((".log", ".txt"))]
-        files = [
-            LogFile(attempt, path) for path in paths if self.query.rank is None or path == self._path(folder, attempt)
-        ]
-        return files + (_trial_logs(folder, attempt) if self.query.rank is None else [])
-
-
-def _trial_logs(folder: JobFolder, attempt: int) -> list[LogFile]:
-    """Laid out as `mlperf-logging` reads a submission."""
-    try:
-        with open(folder.results(attempt), "rb") as file:
-            series = json.load(file)
-        place = f"results/{host_folder_name(series['system'])}/{host_folder_name(series['benchmark'])}"
-        logs = [trial["log"] or "" for trial in series["trials"]]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-    return [LogFile(attempt, log, f"{place}/result_{n}.txt") for n, log in enumerate(logs, 1) if os.path.isfile(log)]
+        tails = []
+        for record in (view.runs[run].record for run in sorted(view.runs, key=sweep.natural)):
+            backend = backend_for(record, self.target.folder.sibling(record.settings.name), view.host)
+            tails.append(backend.tail(NodeView(view.host, attempt=record.attempt), self.query, is_run=True))
+        lines = tuple(line for tail in tails for line in tail.lines)
+        files = tuple(file for tail in tails for file in tail.files)
+        return Tail(view, view.attempt, self.target.name if lines else "", lines, files)

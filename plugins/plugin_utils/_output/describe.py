@@ -166,7 +166,7 @@ def lines_to_paste(job: Job, views: Sequence[NodeView], variables: Variables, fi
     needed.update(job_owner=variables.read("job_owner"), job_hosts=",".join(variables.read("job_hosts") or ()))
     for name, value in needed.items():
         options += ["-e", f"{name}={shlex.quote(value)}"] if value else []
-    if job.record.scheduled or job.record.waiting:
+    if job.record.is_whole or job.record.waiting:
         names = ("status", "logs", "stop")
         return "\n".join(f"  {shlex.join(['ansible-playbook', _playbook(name), *options])}" for name in names)
     host = next((node.host for node in job.nodes if 0 in node.ranks), job.nodes[0].host)

@@ -11,6 +11,7 @@ from ..._job.model import Refusal, State
 from ..._job.result import Job
 from ..._node.records import latest
 from . import manage
+from .backend import SlurmBackend
 from .request import Request
 
 
@@ -25,14 +26,14 @@ def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[st
     origins, ids = {}, []
     for name in names:
         job = merge([manage.view_of(folder.sibling(name), host)])
-        if job is None or not job.record.scheduled:
+        if job is None or job.record.settings.backend != "slurm":
             raise after.unknown(name, "among those that were submitted here")
         if doom := after.doom_of(name, job):
             raise Refusal.of(doom)
         origins[name] = job.record.launch.origin
-        for part in manage.parts_of(folder.sibling(name), job.record) if job.state.active else ():
+        for part in SlurmBackend(folder.sibling(name), host).parts(job.record) if job.state.active else ():
             own, listed = merge([manage.view_of(part, host)]), job.record.settings.runs
-            is_awaited = own and (not listed or own.record.settings.run in listed or own.record.settings.fold)
+            is_awaited = own and (not listed or own.record.settings.run in listed or job.folds)
             if own and is_awaited and own.state is not State.SUCCEEDED:
                 ids.append(_job_id(own))
     return origins, tuple(ids)

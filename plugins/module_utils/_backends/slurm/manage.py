@@ -1,4 +1,4 @@
-"""Looking at and stopping a Slurm job, on the login node. The operations of those names hand over here."""
+"""Looking at and stopping a Slurm job, on the login node."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..._job import after
 from ..._job.folder import JobFolder
 from ..._job.merge import merge
 from ..._job.model import Cause, Kind, Outcome, Refusal, State
-from ..._job.record import NodeView, Record
+from ..._job.record import NodeView
 from ..._node import journal
 from ..._node.processes import uptime
 from ..._node.records import latest, record_stop, recorded_view
@@ -23,22 +23,17 @@ _BATCH_SECONDS = 20
 _CLEARING_SECONDS = 180
 
 
-def parts_of(folder: JobFolder, record: Record) -> list[JobFolder]:
-    """The folders of the Slurm jobs that a job consists of."""
-    return list(runs.folders_of(folder).values()) if record.settings.runs else [folder]
-
-
 def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
     record = recorded.record
-    if record is None or not record.scheduled:
+    if record is None or record.settings.backend != "slurm":
         return recorded
     if not record.settings.runs:
-        return _with_doom(view.corrected(recorded, record, folder), folder)
+        return _with_failed_dependency(view.corrected(recorded, record, folder), folder)
     views = {run: view_of(each, recorded.host) for run, each in runs.folders_of(folder).items()}
     return runs.summed_up(recorded, record, views, journal.placements(folder))
 
 
-def _with_doom(seen: NodeView, folder: JobFolder) -> NodeView:
+def _with_failed_dependency(seen: NodeView, folder: JobFolder) -> NodeView:
     """Slurm cancels a job whose dependency can never hold, which would look like a stop."""
     record = seen.record
     if not record or record.state is not State.STOPPED or seen.stopped or record.started_at:
@@ -54,8 +49,8 @@ def _with_doom(seen: NodeView, folder: JobFolder) -> NodeView:
     return seen
 
 
-def view_of(folder: JobFolder, host: str) -> NodeView:
-    return seen_by_slurm(recorded_view(folder, host, history=False), folder)
+def view_of(folder: JobFolder, host: str, *, history: bool = False) -> NodeView:
+    return seen_by_slurm(recorded_view(folder, host, history=history), folder)
 
 
 def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = None) -> None:
