@@ -6,7 +6,9 @@ import re
 
 NEAR = 500
 """How far from a figure the rest of its line may reach."""
-_NUMBER = r"[-+]?(?:(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?|(?i:nan|inf)(?:\.0)?\b)"
+_NUMBER = (
+    r"[-+]?(?:(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?|(?i:nan|inf|infinity)(?:\.0)?\b)"
+)
 _IS = r"""['"]?[ \t:=]{1,8}['"]?"""
 # The look-behinds follow the word, since a pattern that starts with plain letters is searched for much faster.
 # The rest of the line is passed over, so that of several losses in one line the first counts.
@@ -18,7 +20,7 @@ EVAL_LOSS = (
     r"[Vv]al(?:(?:id|idation)?.[Ll]oss(?:_epoch)?|idate step: +[0-9]+ +loss"
     rf"|idation loss at iteration [0-9]+(?: on validation set)? \| lm loss value){_IS}(?P<loss>{_NUMBER})"
 )
-BROKEN_GRADIENT = rf"grad[_ ]norm{_IS}(?P<norm>-?(?i:nan|inf))\b"
+BROKEN_GRADIENT = rf"grad[_ ]norm{_IS}(?P<norm>-?(?i:nan|inf|infinity))\b"
 
 _STEP = re.compile(r"""(?i)(?<![a-z/])(?:step|iter|iteration)['"]?[ \t:=\[]{1,12}([0-9]{1,15})""")
 _EPOCH_BAR = re.compile(r"Epoch ([0-9]{1,9})\b[^\n]{0,300}?[| ]([0-9]{1,12})/([0-9]{1,12}) (?:\[[0-9]|[0-9]+:)")

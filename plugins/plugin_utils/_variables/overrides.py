@@ -8,8 +8,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
+_DIGITS = 300
+"""Enough for a start and a step that each have up to 100 before or after the point."""
 _QUOTED = r"""'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|\\.|.", re.DOTALL)
 _CLOSER = {"[": "]", "{": "}", "(": ")"}
@@ -58,10 +60,19 @@ def _values(item: str, most: int) -> list[str]:
     call = _CALL.fullmatch(item)
     if not call:
         return [_unquoted(item)]
-    arguments = [each.strip() for each in _split(call[2], ",")]
+    arguments = [_stripped(each) for each in _split(call[2], ",")]
     if call[1] not in ("choice", "range"):
         raise ValueError(f"a sweep of values, choice() and range(), without {call[1]}(): list the values, or quote it")
-    return list(map(_unquoted, arguments)) if call[1] == "choice" else _range(arguments, most)
+    with localcontext(prec=_DIGITS):
+        return list(map(_unquoted, arguments)) if call[1] == "choice" else _range(arguments, most)
+
+
+def _stripped(item: str) -> str:
+    """An escaped space stays."""
+    tokens = _TOKEN.findall(item.lstrip())
+    while tokens and tokens[-1].isspace():
+        tokens.pop()
+    return "".join(tokens)
 
 
 def _unquoted(item: str) -> str:
@@ -72,7 +83,8 @@ def _unquoted(item: str) -> str:
     def plain(match: re.Match[str]) -> str:
         token = match[0]
         if token[0] in "'\"":
-            return token[1:-1].replace(f"\\{token[0]}", token[0])
+            # As in Hydra, backslashes escape only before a quote, the closing one included.
+            return re.sub(rf"\\+(?={token[0]})", lambda run: run[0][: len(run[0]) // 2], token[1:])[:-1]
         return token[1] if token[1:] and token[1] in "\\,=: ()[]{}'\"" else token
 
     return _TOKEN.sub(plain, item)

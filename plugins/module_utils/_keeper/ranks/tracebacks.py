@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Callable, Iterator, NamedTuple
 
 _HEADER = re.compile(r"Traceback \(most recent call last\):(?: \(RANK (?P<rank>\d+)\))?\s*$")
-_EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(?:: |:?\s*$)")
+_EXCEPTION = re.compile(r"[^\W\d][\w.<>]*(?:: |:?\s*$)")
 _NAMED_AN_ERROR = re.compile(r"[\w.]*(?:Error|Exception): ")
 _OUTERMOST = re.compile(r"  File .*, in (<module>|_run_module_as_main)$")
 _RANK_PREFIX = r"(?:\[(?:rank|default)\d+\]:)+"
