@@ -12,7 +12,7 @@ from .._node.tail import LogFile, LogQuery, Tail
 
 
 @dataclass
-class Wait:
+class WaitGoal:
     """What one round of a wait is for."""
 
     until_started: bool
@@ -41,11 +41,11 @@ class Backend(ABC):
         return list(self.runs(record).values()) if record.settings.runs else [self.folder]
 
     @abstractmethod
-    def poll(self, wait: Wait, *, is_last: bool) -> tuple[NodeView, bool]:
+    def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         """A cheap view that has at least the record, and whether the wait is over."""
 
     @abstractmethod
-    def end_round(self, wait: Wait, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
+    def end_round(self, wait: WaitGoal, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
         """The view and the decision that a round returns, after its last `poll`."""
 
     @abstractmethod

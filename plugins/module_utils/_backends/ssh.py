@@ -18,7 +18,7 @@ from .._keeper.remains import clear_remains
 from .._node import journal, processes, reservations, standby_file
 from .._node.records import STOPPED_A_RUN, end, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
 from .._node.tail import LogFile, LogQuery, Tail, last_lines, logs_of
-from .base import Backend, Wait
+from .base import Backend, WaitGoal
 
 
 class SshBackend(Backend):
@@ -30,7 +30,7 @@ class SshBackend(Backend):
     def runs(self, record: Record) -> dict[str, JobFolder]:
         return runs_in(self.folder, record)
 
-    def poll(self, wait: Wait, *, is_last: bool) -> tuple[NodeView, bool]:
+    def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         standby, record = standby_file.read(self.folder), latest(self.folder)[0]
         over = record is None or self._is_over(wait, record)
         if over and record and record.waiting:  # a keeper that waits ends just after it has started the job's own
@@ -38,7 +38,7 @@ class SshBackend(Backend):
         over = over and not (standby and standby.alive and self._awaits_heal(wait, standby, record))
         return NodeView(self.host, record=record), over
 
-    def end_round(self, wait: Wait, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
+    def end_round(self, wait: WaitGoal, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
         view = recorded_view(self.folder, self.host)
         over = over and not (view.runs and view.alive and not wait.until_started)
         if view.record and not view.alive and not (view.record.outcome or view.record.waiting):
@@ -47,14 +47,14 @@ class SshBackend(Backend):
             view = recorded_view(self.folder, self.host)
         return self.view(view, view.record) if view.record else view, over
 
-    def _is_over(self, wait: Wait, record: Record) -> bool:
+    def _is_over(self, wait: WaitGoal, record: Record) -> bool:
         if wait.only_master and record.launch.master.host != self.host and not record.waiting:
             return True
         if wait.until_started or not record.settings.runs or is_kept(record):
             return not is_kept(record) or (wait.until_started and record.is_under_way)
         return not any(self._runs_alive(record))
 
-    def _awaits_heal(self, wait: Wait, standby: StandbyRecord, record: Record | None) -> bool:
+    def _awaits_heal(self, wait: WaitGoal, standby: StandbyRecord, record: Record | None) -> bool:
         """Whether the node's standby keeps the wait open, though its keeper does not."""
         launch = standby.launch
         if wait.until_started:

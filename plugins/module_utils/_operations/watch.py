@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Tuple
 
 from .._agent import notes
-from .._backends.base import Wait
+from .._backends.base import WaitGoal
 from .._backends.registry import backend_for
 from .._job.model import State, name_some
 from .._job.record import Awaited, NodeView, Record
@@ -27,7 +27,7 @@ class Cursor:
     log: str = ""
     offset: int = 0
     asked_at: float = 0
-    """As in `Wait`."""
+    """As in `WaitGoal`."""
     attempt: int = 0
 
 
@@ -62,7 +62,7 @@ class Watch(Operation[Round]):
         record = latest(folder)[0]
         awaited = self.awaited if self.awaited.origin else Awaited.of(record)
         backend = backend_for(record, folder, self.target.host)
-        wait = Wait(self.until_started, self.only_master, self.cursor.asked_at)
+        wait = WaitGoal(self.until_started, self.only_master, self.cursor.asked_at)
         while True:
             waited = uptime() - began
             is_last = waited >= self.longest or controller_left() or awaited.is_replaced_by(record)

@@ -1,4 +1,4 @@
-"""What job_replace does to a job of three waiting folds, against a stand-in for Slurm's queue."""
+"""What the operations do to a job of three waiting folds, against a stand-in for Slurm's queue."""
 
 import base64
 import errno
@@ -19,10 +19,16 @@ from ansible_collections.muster.train.plugins.module_utils._backends.slurm.login
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.submission import Submission
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._node.tail import LogQuery
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
+from ansible_collections.muster.train.plugins.module_utils._operations.clean import Clean
+from ansible_collections.muster.train.plugins.module_utils._operations.follow import Follow
+from ansible_collections.muster.train.plugins.module_utils._operations.look import Look
 from ansible_collections.muster.train.plugins.module_utils._operations.source import Archive
 from ansible_collections.muster.train.plugins.module_utils._operations.stop import Stop
 from ansible_collections.muster.train.plugins.module_utils._operations.submit import Submit
+from ansible_collections.muster.train.plugins.module_utils._operations.tail import ReadLogs
+from ansible_collections.muster.train.plugins.module_utils._operations.watch import Cursor, Watch
 
 
 class StandIn:
@@ -114,3 +120,49 @@ def test_the_result_has_a_row_for_each_fold_of_every_list(submit, slurm):
         ("2", "cv.fold-2", "stopped", "2"),
     ]
     assert (result["engine"], result["folds"][0]["unstaged"], result["folds"][0]["nodes"]) == ("folds", [], [])
+
+
+@pytest.mark.usefixtures("submit")
+def test_logs_show_each_folds_first_node_and_follow_all_nodes(tmp_path):
+    target, query = Target("cv", "login", str(tmp_path)), LogQuery(None, None, 5)
+    assert ReadLogs(target, query).perform().lines == ("Nothing has run yet.",)
+    for fold, node in (("0", "a"), ("0", "b"), ("2", "c")):
+        log = Path(Submission.load(f"{tmp_path}/jobs/cv.fold-{fold}/login").node_folder(node).node_log(1))
+        log.parent.mkdir(parents=True)
+        log.write_text(f"from {node}\n")
+
+    tail = ReadLogs(target, query).perform()
+    assert [line.partition(":")[0] for line in tail.lines] == [
+        *("--- cv.fold-0, a, attempt 1", "from a", "--- cv.fold-2, c, attempt 1", "from c"),
+    ]
+    assert [file.host for file in tail.files] == ["a", "b", "c"]
+    assert ReadLogs(target, replace(query, nodes=("b",))).perform().lines[1:] == ("from b",)
+    pieces = Follow(target, query, whole_launch=True, position=None, longest=0).perform().pieces
+    assert [(each.file.job, each.text) for each in pieces] == [
+        *(("cv.fold-0", "from a"), ("cv.fold-0", "from b"), ("cv.fold-2", "from c")),
+    ]
+
+
+@pytest.mark.usefixtures("submit")
+def test_a_wait_tells_each_change_of_the_folds_once_and_ends_with_the_last(slurm, tmp_path):
+    def watch(cursor):
+        target = Target("cv", "login", str(tmp_path))
+        return Watch(target, until_started=False, only_master=True, longest=0, output_after=1, cursor=cursor).perform()
+
+    first = watch(Cursor())
+    assert (first.over, first.lines, watch(first.cursor).lines) == (False, ("pending: fold-0, fold-1, fold-2",), ())
+    slurm.cancel(["0", "1", "2"])
+    last = watch(first.cursor)
+    assert (last.over, last.lines) == (True, ("stopped: fold-0, fold-1, fold-2",))
+
+
+@pytest.mark.usefixtures("submit")
+def test_a_cleaned_fold_keeps_its_end_and_cleaning_all_leaves_nothing(tmp_path):
+    target = Target("cv", "login", str(tmp_path))
+    target.folder.claim(replace(target.folder.load_claim(), keeper=None))  # the process that submitted has ended
+    Stop(target, "ada").perform()
+    Clean(replace(target, name="cv.fold-1"), "ada").perform()
+    job = merge([Look(target).perform()])
+    assert (job.state.value, list(job.folds)) == ("stopped", ["0", "2"])
+    Clean(target, "ada").perform()
+    assert list((tmp_path / "jobs").iterdir()) == []

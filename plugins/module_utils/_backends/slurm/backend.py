@@ -16,7 +16,7 @@ from ..._job.record import NodeView, Placement, Record
 from ..._node import journal
 from ..._node.processes import uptime
 from ..._node.tail import LogFile, LogQuery, Tail, last_lines
-from ..base import Backend, Wait
+from ..base import Backend, WaitGoal
 from . import manage, runs
 from .login import LOGIN
 from .view import submission_in
@@ -34,7 +34,7 @@ class SlurmBackend(Backend):
     def runs(self, record: Record) -> dict[str, JobFolder]:
         return runs.folders_of(self.folder) if record.settings.runs else {}
 
-    def poll(self, wait: Wait, *, is_last: bool) -> tuple[NodeView, bool]:
+    def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         """The records are read each time. Slurm is asked seldom, unless they say that the job has just ended."""
         LOGIN.leave_alone()
         seen = manage.view_of(self.folder, self.host)
@@ -46,7 +46,7 @@ class SlurmBackend(Backend):
         wait.asked_at, record = uptime(), seen.record
         return seen, record is None or not seen.alive or (wait.until_started and record.state is State.RUNNING)
 
-    def end_round(self, wait: Wait, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
+    def end_round(self, wait: WaitGoal, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
         return polled, over
 
     def stop(self, record: Record) -> str:
