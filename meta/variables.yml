@@ -19,18 +19,98 @@
 # Another role lists it without a `type`, and may give it its own `doc` and `when_unset`.
 # The controller reads a variable with `variables.read(NAME)`, and a node with `settings.value(NAME)`.
 
-# The variables that each engine reads, by name or prefix. They are also its module's options, except for `refuses`.
+# The variables that each engine reads, by name or prefix. They are also its module's options, unless it refuses them.
 every_engine: [job_, infiniband_, pycache_, binder_, stage_]
 engines:
-  torchrun: {reads: [torchrun_]}
-  mpirun: {reads: [mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys], refuses: [job_launcher, job_preload]}
-  shuffle_bench: {reads: [shuffle_, mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]}
-  trials:
-    reads: [trials_, torchrun_args]
-    refuses: [job_max_restarts, job_done_file, job_sweep, job_sweep_parallel, job_preload,
-              job_self_heal, job_min_nodes, job_node_counts, job_max_heals, job_standby_port]
-  slurm: {reads: [sbatch_, torchrun_]}
-  folds: {reads: [sbatch_, torchrun_, folds_]}
+  torchrun: [torchrun_]
+  mpirun: [mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]
+  shuffle_bench: [shuffle_, mpirun_, mpi_ssh_port, mpi_ssh_authorized_keys]
+  trials: [trials_, torchrun_args]
+  slurm: [sbatch_, torchrun_]
+  folds: [sbatch_, torchrun_, folds_]
+
+# The combinations that a launch refuses. The first row that applies gives the message.
+# A term is a variable that is not at its default, or FIELD=VALUE|VALUE for launcher, backend, workload or runtime.
+#
+#   given   The row applies if one of these terms holds, and ...
+#   beside  ... all of these hold, or
+#   needs   ... this one does not.
+#   hides   Variables that only tune the refused one. A module that lacks that option lacks these too.
+refused:
+  - given: [job_launcher]
+    beside: [launcher=mpirun]
+    why: mpirun starts these ranks
+    remedy: Unset job_launcher.
+  - given: [job_preload]
+    beside: [launcher=mpirun]
+    why: mpirun cannot start its ranks as forks
+    remedy: Unset job_preload.
+  - given: [runtime=docker]
+    beside: [launcher=mpirun]
+    why: Docker's engine starts the ranks, so they lack the link to Open MPI's daemon
+    remedy: Set job_runtime=apptainer, with job_image as a SIF or as docker://NAME:TAG.
+  - given: [runtime=docker]
+    beside: [backend=slurm]
+    why: a Docker container would run outside the job's allocation
+    remedy: Use Apptainer, which takes job_image as docker://NAME:TAG.
+  - given: [workload=trials]
+    needs: job_image
+    why: each trial runs in a new container
+    remedy: Name the image in which the trials run.
+  - given: [job_preload]
+    beside: [workload=trials]
+    why: each trial must start from nothing
+    remedy: Unset job_preload.
+  - given: [launcher=direct]
+    beside: [workload=trials]
+    why: a trial is one command in a container
+    remedy: A trial runs under torchrun, or as it is with job_launcher=node.
+  - given: [job_max_restarts, job_done_file]
+    beside: [workload=trials]
+    why: a series that ran again would hide its failed trials
+    remedy: Unset it.
+  - given: [job_sweep]
+    beside: [workload=trials|shuffle_bench]
+    hides: [job_sweep_parallel]
+    why: a benchmark makes its own series of runs
+    remedy: Use the fsdp, mpirun or slurm playbook.
+  - given: [job_self_heal]
+    beside: [workload=trials|shuffle_bench]
+    hides: [job_min_nodes, job_node_counts, job_max_heals, job_standby_port]
+    why: a benchmark that changed its nodes would measure something else
+    remedy: Launch it again instead.
+  - given: [job_self_heal]
+    beside: [job_sweep, backend=ssh]
+    why: the runs of a sweep have no spares
+    remedy: Launch the sweep again instead.
+  - given: [workload=folds]
+    needs: folds_list
+    why: it names the folds
+    remedy: Give a list of folds, or a range like 0-9.
+  - given: [job_sweep]
+    beside: [folds_list]
+    why: folds are a sweep themselves
+    remedy: Use the slurm playbook, with the fold as a name in job_sweep.
+  - given: [job_preload]
+    beside: [launcher=torchrun|node]
+    why: that launcher cannot start ranks as forks
+    remedy: Set job_launcher=direct, which gives the ranks torchrun's variables.
+  - given: [torchrun_args]
+    beside: [launcher=direct|node]
+    why: torchrun is not started
+    remedy: Unset torchrun_args or job_launcher.
+  - given: [job_min_nodes, job_node_counts]
+    needs: job_self_heal
+    why: only a job that heals itself changes its size
+    remedy: Set job_self_heal=true.
+  - given: [job_mounts, job_runtime_args, job_image_archive]
+    needs: job_image
+    why: it is a setting of a container
+    remedy: Name the image, or unset it.
+  - given: [job_image_archive]
+    beside: [runtime=apptainer]
+    why: it is for Docker
+    remedy: For Apptainer, give job_image as docker-archive:PATH.
 
 # By ROLE or ROLE.ENTRY_POINT.
 roles:

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from ansible_collections.muster.train.plugins.module_utils._job.settings import ENGINES, Settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables import definitions
+from ansible_collections.muster.train.plugins.plugin_utils._variables.combinations import COMBINATIONS
 from ansible_collections.muster.train.plugins.plugin_utils._variables.specs import (
     EntryPoint,
     Option,
@@ -25,6 +27,10 @@ JSON. An empty value means the default.
 
 Each section is a role or one of its entry points. `ansible-doc -t role muster.train.ROLE` shows the same text. The
 `job_` variables under `torchrun` also apply to the other launch playbooks, whose sections list only the differences."""
+_FIELDS = """\
+A job has a *launcher*, which starts its ranks, a *backend*, which gives it nodes, and a *workload*. The playbook or
+module chooses them, and the result's `engine` names the choice. With `job_image` it also has a *runtime*: `docker` or
+`apptainer`."""
 _FIRST = ("torchrun", "job")
 
 
@@ -59,7 +65,7 @@ def _wrapped(text: str, indent: int) -> list[str]:
 def _node_defaults() -> Iterator[str]:
     yield f'"""The defaults that the nodes need. {_MADE}"""\n'
     yield "from __future__ import annotations\n\nfrom typing import Any\n\nDEFAULTS: dict[str, Any] = {"
-    stored = {name for engine in definitions.ENGINES for name in definitions.stored_by(engine)}
+    stored = {name for engine in ENGINES for name in definitions.stored_by(engine)}
     for name, definition in definitions.DEFINITIONS.items():
         value = definition.default_value
         if name in stored and value is not None:
@@ -71,7 +77,27 @@ def pages() -> dict[Path, str]:
     entries = sorted(entry_points(), key=_place)
     by_role = {role: list(own) for role, own in groupby(entries, lambda entry: entry.role)}
     readmes = {ROOT / "roles" / role / "README.md": _readme(role, own) for role, own in by_role.items()}
-    return {ROOT / "docs/reference/variables.md": "\n\n".join(_reference(list(_distinct(entries)))) + "\n", **readmes}
+    made = {"variables": _reference(list(_distinct(entries))), "combinations": _combinations()}
+    return {
+        **{ROOT / f"docs/reference/{name}.md": "\n\n".join(parts) + "\n" for name, parts in made.items()},
+        **readmes,
+    }
+
+
+def _combinations() -> Iterator[str]:
+    yield from (f"# Combinations\n\n{_MARK}", _FIELDS)
+    rows = ["| Engine | Launcher | Backend | Workload |", "|---|---|---|---|"]
+    for engine, fields in ENGINES.items():
+        settings = Settings("", **fields)
+        launcher = f"`{settings.launcher}`" if "launcher" in fields else "by `job_launcher`"
+        rows.append(f"| `{engine}` | {launcher} | `{settings.backend}` | `{settings.workload}` |")
+    yield from ("\n".join(rows), "## Refused", "A launch refuses these before it asks any node.")
+    rows = ["| Rule | Why | What to do |", "|---|---|---|"]
+    for each in COMBINATIONS:
+        for given in each.given:
+            cells = (each.summary(given, "`"), each.why, each.remedy)
+            rows.append(f"| {' | '.join(cells)} |")
+    yield "\n".join(rows)
 
 
 def _place(entry: EntryPoint) -> tuple[int, bool]:

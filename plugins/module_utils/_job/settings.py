@@ -20,6 +20,8 @@ ENGINES: Dict[str, Dict[str, Any]] = {
     "folds": {"backend": "slurm", "workload": "folds"},
 }
 """An engine is the public name of a combination of launcher, backend and workload. It sets these fields."""
+BENCHMARKS = ("trials", "shuffle_bench")
+"""The workloads, and engines, that run anew at each launch once they have ended."""
 FOLD = "fold-"
 """What the name of a fold's run starts with."""
 

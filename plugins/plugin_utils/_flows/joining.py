@@ -10,11 +10,10 @@ from ...module_utils._agent.model import Heal, Invitation, Part, Request
 from ...module_utils._agent.pending import Terms
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
-from ...module_utils._job.settings import Settings
+from ...module_utils._job.settings import BENCHMARKS, Settings
 from ...module_utils._operations.decision import AwaitDecision, Handle
 from ...module_utils._operations.join import Join, Joined
 from .._ansible import scratch
-from .._engines.registry import ENGINES
 from .._launch.remote import UnreachableError
 from .._launch.settings import read_secrets, read_settings
 from .._output.describe import describe_preview, describe_unchanged
@@ -117,7 +116,7 @@ def _request(task: Task, lineup: Lineup) -> Request:
         hosts=tuple(lineup.hosts),
         replace=task.variables.read("job_replace"),
         force=task.variables.force,
-        runs_again=ENGINES[lineup.engine].runs_again,
+        runs_again=lineup.engine in BENCHMARKS,
         same_everywhere=same_everywhere(),
         heal=heal and replace(heal, settings={}),
         others=tuple(lineup.others),

@@ -9,11 +9,11 @@ from typing import Any
 from ...module_utils._job.codec import encode
 from ...module_utils._job.model import Refusal
 from ...module_utils._operations.compare import SaveComparison
-from .._engines.shuffle import read_transports
 from .._launch.answers import views_of
 from .._launch.settings import read_settings
 from .._output.comparison import Tuning, benchmark_of, describe_comparison, row_of
 from .._output.verdict import Expect, Verdict
+from .._settings.shuffle import read_transports
 from .._variables.convert import Transport
 from . import launch as launching
 from .crew import Crew

@@ -8,20 +8,28 @@ from collections.abc import Mapping
 
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
-from ...module_utils._job.settings import ENGINES as FIELDS
-from ...module_utils._job.settings import Settings
+from ...module_utils._job.settings import ENGINES, Settings
 from ...module_utils._launchers import nested
-from .._engines import containers
-from .._engines.registry import ENGINES
+from .._settings import arguments, containers, shuffle, slurm, trials
+from .._settings.sweeps import with_runs
 from .._source.source import Source, locate
 from .._variables import convert
+from .._variables.combinations import require_compatible
 from .._variables.definitions import COLLECTION, stored_by
 from .._variables.reader import Variables
-from .sweeps import with_runs
 
 # Half of the 2 MiB that Linux gives a process for both by default; the node's own environment needs room too.
 LARGEST_COMMAND_AND_ENVIRONMENT = 1 << 20
 
+_EXAMPLES = {
+    "torchrun": ("fsdp", "train.py"),
+    "mpirun": ("mpi", "all_to_all.py"),
+    "shuffle_bench": ("shuffle", shuffle.BUNDLED),
+    "trials": ("trials", trials.BUNDLED),
+}
+"""What an engine runs when no command is given: a folder under `examples/`, and a script in it."""
+_COMPLETIONS = {"slurm": slurm.complete, "shuffle_bench": shuffle.complete, "trials": trials.complete}
+"""What a backend or a workload works out from its own variables."""
 _RESERVED = {
     "MASTER_ADDR": "job_network",
     "MASTER_PORT": "job_port",
@@ -53,16 +61,14 @@ def read_settings(
     variables: Variables, name: str, engine: str, *, runs_command: bool = True
 ) -> tuple[Settings, Source | None]:
     """Settings that run no command, as in a preflight, need none, and do not ship the bundled example."""
-    kind = ENGINES[engine]
+    example, script = _EXAMPLES.get(engine, _EXAMPLES["torchrun"])
     options = variables.given(stored_by(engine))
     with_field = options.keys() & Settings(name).variables().keys()
     fields = {key.removeprefix("job_"): options.pop(key) for key in with_field}
-    source = _read_source(variables, has_command=bool(fields.get("command")) or not runs_command, example=kind.example)
-    fields["command"] = fields.get("command") or kind.example_command
-    if engine in ("torchrun", "slurm", "folds") and nested.launcher_in(fields["command"])[0]:
+    source = _read_source(variables, has_command=bool(fields.get("command")) or not runs_command, example=example)
+    fields["command"] = fields.get("command") or (script,)
+    if ENGINES[engine].get("workload") != "trials" and nested.launcher_in(fields["command"])[0]:
         fields.setdefault("launcher", "node")
-    if "launcher" in FIELDS[engine] and fields.get("launcher", "torchrun") != "torchrun":
-        raise Refusal(f"job_launcher is {fields['launcher']}, but mpirun starts these ranks", "Unset job_launcher.")
     fields["runtime"] = containers.choose_runtime(fields)
     secrets = read_secrets(variables)
     settings = Settings(
@@ -70,15 +76,18 @@ def read_settings(
         source=source.digest if source else "",
         secret_env=tuple(sorted(secrets)),
         options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
-        **{**fields, **FIELDS[engine]},
+        **{**fields, **ENGINES[engine]},
     )
-    settings = kind.complete(with_runs(settings, variables) if runs_command else settings, variables)
+    require_compatible(settings, variables)
+    settings = with_runs(settings, variables) if runs_command else settings
+    for complete in filter(None, map(_COMPLETIONS.get, (settings.backend, settings.workload))):
+        settings = complete(settings, variables)
     _require_sound(settings, secrets, variables.read("job_secret_env") or {})
     settings = settings.without_credentials()
     if isinstance(variables.get("job_command", lambda value: value), str):
         _require_no_shell(variables.get("job_command", convert.verbatim), settings.command)
     _require_no_shell_variable((*settings.command, *settings.args))
-    kind.validate(settings)
+    arguments.require_passable(settings)
     return settings, source if settings.source else None
 
 
@@ -104,12 +113,6 @@ def _require_sound(settings: Settings, secrets: Mapping[str, str], marked: Mappi
         raise Refusal(f"{both[0]} is in both job_env and job_secret_env", "Take it out of job_env.")
     if settings.port and settings.port == settings.link_port:
         raise Refusal(f"job_port and job_link_port are both {settings.port}", "Give each its own port.")
-    for name in ("job_min_nodes", "job_node_counts"):
-        if settings.value(name) and not settings.value("job_self_heal"):
-            raise Refusal(f"{name} is set, but job_self_heal is not", "Set job_self_heal=true.")
-    is_benchmark = ENGINES[settings.engine].runs_again
-    if settings.value("job_self_heal") and (settings.runs or is_benchmark) and settings.backend == "ssh":
-        raise Refusal("job_self_heal does not go with a sweep or a benchmark", "Launch that again instead.")
     if settings.gpus is not None and len(settings.gpus) < settings.options.get("job_gpus_per_node", 0):
         summary = f"job_gpus_per_node is {settings.options['job_gpus_per_node']}, and job_gpus has {len(settings.gpus)}"
         raise Refusal(summary, "Lower the one, or widen the other.")

@@ -12,7 +12,7 @@ from ...module_utils._job.means import BYTE_UNITS, Measured
 from ...module_utils._job.model import Cause, Kind, State, name_some
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
-from .._engines.shuffle import BUNDLED
+from .._settings.shuffle import BUNDLED
 from .._variables.convert import Transport
 from .text import table
 

@@ -15,7 +15,7 @@ from ...module_utils._job.model import Cause, Kind, NodeStatus, State, name_some
 from ...module_utils._job.record import Awaited, NodeView, PastAttempt
 from ...module_utils._job.result import Job, refused_result
 from .._launch.answers import Answer, awaited_in, plan_in, views_of
-from .._launch.sweeps import unused_names
+from .._settings.sweeps import unused_names
 from . import health, usage
 from .describe import describe_cause, describe_command, describe_job, describe_jobs, describe_unchanged
 from .describe_queue import foreign_jobs

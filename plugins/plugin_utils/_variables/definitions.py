@@ -57,7 +57,7 @@ class Definition:
 
 _FILE = load_yaml(COLLECTION / "meta/variables.yml")
 ROLES: Mapping[str, Any] = _FILE["roles"]
-ENGINES: Mapping[str, Any] = _FILE["engines"]
+REFUSED: Sequence[Mapping[str, Any]] = _FILE["refused"]
 DEFINITIONS = {
     name: Definition(name, **keys)
     for role in ROLES.values()
@@ -74,7 +74,7 @@ def described_by(role: str, name: str) -> Definition:
 
 def read_by(engine: str | None) -> tuple[str, ...]:
     """The variables of an engine. With None, those that all engines share."""
-    starts = (*_FILE["every_engine"], *(ENGINES[engine]["reads"] if engine else ()))
+    starts = (*_FILE["every_engine"], *(_FILE["engines"][engine] if engine else ()))
     return tuple(name for name in DEFINITIONS if name.startswith(starts))
 
 

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .definitions import DEFINITIONS, ENGINES, described_by, read_by
+from .combinations import refused_by
+from .definitions import DEFINITIONS, described_by, read_by
 
 _TYPES = {
     "bool": ("flag",),
@@ -31,7 +32,8 @@ def _options(variables: Iterable[str], prefix: str = "job") -> dict[str, dict[st
 
 
 def _of_engine(engine: str) -> dict[str, dict[str, Any]]:
-    return _options(name for name in read_by(engine) if name not in ENGINES[engine].get("refuses", ()))
+    refused = refused_by(engine)
+    return _options(name for name in read_by(engine) if name not in refused)
 
 
 def _of_verb(prefix: str, *more: str) -> dict[str, dict[str, Any]]:

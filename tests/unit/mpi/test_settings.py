@@ -24,7 +24,7 @@ def settings_of(engine, **variables):
         ("mpirun", {"mpirun_args": "x : y"}, "second program"),
         ("mpirun", {"job_launcher": "direct"}, "Unset job_launcher"),
         ("mpirun", {"job_command": "mpirun -np 2 solver"}, "each rank"),
-        ("mpirun", {"job_image": "ubuntu:24.04"}, "cannot run ranks in Docker"),
+        ("mpirun", {"job_image": "ubuntu:24.04"}, "docker does not go with the launcher mpirun"),
         ("mpirun", {"job_image": "a.sif", "job_runtime_args": "--cleanenv"}, "cuts the ranks off"),
         ("shuffle_bench", {"shuffle_transports": "tcp,tcp"}, "each once"),
         ("shuffle_bench", {"shuffle_transports": []}, "one or more"),

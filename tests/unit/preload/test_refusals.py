@@ -20,8 +20,8 @@ def test_the_modules_may_be_given_as_text(given):
 @pytest.mark.parametrize(
     ("engine", "variables", "said"),
     [
-        ("torchrun", {}, "job_launcher is torchrun.*Set job_launcher=direct"),
-        ("slurm", {"job_launcher": "node"}, "job_launcher is node.*Set job_launcher=direct"),
+        ("torchrun", {}, "with the launcher torchrun.*Set job_launcher=direct"),
+        ("slurm", {"job_launcher": "node"}, "with the launcher .*node.*Set job_launcher=direct"),
         ("mpirun", {}, "mpirun cannot.*Unset job_preload"),
         ("shuffle_bench", {}, "mpirun cannot.*Unset job_preload"),
         ("trials", {"job_image": "a:1"}, "each trial.*Unset job_preload"),

@@ -10,7 +10,7 @@ from ansible_collections.muster.train.plugins.module_utils._job import sweep
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.placeholders import expand
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.plugin_utils._launch.sweeps import with_runs
+from ansible_collections.muster.train.plugins.plugin_utils._settings.sweeps import with_runs
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 

@@ -51,14 +51,14 @@ def test_the_image_implies_the_runtime(image, runtime):
 @pytest.mark.parametrize(
     ("variables", "said"),
     [
-        ({"job_mounts": "/a:/b"}, "job_image is not"),
+        ({"job_mounts": "/a:/b"}, "job_mounts needs job_image"),
         ({"job_image": "i", "job_mounts": "/a:b"}, "absolute dst"),
         ({"job_image": "i", "job_mounts": "/a:/b:z"}, "src:dst:ro"),
         ({"job_image": "--privileged"}, "name, path or URI"),
         ({"job_image": "a.sif", "job_runtime": "docker"}, "Docker cannot run"),
         ({"job_image": "a.sif", "job_image_archive": "a.tar"}, "is for Docker"),
         ({"job_image": "i", "job_runtime_args": "--name=mine"}, "Leave it out"),
-        ({"engine": "trials"}, "job_image is not set"),
+        ({"engine": "trials"}, "trials needs job_image"),
         ({"engine": "trials", "job_image": "i", "job_max_restarts": 1}, "would hide its failed trials"),
         ({"engine": "trials", "job_image": "i", "trials_data_dir": "/a:b"}, "without a colon"),
     ],

@@ -13,18 +13,17 @@ from ...module_utils._job.placeholders import NAME
 from ...module_utils._job.settings import FOLD, Settings
 from .._variables.reader import Variables
 
-_SWEPT = ("torchrun", "mpirun", "slurm")
 _OURS = re.compile(r"(MUSTER|MASTER)_.*|(LOCAL_|NODE_)?RANK|NUM_GPU|WORLD_SIZE")
 _ROOM_FOR_A_RUN = 12
 _LARGEST = 1 << 20
 
 
 def with_runs(settings: Settings, variables: Variables) -> Settings:
+    if settings.workload == "folds":
+        return _with_folds(settings)
     combinations = variables.read("job_sweep")
     if not combinations:
-        return _with_folds(settings) if settings.workload == "folds" else settings
-    if settings.engine not in _SWEPT:
-        raise Refusal(f"job_sweep does not go with {settings.engine}", "Use the fsdp, mpirun or slurm playbook.")
+        return settings
     if len(settings.name) > sweep.LONGEST_NAME - _ROOM_FOR_A_RUN:
         most = sweep.LONGEST_NAME - _ROOM_FOR_A_RUN
         raise Refusal(f"a sweep's name has {most} characters at most, to leave room for its runs'", "Shorten job_name.")
@@ -47,9 +46,7 @@ def with_runs(settings: Settings, variables: Variables) -> Settings:
 
 def _with_folds(settings: Settings) -> Settings:
     options = dict(settings.options)
-    runs: dict[str, dict[str, str]] = {FOLD + fold: {} for fold in options.pop("folds_list", ())}
-    if not runs:
-        raise Refusal("folds_list is not set", "Give a list of folds, or a range like 0-9.")
+    runs: dict[str, dict[str, str]] = {FOLD + fold: {} for fold in options.pop("folds_list")}
     longest = sweep.name_of(settings.name, max(runs, key=len))
     if len(longest) > sweep.LONGEST_NAME:
         summary = f"a fold's job would be named {longest}, which is over {sweep.LONGEST_NAME} characters"

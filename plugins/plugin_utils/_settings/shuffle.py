@@ -9,7 +9,6 @@ from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import Settings
 from .._variables.convert import Transport
 from .._variables.reader import Variables
-from .mpirun import MPIRUN
 
 BUNDLED = "mpi_shuffle.py"
 
@@ -25,7 +24,7 @@ def read_transports(variables: Variables) -> tuple[Transport, ...]:
     return tuple(map(Transport, variables.read("shuffle_transports") or Transport))
 
 
-def _complete(settings: Settings, variables: Variables) -> Settings:
+def complete(settings: Settings, variables: Variables) -> Settings:
     options = settings.options
     transport = variables.get("_shuffle_bench_transport", Transport, Transport.AUTO)
     for profile in {"ucx_tcp", "ucx_tcp_tuned"} & {*settings.env_profiles}:
@@ -49,12 +48,3 @@ def _complete(settings: Settings, variables: Variables) -> Settings:
         env_profiles=(*settings.env_profiles, *_PROFILES[transport]),
         options={"binder_enabled": True, **options},
     )
-
-
-SHUFFLE_BENCH = replace(
-    MPIRUN,
-    example="shuffle",
-    example_command=(BUNDLED,),
-    complete=_complete,
-    runs_again=True,
-)
