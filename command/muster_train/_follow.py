@@ -37,11 +37,11 @@ class Follower:
     def __init__(self, play: Play, job: Job, *, whole_launch: bool = False) -> None:
         read = play.variables.read
         named = read("logs_host") or ()
-        for unknown in (host for host in named if host not in job.all_hosts and not job.record.scheduled):
+        for unknown in (host for host in named if host not in job.all_hosts and not job.record.is_whole):
             raise Refusal(f"it is not a node of {job.record.settings.name}", "Correct --host.", host=unknown)
         self._play, self._whole_launch = play.on([host for host in job.all_hosts if host in play.hosts]), whole_launch
         shown = named or (job.all_hosts if read("logs_attempt") else (*job.holders, *job.spares))
-        self._hosts = [host for host in self._play.hosts if job.record.scheduled or host in shown]
+        self._hosts = [host for host in self._play.hosts if job.record.is_whole or host in shown]
         nodes = tuple(host for host in named if host not in job.all_hosts)
         self._query = LogQuery(read("logs_attempt"), read("logs_rank"), read("logs_lines"), nodes, read("logs_times"))
         self._screen = Screen(sys.stdout, job, self._query.rank)

@@ -105,7 +105,7 @@ def _note_upload(host: str, size: int) -> None:
 def _brief(job: Job, plan: Plan, whole: str) -> str:
     """As many lines for 64 nodes as for two."""
     record = job.record
-    if record.scheduled or record.launch.heals or record.waiting:
+    if record.is_whole or record.launch.heals or record.waiting:
         return whole
     ranks = sum(member.procs for member in record.launch.members)
     where = f"{ranks} rank{'s' * (ranks > 1)} on {name_some(record.launch.hosts)}"

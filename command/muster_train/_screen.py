@@ -47,13 +47,13 @@ class Screen:
 
     def add(self, host: str, piece: Piece) -> None:
         file, settings = piece.file, self._job.record.settings
-        fold = file.job.removeprefix(settings.name).lstrip(".")
-        job = fold or ("" if settings.is_gang or self._job.record.scheduled else host)
-        if file.attempt > self._attempts.setdefault(fold, file.attempt) and file.attempt:
-            if self._attempts[fold]:
+        run = file.job.removeprefix(settings.name).lstrip(".")
+        job = run or ("" if settings.is_gang else host)
+        if file.attempt > self._attempts.setdefault(run, file.attempt) and file.attempt:
+            if self._attempts[run]:
                 self.close()
-                self._stream.write(f"{fold and f'{fold} '}{printable(piece.heading)}\n")
-            self._attempts[fold] = file.attempt
+                self._stream.write(f"{run and f'{run} '}{printable(piece.heading)}\n")
+            self._attempts[run] = file.attempt
         if not self._batch.lines:
             self._due = time.monotonic() + _HOLD_SECONDS
         for number, text in enumerate(piece.text.split("\n")):

@@ -107,7 +107,7 @@ class Claim:
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
         earlier = latest(folder)[0]
-        if earlier and earlier.scheduled:
+        if earlier and earlier.settings.backend != "ssh":
             raise Refusal(
                 f"{self.part.settings.name} is the name of a Slurm job", "Choose another, or clean that job first."
             )

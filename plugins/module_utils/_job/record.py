@@ -126,11 +126,6 @@ class Record:
     """The uptime until which ranks of an earlier launch may have run elsewhere."""
 
     @property
-    def scheduled(self) -> bool:
-        """Slurm runs the job. Only the login node has records, and they speak for all nodes of the allocation."""
-        return self.settings.backend == "slurm"
-
-    @property
     def is_whole(self) -> bool:
         """This is the job's only record, and speaks for all nodes. Its host has none of the job's processes."""
         return self.settings.backend != "ssh"

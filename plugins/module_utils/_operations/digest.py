@@ -39,7 +39,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class NodeRun:
+class NodeAttempt:
     """One attempt on one node."""
 
     past: PastAttempt
@@ -63,7 +63,7 @@ class NodeRun:
 
 @dataclass(frozen=True)
 class Digested:
-    runs: Tuple[NodeRun, ...] = ()
+    runs: Tuple[NodeAttempt, ...] = ()
     left_out: bool = False
     """There were more attempts."""
     failed_trials: Tuple[Ending, ...] = ()
@@ -72,7 +72,7 @@ class Digested:
     def shifted(self, seconds: float) -> Digested:
         """On another clock, so that the times of several nodes can be compared."""
 
-        def shift(run: NodeRun) -> NodeRun:
+        def shift(run: NodeAttempt) -> NodeAttempt:
             started, ended = (moment and moment + seconds for moment in (run.past.started_at, run.past.ended_at))
             past = replace(run.past, started_at=started, ended_at=ended)
             return replace(run, past=past, created_at=run.created_at + seconds, last_seen=run.last_seen + seconds)
@@ -97,7 +97,7 @@ class Digest(Operation[Reply]):
         parts = {run: self.target.folder.sibling(each.record.settings.name) for run, each in view.runs.items()}
         parts = parts or {"": self.target.folder}
         most = max(MOST_ATTEMPTS // len(parts), 1)
-        attempts: list[list[NodeRun]] = []
+        attempts: list[list[NodeAttempt]] = []
         for part, folder in parts.items():
             attempts += _attempts(folder, view_of(folder, view.host, history=False) if part else view, part, most)
         attempts.sort(key=lambda runs: runs[0].past.attempt)
@@ -107,7 +107,7 @@ class Digest(Operation[Reply]):
         digested = Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {})))
         return Reply(replace(view, clock=time.time()), digested)
 
-    def _read(self, attempts: Sequence[list[NodeRun]]) -> tuple[NodeRun, ...]:
+    def _read(self, attempts: Sequence[list[NodeAttempt]]) -> tuple[NodeAttempt, ...]:
         """The points are shared out by the logs' sizes, and the endings go to the latest failures."""
         sizes = [_size(runs[0].node.log) for runs in attempts]
         failures = [runs for runs in attempts if runs[0].past.cause or runs[0].past.state is State.LOST]
@@ -122,7 +122,7 @@ class Digest(Operation[Reply]):
             runs[index] = _with_ending(runs[index])
         return tuple(_with_gpus(run, series=runs is attempts[-1]) for runs in attempts for run in runs)
 
-    def _with_points(self, run: NodeRun, most: int) -> NodeRun:
+    def _with_points(self, run: NodeAttempt, most: int) -> NodeAttempt:
         """From the lowest rank that prints any: the lines of several ranks would make one zigzag."""
         for rank, path in (_rank_logs(run.node) or {None: run.node.log or ""}).items():
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as log:
@@ -132,7 +132,7 @@ class Digest(Operation[Reply]):
         return run
 
 
-def _attempts(folder: JobFolder, view: NodeView, part: str, most: int) -> Iterator[list[NodeRun]]:
+def _attempts(folder: JobFolder, view: NodeView, part: str, most: int) -> Iterator[list[NodeAttempt]]:
     for attempt in folder.attempts()[-most:]:
         with contextlib.suppress(FormatError, OSError):
             record = view.record if view.record and attempt == view.attempt else folder.load(attempt)
@@ -147,7 +147,7 @@ def _nodes(record: Record) -> list[NodeStatus]:
     return [node for index, node in enumerate(nodes) if index < _MOST_NODES or node.host in kept]
 
 
-def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> NodeRun:
+def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> NodeAttempt:
     past = PastAttempt.of(record)
     if record.outcome is None and alive:
         past = replace(past, state=record.state)
@@ -158,11 +158,11 @@ def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> Node
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
     settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
-    run = NodeRun(past, replace(node, ranks=()), part, record.launch.id, record.created_at, last_seen, settings)
+    run = NodeAttempt(past, replace(node, ranks=()), part, record.launch.id, record.created_at, last_seen, settings)
     return replace(run, spells=record.watched.spells) if record.watched and node.node_rank == 0 else run
 
 
-def _with_gpus(run: NodeRun, *, series: bool) -> NodeRun:
+def _with_gpus(run: NodeAttempt, *, series: bool) -> NodeAttempt:
     path = f"{os.path.dirname(run.node.log or '')}/{GPU_SAMPLES}"
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
         samples = decode(GpuSamples, json.load(file))
@@ -170,7 +170,7 @@ def _with_gpus(run: NodeRun, *, series: bool) -> NodeRun:
     return run
 
 
-def _with_ending(run: NodeRun) -> NodeRun:
+def _with_ending(run: NodeAttempt) -> NodeAttempt:
     cause, node = run.past.cause, run.node
     own = _rank_logs(node).get(cause.rank) if cause and cause.host == node.host else None
     path = own if _size(own) else node.log

@@ -53,7 +53,7 @@ class Join(Operation[Joined]):
     def perform(self) -> Joined:
         if not self.part.is_member:
             record, standby = latest(self.part.folder)[0], standby_file.read(self.part.folder)
-            known = [each.launch for each in (None if record and record.scheduled else record, standby) if each]
+            known = [each.launch for each in (None if record and record.is_whole else record, standby) if each]
             is_ours = any(launch.owner == self.terms.request.owner for launch in known)
             if not (is_ours or (self.part.after and record is None)):
                 return Joined()

@@ -79,7 +79,7 @@ def _settings(job: Job, reached: dict[str, NodeView], hosts: Sequence[str], adap
 
 def _why_not(job: Job) -> str:
     cause, settings = job.cause, job.record.settings
-    if job.record.scheduled:
+    if settings.backend == "slurm":
         return "is a Slurm job, which requeues itself"
     if job.state.active or job.state is State.SUCCEEDED:
         return f"is {job.state.value}" if job.state.active else "has succeeded"

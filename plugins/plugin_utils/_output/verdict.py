@@ -141,7 +141,7 @@ def _shortfall(job: Job, expect: Expect, unreachable: set[str], *, force: bool) 
     name, state = job.record.settings.name, job.state
     if expect in (Expect.STARTED, Expect.SUCCEEDED):
         under_way = state is State.RUNNING or (
-            state is State.PENDING and bool(job.record.scheduled or job.record.waiting or job.is_healing)
+            state is State.PENDING and bool(job.record.is_whole or job.record.waiting or job.is_healing)
         )
         if state is State.SUCCEEDED or (expect is Expect.STARTED and under_way):
             return ""

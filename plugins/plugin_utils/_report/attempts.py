@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ...module_utils._job.model import Cause, State
 from ...module_utils._job.result import Job
-from ...module_utils._operations.digest import MOST_ATTEMPTS, Digested, Ending, NodeRun
+from ...module_utils._operations.digest import MOST_ATTEMPTS, Digested, Ending, NodeAttempt
 
 _NEW_RUN = "new run"
 
@@ -24,7 +24,7 @@ class AttemptSummary:
     created_at: float
     started_at: float | None
     ended_at: float
-    runs: dict[str, NodeRun]
+    runs: dict[str, NodeAttempt]
     run_number: int = 1
     """Goes up with each new run."""
 
@@ -41,7 +41,7 @@ class AttemptSummary:
         return max(self.ended_at - self.started_at, 0) if self.started_at else 0
 
     @property
-    def traced(self) -> NodeRun | None:
+    def traced(self) -> NodeAttempt | None:
         """The run of the lowest rank that printed numbers."""
         return min((each for each in self.runs.values() if each.curves.values), key=lambda s: s.rank or 0, default=None)
 
@@ -54,12 +54,12 @@ class AttemptSummary:
 
 def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]:
     """Oldest first."""
-    grouped: dict[tuple[int, str], dict[str, NodeRun]] = {}
+    grouped: dict[tuple[int, str], dict[str, NodeAttempt]] = {}
     for host in dict.fromkeys([*job.record.launch.hosts, *digests]):
         for run in digests[host].runs if host in digests else ():
             grouped.setdefault((run.past.attempt, run.part), {})[run.node.host] = run
     summaries: list[AttemptSummary] = []
-    earlier: dict[str, NodeRun] = {}
+    earlier: dict[str, NodeAttempt] = {}
     numbers: Counter[str] = Counter()
     for attempt, part in sorted(grouped, key=lambda key: key[0])[-MOST_ATTEMPTS:]:
         runs = grouped[attempt, part]
@@ -92,7 +92,7 @@ def running_share(summaries: Sequence[AttemptSummary]) -> float:
     return min(running / wall, 1) if wall else 0
 
 
-def _began_by(run: NodeRun, earlier: NodeRun) -> str:
+def _began_by(run: NodeAttempt, earlier: NodeAttempt) -> str:
     if earlier.past.origin != run.past.origin:
         return "launch" if earlier.settings == run.settings else _NEW_RUN
     return "restart" if earlier.launch == run.launch else "heal"

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
-from ...module_utils._operations.digest import MOST_ENDINGS, Digested, NodeRun
+from ...module_utils._operations.digest import MOST_ENDINGS, Digested, NodeAttempt
 from .._output.health import describe_losses
 from .._output.text import duration, span
 from .._variables.definitions import COLLECTION
@@ -76,7 +76,7 @@ def quantity_of(pattern: str) -> str:
     return next((name for name, at in compiled.groupindex.items() if at == value_group(compiled)), "value")
 
 
-def _series(run: NodeRun, summary: attempts.AttemptSummary, *, has_runs: bool) -> chart.Series:
+def _series(run: NodeAttempt, summary: attempts.AttemptSummary, *, has_runs: bool) -> chart.Series:
     name = summary.part or summary.title.lower()
     return chart.Series(f"run {summary.run_number}, {name}" if has_runs else name, run.curves, summary.run_number)
 

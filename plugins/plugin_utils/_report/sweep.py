@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ...module_utils._job.model import name_some
 from ...module_utils._job.result import Job
-from ...module_utils._operations.digest import Digested, NodeRun
+from ...module_utils._operations.digest import Digested, NodeAttempt
 from .._output.text import duration
 from . import chart
 from .page import environment_for, quantity_of
@@ -33,7 +33,7 @@ class _Row:
 def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Iterable[str]) -> bytes:
     runs, quantity = job.runs or {}, quantity_of(pattern).replace("_", " ")
     names = list(dict.fromkeys(name for each in runs.values() for name in each.record.settings.values))
-    attempts: dict[str, list[NodeRun]] = {}
+    attempts: dict[str, list[NodeAttempt]] = {}
     for each in (each for digest in digests.values() for each in digest.runs):
         attempts.setdefault(each.part, []).append(each)
     is_mixed = any(each.outdated for each in runs.values())
@@ -58,7 +58,9 @@ def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Ite
     ).encode()
 
 
-def _row(number: int, run: str, job: Job, names: Sequence[str], parts: Sequence[NodeRun], *, is_mixed: bool) -> _Row:
+def _row(
+    number: int, run: str, job: Job, names: Sequence[str], parts: Sequence[NodeAttempt], *, is_mixed: bool
+) -> _Row:
     """Only the run's latest launch counts: an earlier one may have had another source."""
     own = [each for each in parts if each.past.origin == job.record.launch.origin]
     traced = {

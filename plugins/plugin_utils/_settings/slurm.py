@@ -22,7 +22,7 @@ def complete(settings: Settings, variables: Variables) -> Settings:
     if ours and "?" in given.get("sbatch_dependency", ""):
         raise Refusal(f"Slurm cannot join a dependency with ? to that of {ours[0]}", "Use commas, or unset one.")
     settings = replace(settings, options=options)
-    wanted = request.Request.of(settings)
+    wanted = request.SlurmRequest.of(settings)
     if wanted.time_limit and wanted.notice >= wanted.time_limit:
         raise Refusal(
             f"sbatch_signal would come {wanted.notice} s before a time limit of only {wanted.time_limit} s",

@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.node import procs_of
-from ansible_collections.muster.train.plugins.module_utils._backends.slurm.request import Request, parse_time
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm.request import SlurmRequest, parse_time
 from ansible_collections.muster.train.plugins.module_utils._job import sweep
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
@@ -41,7 +41,7 @@ def test_each_of_sbatch_s_time_formats_is_understood(text, seconds):
     ],
 )
 def test_the_warning_leaves_time_to_requeue(variables, warning, notice):
-    request = Request.of(read(**variables))
+    request = SlurmRequest.of(read(**variables))
     assert (request.warning, request.notice) == (warning, notice)
     assert notice * 0.75 <= request.grace < notice
 

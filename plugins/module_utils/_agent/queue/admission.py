@@ -32,7 +32,7 @@ def followed(probes: Sequence[Probe], request: Request) -> dict[str, str]:
     require_no_circle(probes[0].settings.name, request.after, lambda name: chains.get(name, ()))
     for name in request.after:
         job = merge([probe.after[name] for probe in probes if name in probe.after])
-        if job is None or job.record.scheduled:
+        if job is None or job.record.settings.backend != "ssh":
             raise unknown(name, f"on {name_some(hosts)}")
         unseen = [host for host in job.record.launch.hosts if job.record.waiting and host not in hosts]
         if unseen and job.state.active:

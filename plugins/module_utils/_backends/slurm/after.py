@@ -12,7 +12,7 @@ from ..._job.result import Job
 from ..._node.records import latest
 from . import manage
 from .backend import SlurmBackend
-from .request import Request
+from .request import SlurmRequest
 
 
 def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -43,7 +43,7 @@ def _job_id(job: Job) -> str:
     name = job.record.settings.name
     if doom := after.doom_of(name, job):
         raise Refusal.of(doom)
-    if not Request.of(job.record.settings).requeue:
+    if not SlurmRequest.of(job.record.settings).requeue:
         summary = f"job_after names {name}, which has sbatch_requeue false, and Slurm cannot wait for a chain of jobs"
         raise Refusal(summary, "Launch this job once that one has succeeded.")
     return str(job.record.extra["slurm"]["job_id"])

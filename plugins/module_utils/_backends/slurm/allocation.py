@@ -11,7 +11,7 @@ from typing import Collection
 from ..._job.model import Refusal
 from . import lanes, script
 from .client import Fate, Slurm
-from .request import Request
+from .request import SlurmRequest
 from .submission import Submission
 
 _TRIES, _PAUSE = 3, 2
@@ -51,7 +51,7 @@ class Allocation:
 
     def provide_for_chain(self) -> None:
         """The successor is queued beforehand, so the chain also survives an end that leaves no time to act."""
-        if not Request.of(self._submission.settings).requeue:
+        if not SlurmRequest.of(self._submission.settings).requeue:
             try:
                 self._queue_successor()
             except Refusal as refusal:
@@ -72,7 +72,7 @@ class Allocation:
     def go_on(self, fate: Fate, excluded: Collection[str]) -> bool:
         """False if the job has been cancelled meanwhile. Raises Refusal if Slurm allows no way to go on."""
         if not self.successor and fate is not Fate.REQUEUED:
-            fate = self._requeue(fate) if Request.of(self._submission.settings).requeue else fate
+            fate = self._requeue(fate) if SlurmRequest.of(self._submission.settings).requeue else fate
             if fate is Fate.CANCELLED:
                 return False
             if fate is not Fate.REQUEUED:

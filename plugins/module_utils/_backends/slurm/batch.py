@@ -30,8 +30,8 @@ from ..._node.storage import signature
 from . import policy
 from .allocation import Allocation, say
 from .client import Fate
-from .policy import Decision, Way
-from .request import Request
+from .policy import NextStep, Way
+from .request import SlurmRequest
 from .srun import Srun
 from .submission import Submission
 
@@ -42,11 +42,11 @@ _RECORD_SECONDS = 20
 _HOOK_SECONDS = 5
 
 
-class Batch:
+class BatchScript:
     def __init__(self, submission: Submission, srun: Sequence[str]) -> None:
         self._submission, self._srun = submission, srun
         self._settings, self._folder = submission.settings, submission.folder
-        self._request = Request.of(self._settings)
+        self._request = SlurmRequest.of(self._settings)
         self._loop = Loop()
         self._signals: set[int] = set()
         for number in (signal.SIGUSR1, signal.SIGTERM, STOP):
@@ -71,7 +71,7 @@ class Batch:
             decision = self._attempt()
         return policy.exit_code(self._record.verdict, has_successor=bool(self._allocation.successor))
 
-    def _after_sudden_end(self) -> Decision | None:
+    def _after_sudden_end(self) -> NextStep | None:
         """An attempt whose batch script was killed, or lost its node, has left no outcome."""
         if self._record.outcome or "job_id" not in self._record.extra.get("slurm", {}):
             return None
@@ -87,7 +87,7 @@ class Batch:
         self._alert("restart")
         return None
 
-    def _attempt(self) -> Decision:
+    def _attempt(self) -> NextStep:
         self._begin()
         step, news = self._next_step(), HealthNews()
         while step.outcome is None and signal.SIGTERM not in self._signals:
@@ -139,7 +139,7 @@ class Batch:
         self._loop.wait_until(lambda: bool(self._signals) or step.has_ended(), self._settings.teardown_seconds)
         step.close()
 
-    def _restart_here(self, step: Srun) -> Decision | None:
+    def _restart_here(self, step: Srun) -> NextStep | None:
         """Like `_settle`, if another attempt follows in this allocation. Otherwise the tasks must leave first."""
         fate, why = self._allocation.fate()
         decision = self._judge(step, fate, why)
@@ -148,7 +148,7 @@ class Batch:
         self._act(decision, fate)
         return decision
 
-    def _settle(self, step: Srun) -> Decision:
+    def _settle(self, step: Srun) -> NextStep:
         """Record the attempt's end and arrange what follows. This asks Slurm and the disks, so it may block."""
         self._heed_signals(step)
         fate, why = self._allocation.fate()
@@ -211,15 +211,15 @@ class Batch:
         if self._record != record:
             self._writer.put(self._record)
 
-    def _judge(self, step: Srun, fate: Fate, why: str) -> Decision:
+    def _judge(self, step: Srun, fate: Fate, why: str) -> NextStep:
         ended = step.outcome or Outcome(State.STOPPED)
         clean = ended.state is State.SUCCEEDED
         codes = {node.exit_code for node in step.nodes}
         # Exit 0 after our own signal proves nothing, but the done file does.
         if self._is_done() if self._settings.done_file and (clean or (step.interrupted and codes == {0})) else clean:
-            return Decision(Outcome(State.SUCCEEDED), Way.END)
+            return NextStep(Outcome(State.SUCCEEDED), Way.END)
         if fate is Fate.CANCELLED or STOP in self._signals or self._submission.is_stopped:
-            return Decision(Outcome(State.STOPPED), Way.END)
+            return NextStep(Outcome(State.STOPPED), Way.END)
         cause = step.fatal or ended.cause
         blames_node = cause is not None and cause.kind is Kind.LOST and cause.host is not None
         if not step.fatal and (step.interrupted or fate is not Fate.RUNNING) and not (blames_node and not step.signal):
@@ -254,7 +254,7 @@ class Batch:
         self._record = replace(self._record, launch=replace(launch, passed_over=passed_over))
         return True
 
-    def _act(self, decision: Decision, fate: Fate) -> None:
+    def _act(self, decision: NextStep, fate: Fate) -> None:
         self._conclude(decision.outcome)
         if decision.way is Way.END:
             self._end()

@@ -20,7 +20,7 @@ from ..._node.shell import prepare_site
 from . import script
 from .client import SlurmError
 from .login import LOGIN
-from .request import Request, parse_time
+from .request import SlurmRequest, parse_time
 from .submission import Submission
 
 _AT_ONCE = 8
@@ -63,7 +63,7 @@ def try_out(submission: Submission, lane: str) -> None:
         partition = LOGIN.slurm.try_out(text, *script.words(submission, lane))
     except SlurmError as error:
         raise Refusal(f"Slurm refuses the job: {error.said}", remedy, detail=text.partition("\n\n")[0]) from None
-    wanted = Request.of(submission.settings).time_limit
+    wanted = SlurmRequest.of(submission.settings).time_limit
     # A QOS may lift the limit, and of several partitions another may allow more.
     if partition and wanted and "sbatch_qos" not in given and "," not in given.get("sbatch_partition", ""):
         longest = LOGIN.slurm.longest_time(partition)

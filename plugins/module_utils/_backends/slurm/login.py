@@ -8,7 +8,7 @@ from ..._job.model import Refusal
 from .client import Queue, Slurm
 
 
-class Login:
+class LoginNode:
     def __init__(self) -> None:
         self._answer: Queue | Refusal | None = None
 
@@ -36,4 +36,4 @@ class Login:
         self._answer = Refusal("Slurm was not asked", "")
 
 
-LOGIN = Login()
+LOGIN = LoginNode()

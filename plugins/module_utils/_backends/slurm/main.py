@@ -20,7 +20,7 @@ def main(role: str, root: str, *rest: str) -> int:
         return int(importlib.import_module("muster_node._backends.slurm.node").serve(submission))
     if submission.launch.id != rest[0]:
         sys.exit(f"muster: a later launch of {submission.settings.name} has taken this script's place")
-    return int(importlib.import_module("muster_node._backends.slurm.batch").Batch(submission, rest[1:]).run())
+    return int(importlib.import_module("muster_node._backends.slurm.batch").BatchScript(submission, rest[1:]).run())
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ..._job.model import Cause, Kind, Outcome, State, name_some
 from ..._job.record import PastAttempt
 from ..._job.settings import Settings
 from ..._keeper.coordinator.budget import Budget
-from .request import Request
+from .request import SlurmRequest
 
 INTERRUPTED = "interrupted"
 
@@ -28,7 +28,7 @@ class Way(Enum):
 
 
 @dataclass(frozen=True)
-class Decision:
+class NextStep:
     outcome: Outcome
     way: Way
     wait: float = 0
@@ -50,9 +50,9 @@ def decide(
     lasted: float,
     *,
     old_done_file: bool = False,
-) -> Decision:
+) -> NextStep:
     """For an attempt that neither succeeded nor was stopped. With no cause, it only lacks its done file."""
-    budget, most = Budget(settings), Request.of(settings).max_requeues
+    budget, most = Budget(settings), SlurmRequest.of(settings).max_requeues
     for past in earlier:
         ran = (past.ended_at or 0) - (past.started_at or past.ended_at or 0)
         if past.cause and past.cause.kind is Kind.UNFINISHED and not _is_requeue(past.cause):
@@ -61,17 +61,17 @@ def decide(
             budget.after_failure(past.cause, ran)
     if cause is None:
         outcome = budget.after_unfinished(None, lasted, old_done_file=old_done_file)
-        return Decision(outcome, Way.END if outcome.final else Way.QUEUE)
+        return NextStep(outcome, Way.END if outcome.final else Way.QUEUE)
     if cause.exit_code in _REQUEUE_CODES and cause.exit_code not in settings.no_retry_codes:
         cause = replace(cause, kind=Kind.UNFINISHED, reason=INTERRUPTED, remedy="", detail="")
     if not _is_requeue(cause):
         outcome, wait = budget.after_failure(cause, lasted)
-        return Decision(outcome, Way.END if outcome.final else Way.HERE, wait)
+        return NextStep(outcome, Way.END if outcome.final else Way.HERE, wait)
     if requeues(earlier) >= most:
         remedy = f"It has been requeued {most} times, which is sbatch_max_requeues. Launch it again to go on."
-        return Decision(Outcome(State.FAILED, replace(cause, remedy=remedy)), Way.END)
+        return NextStep(Outcome(State.FAILED, replace(cause, remedy=remedy)), Way.END)
     state = State.LOST if cause.kind is Kind.LOST else State.STOPPED
-    return Decision(Outcome(state, replace(cause, remedy="It was queued again."), final=False), Way.QUEUE)
+    return NextStep(Outcome(state, replace(cause, remedy="It was queued again."), final=False), Way.QUEUE)
 
 
 def exit_code(verdict: Outcome | None, *, has_successor: bool = False) -> int:

@@ -51,7 +51,7 @@ def ranks_per_node(settings: Settings) -> int:
 
 
 @dataclass(frozen=True)
-class Request:
+class SlurmRequest:
     time_limit: int | None
     warning: signal.Signals
     notice: int
@@ -62,7 +62,7 @@ class Request:
     exclude_after: int
 
     @classmethod
-    def of(cls, settings: Settings) -> Request:
+    def of(cls, settings: Settings) -> SlurmRequest:
         option = settings.options.get
         limit = parse_time(option("sbatch_time", "0"))
         warning, notice = parse_signal(option("sbatch_signal", "USR1"))

@@ -8,7 +8,7 @@ from typing import Sequence
 
 from ..._job import credentials
 from ..._job.model import Refusal
-from .request import PLAIN_OPTIONS, Request, ranks_per_node
+from .request import PLAIN_OPTIONS, SlurmRequest, ranks_per_node
 from .submission import Submission
 
 _BARE = re.compile(r"[\w@%+=:,./\[\]-]+", re.ASCII)
@@ -38,7 +38,7 @@ exec "${{muster[@]}}" batch "$job" {launch} \\
 def options(submission: Submission, lane: str = "") -> list[list[str]]:
     """The words of each directive. Jobs of one lane have its name and run one at a time."""
     settings = submission.settings
-    given, request = settings.options, Request.of(settings)
+    given, request = settings.options, SlurmRequest.of(settings)
     exclusive = given.get("sbatch_exclusive", False)
     after = f"afterok:{':'.join(submission.after)}" if submission.after else ""
     own = [
@@ -90,7 +90,7 @@ def dependency(condition: str, *, in_lane: bool) -> list[str]:
 
 def render(submission: Submission, lane: str = "") -> str:
     settings = submission.settings
-    request = Request.of(settings)
+    request = SlurmRequest.of(settings)
     # The tasks must outlive one another, to end their ranks gracefully and say what happened.
     srun = ["srun", "--ntasks-per-node=1", "--cpu-bind=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0"]
     srun += _cpus_per_task(submission)  # Slurm 22.05's srun does not inherit it
