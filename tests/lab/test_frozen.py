@@ -1,5 +1,6 @@
-"""The lease holds when several of the job's own processes are frozen together."""
+"""Frozen processes and hung files: the lease holds, and nothing waits for ever."""
 
+from tools.lab.job import STATE
 from tools.lab.waiting import until
 
 
@@ -15,3 +16,23 @@ def test_a_rank_ends_with_its_lease_though_keeper_guardian_and_shim_are_frozen(m
 
     until(lambda: not job.ranks(node, "puppet.py"))
     assert job.start("wait").wait(60).fails().result["cause"]["host"] == node.name
+
+
+def test_a_spare_whose_files_hang_holds_up_no_launch_status_or_stop(make_job, command_for):
+    """Opening a pipe that nobody writes to hangs as a dead mount does."""
+    job = make_job(2, spares=1, job_launcher="direct")
+    job.launch("puppet.py").succeeds()
+    job.spares[0].run('mkdir -p "$1" && mkfifo "$1/standby.json" "$1/queued.json"', f"{STATE}/jobs/{job.name}/node3")
+    try:
+        launch, status = job.start_launch("puppet.py"), job.start("status")
+        with command_for(job).on_a_terminal("top", "--timeout=1", "--interval=0.5") as top:
+            top.await_text("unreachable")
+            launch.succeeds("node3 could not be asked", "Nothing was started")
+            assert status.succeeds().result["state"] == "running"
+            assert (
+                sum("sys.stdin" in each.command and "sh -c" not in each.command for each in job.processes(*job.spares))
+                <= 3
+            )
+        assert job.play("stop").succeeds().result["state"] == "stopped"
+    finally:
+        job.spares[0].run(f"rm -r {STATE}/jobs/{job.name}")

@@ -15,6 +15,7 @@ from ...module_utils._operations.usage import Ping
 from .._launch.answers import Answer, awaited_in, plan_in
 from .._launch.settings import read_secrets, read_settings
 from .._output.verdict import Expect, Verdict
+from .._variables import convert
 from . import joining, logs
 from .crew import Crew
 from .joining import Lineup, Meeting
@@ -31,6 +32,14 @@ def launch(crew: Crew, lineup: Lineup, *, waits: bool) -> Verdict:
     meeting = open_meeting(crew, lineup)
     joined = bring_in(crew, lineup, meeting, [*lineup.hosts[1:], *lineup.others]) if meeting else []
     return see_through(crew, lineup, meeting, joined, waits=waits)
+
+
+def launch_for_role(crew: Crew, engine: str) -> Verdict:
+    variables = crew.first.variables
+    if engine in ("slurm", "folds"):
+        return submit(crew, engine, waits=variables.read("job_wait"))
+    asks_others = variables.get("_job_with_others", convert.flag, default=False)
+    return launch(crew, lineup_of_play(crew, engine, asks_others=asks_others), waits=variables.read("job_wait"))
 
 
 def lineup_of_play(crew: Crew, engine: str, *, asks_others: bool) -> Lineup:
