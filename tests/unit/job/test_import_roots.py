@@ -5,11 +5,11 @@ import venv
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._agent.check import alone
 from ansible_collections.muster.train.plugins.module_utils._job.folder import JobFolder
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.plan import plan_node
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
-from ansible_collections.muster.train.plugins.module_utils._launch.check import alone
 from ansible_collections.muster.train.plugins.module_utils._node.shell import prepare_site
 from tests.unit.controller.shipping import ship, survey, write
 
