@@ -44,9 +44,9 @@ class Backend(ABC):
     def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         """A cheap view that has at least the record, and whether the wait is over."""
 
-    @abstractmethod
     def end_round(self, wait: WaitGoal, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
         """The view and the decision that a round returns, after its last `poll`."""
+        return polled, over
 
     @abstractmethod
     def stop(self, record: Record) -> str:

@@ -73,10 +73,6 @@ def _started(folder: JobFolder) -> tuple[Record | None, str]:
     return replace(claim, attempt=attempt, state=State.RUNNING, settled=True, node=node), damage
 
 
-def is_here(record: Record) -> bool:
-    return record.machine == processes.this_machine()
-
-
 def is_kept(record: Record) -> bool:
     same_boot = record.machine.boot == processes.this_machine().boot
     return same_boot and (processes.is_alive(record.keeper) or processes.is_alive(record.guardian))

@@ -14,12 +14,14 @@ from typing import Dict, Optional, Sequence, Tuple
 
 from .._agent.admission import used_output_note
 from .._backends.registry import view_of
-from .._backends.slurm import after, checks, lanes, manage, runs, script
+from .._backends.slurm import after, checks, lanes, script
 from .._backends.slurm.backend import SlurmBackend
 from .._backends.slurm.client import Entry, SlurmError
 from .._backends.slurm.login import LOGIN
 from .._backends.slurm.request import ranks_per_node
+from .._backends.slurm.stop import stop
 from .._backends.slurm.submission import Submission
+from .._backends.slurm.view import runs_of
 from .._job import credentials, sweep
 from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
@@ -115,7 +117,7 @@ class Submit(Operation[Submitted]):
 
         if before.record and before.alive:
             # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
-            manage.stop([submission.folder for submission in submissions], self.host, locked=folder)
+            stop([submission.folder for submission in submissions], self.host, locked=folder)
             submissions = [
                 replace(each, launch=self._launch(each.launch.id, each.folder, followed)) for each in submissions
             ]
@@ -212,7 +214,7 @@ class Submit(Operation[Submitted]):
             return {} if is_same and is_kept(before.record) else {self.launch_id: self.settings}
         listed = {f"{self.launch_id}-{number}": each for number, each in enumerate(sweep.all_runs(self.settings))}
         records = {key: view_of(self._folder(each), self.host, history=False).record for key, each in listed.items()}
-        known = runs.folders_of(folder)
+        known = runs_of(folder)
         for key in (key for key, each in listed.items() if records[key] and each.run not in known):
             raise sweep.name_taken(listed[key].name)
         unfinished = {key: each for key, each in listed.items() if not is_kept(records[key])}
@@ -240,7 +242,6 @@ class Submit(Operation[Submitted]):
             source_dir=folder.source if settings.source else "",
             has_cpus_per_gpu=ranks_per_node(settings) > 1
             and LOGIN.slurm.has_cpus_per_gpu(settings.options.get("sbatch_partition", "")),
-            group=settings.sweep,
             after=ids,
         )
 
@@ -278,7 +279,7 @@ class Submit(Operation[Submitted]):
                     _sbatch(submission, lane, record)
             except (Refusal, OSError):
                 submission.forget_secrets()
-                manage.stop([each.folder for each in submissions[:done]], self.host, locked=locked)
+                stop([each.folder for each in submissions[:done]], self.host, locked=locked)
                 raise
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from ...module_utils._job import credentials
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import ENGINES, Settings
 from ...module_utils._launchers import nested
-from .._settings import arguments, containers, shuffle, slurm, trials
+from .._settings import arguments, shuffle, slurm, trials
 from .._settings.sweeps import with_runs
 from .._source.source import Source, locate
 from .._variables import convert
@@ -46,6 +47,7 @@ _RESERVED = {
     "MUSTER_RUN": "job_sweep",
     "MUSTER_ATTEMPT": "another name",
 }
+_APPTAINER_IMAGE = re.compile(r"[/~.].*|.*\.(sif|simg)|[a-z]+://.*|(docker|oci)-(archive|daemon):.*")
 _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", ">>", "2>&1", "&")
 # A word of its own or an option's value. One with spaces may be a script for a shell.
 _AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
@@ -69,7 +71,7 @@ def read_settings(
     fields["command"] = fields.get("command") or (script,)
     if ENGINES[engine].get("workload") != "trials" and nested.launcher_in(fields["command"])[0]:
         fields.setdefault("launcher", "node")
-    fields["runtime"] = containers.choose_runtime(fields)
+    fields["runtime"] = _choose_runtime(fields)
     secrets = read_secrets(variables)
     settings = Settings(
         name=name,
@@ -89,6 +91,17 @@ def read_settings(
     _require_no_shell_variable((*settings.command, *settings.args))
     arguments.require_passable(settings)
     return settings, source if settings.source else None
+
+
+def _choose_runtime(fields: Mapping[str, Any]) -> str:
+    """Empty for the plain host. `job_runtime` alone is harmless: an inventory may say what its nodes have."""
+    image = fields.get("image")
+    if not image:
+        return ""
+    runtime: str = fields.get("runtime") or ("apptainer" if _APPTAINER_IMAGE.fullmatch(image) else "docker")
+    if runtime == "docker" and _APPTAINER_IMAGE.fullmatch(image):
+        raise Refusal(f"Docker cannot run {image}", "Give job_image as NAME:TAG, or set job_runtime=apptainer.")
+    return runtime
 
 
 def _read_source(variables: Variables, *, has_command: bool, example: str) -> Source | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._backends.slurm import manage
+from ansible_collections.muster.train.plugins.module_utils._backends.slurm import stop
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.client import Entry, Queue
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.login import LOGIN
 from ansible_collections.muster.train.plugins.module_utils._backends.slurm.submission import Submission
@@ -104,7 +104,7 @@ def test_a_stop_that_cannot_be_recorded_still_cancels(slurm, tmp_path, monkeypat
     def read_only(*_arguments):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr(manage, "record_stop", read_only)
+    monkeypatch.setattr(stop, "record_stop", read_only)
     Stop(Target("cv", "login", str(tmp_path)), "ada").perform()
     assert slurm.waiting() == {}
 

@@ -10,9 +10,9 @@ from ..._job.merge import merge
 from ..._job.model import Refusal, State
 from ..._job.result import Job
 from ..._node.records import latest
-from . import manage
 from .backend import SlurmBackend
 from .request import SlurmRequest
+from .view import view_of
 
 
 def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -25,14 +25,14 @@ def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[st
     after.require_no_circle(folder.name, names, followed_by)
     origins, ids = {}, []
     for name in names:
-        job = merge([manage.view_of(folder.sibling(name), host)])
+        job = merge([view_of(folder.sibling(name), host)])
         if job is None or job.record.settings.backend != "slurm":
             raise after.unknown(name, "among those that were submitted here")
         if doom := after.doom_of(name, job):
             raise Refusal.of(doom)
         origins[name] = job.record.launch.origin
         for part in SlurmBackend(folder.sibling(name), host).parts(job.record) if job.state.active else ():
-            own, listed = merge([manage.view_of(part, host)]), job.record.settings.runs
+            own, listed = merge([view_of(part, host)]), job.record.settings.runs
             is_awaited = own and (not listed or own.record.settings.run in listed or job.folds)
             if own and is_awaited and own.state is not State.SUCCEEDED:
                 ids.append(_job_id(own))

@@ -85,11 +85,11 @@ class Allocation:
         return True
 
     def end(self) -> None:
-        """Nothing follows this job, so another fold may have its turn."""
+        """Nothing follows this job, so another run of its sweep may have its turn."""
         try:
             self._slurm.cancel([self.successor] if self.successor else [])
-            if self._submission.group:
-                move = lanes.refill(self._slurm.queue(), self._submission.group, self._submission.launch.id)
+            if self._submission.settings.sweep:
+                move = lanes.refill(self._slurm.queue(), self._submission.settings.sweep, self._submission.launch.id)
                 if move:
                     self._slurm.update(move[0], f"JobName={move[1]}")
         except Refusal as refusal:
@@ -116,7 +116,7 @@ class Allocation:
         self.successor = next((each.job_id for each in ours if each.active and each.job_id != self.job_id), "")
         if not self.successor:
             name = next((each.name for each in ours if each.job_id == self.job_id), submission.settings.name)
-            after = script.dependency(f"afterany:{self.job_id}", in_lane=lanes.is_lane(name, submission.group))
+            after = script.dependency(f"afterany:{self.job_id}", in_lane=lanes.is_lane(name, submission.settings.sweep))
             self.successor = self._slurm.submit(
                 submission.script, *script.words(submission), f"--job-name={name}", *after
             )

@@ -17,9 +17,9 @@ from ..._node import journal
 from ..._node.processes import uptime
 from ..._node.tail import LogFile, LogQuery, Tail, last_lines
 from ..base import Backend, WaitGoal
-from . import manage, runs
 from .login import LOGIN
-from .view import submission_in
+from .stop import stop
+from .view import runs_of, seen_by_slurm, submission_in, view_of
 
 _ASK_EVERY = 30
 _PLACE = re.compile(r"([^/]+)/attempt-([0-9]+)/([^/]+)$")
@@ -29,29 +29,26 @@ class SlurmBackend(Backend):
     pauses = (0.25, 2)
 
     def view(self, recorded: NodeView, record: Record) -> NodeView:
-        return manage.seen_by_slurm(recorded, self.folder)
+        return seen_by_slurm(recorded, self.folder)
 
     def runs(self, record: Record) -> dict[str, JobFolder]:
-        return runs.folders_of(self.folder) if record.settings.runs else {}
+        return runs_of(self.folder) if record.settings.runs else {}
 
     def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         """The records are read each time. Slurm is asked seldom, unless they say that the job has just ended."""
         LOGIN.leave_alone()
-        seen = manage.view_of(self.folder, self.host)
+        seen = view_of(self.folder, self.host)
         ended_for = time.time() - (seen.record.ended_at or 0) if seen.record and not seen.alive else float("inf")
         if not is_last and wait.asked_at and uptime() - wait.asked_at < min(1 + max(ended_for, 0) / 3, _ASK_EVERY):
             return seen, False
         LOGIN.look_again()
-        seen = manage.view_of(self.folder, self.host, history=True)
+        seen = view_of(self.folder, self.host, history=True)
         wait.asked_at, record = uptime(), seen.record
         return seen, record is None or not seen.alive or (wait.until_started and record.state is State.RUNNING)
 
-    def end_round(self, wait: WaitGoal, polled: NodeView, *, over: bool) -> tuple[NodeView, bool]:
-        return polled, over
-
     def stop(self, record: Record) -> str:
         with self.folder.locked():
-            manage.stop(self.parts(record), self.host, locked=self.folder)
+            stop(self.parts(record), self.host, locked=self.folder)
         return ""
 
     def tail(self, view: NodeView, query: LogQuery, *, is_run: bool) -> Tail:

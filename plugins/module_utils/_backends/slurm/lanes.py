@@ -1,6 +1,6 @@
 """How `folds_parallel` and `job_sweep_parallel` are kept with no process watching. Pure.
 
-Folds are dealt into that many lanes. A lane is a job name, and Slurm's `singleton` dependency runs one job of a name at
+Runs are dealt into that many lanes. A lane is a job name, and Slurm's `singleton` dependency runs one job of a name at
 a time. Unlike an array's throttle, that also holds across chains of jobs and across submissions.
 """
 
@@ -19,11 +19,11 @@ def is_lane(name: str, group: str) -> bool:
 
 
 def deal(group: str, parallel: int, count: int, queued: Sequence[Entry]) -> list[str]:
-    """A lane for each of `count` new folds, the emptiest first."""
+    """A lane for each of `count` new runs, the emptiest first."""
     names = [f"{group}.lane-{number}" for number in range(1, parallel + 1)]
     load = {name: len({entry.launch for entry in queued if entry.active and entry.name == name}) for name in names}
     dealt = []
-    for _fold in range(count):
+    for _run in range(count):
         dealt.append(min(names, key=load.__getitem__))
         load[dealt[-1]] += 1
     return dealt
@@ -45,7 +45,7 @@ def _is_behind(entry: Entry) -> bool:
 
 
 def refill(queue: Queue, group: str, ending: str) -> tuple[str, str] | None:
-    """When a fold leaves its lane empty: a job that waits behind another fold, and that lane's name."""
+    """When a run leaves its lane empty: a job that waits behind another run, and that lane's name."""
     lane = next((entry.name for entry in queue.of(ending) if is_lane(entry.name, group)), None)
     others = [
         entry for entry in queue.entries if entry.active and entry.launch != ending and is_lane(entry.name, group)

@@ -7,7 +7,6 @@ import math
 import os
 import shutil
 import signal
-import socket
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -145,17 +144,11 @@ def _check(submission: Submission, folder: JobFolder, host: str, *, is_first: bo
     if settings.port and is_first:
         network.require_free(settings.port, "job_port")
     node = network.candidate(host, settings.network)
-    carrier = _address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
+    carrier = ""
+    with contextlib.suppress(OSError):  # this node's address on the network of Slurm's own traffic
+        carrier = network.address_towards(os.environ.get("SLURM_LAUNCH_NODE_IPADDR", ""))
     node = replace(node, addresses=tuple(replace(address, ssh=address.ip == carrier) for address in node.addresses))
     hello = Hello(node, procs_of(settings, site.environ), settings.port or network.free_port())
     return site, Introduction(
         hello, None, engine.versions() if is_first else {}, devices if settings.max_restarts else ()
     )
-
-
-def _address_towards(peer: str) -> str:
-    """This node's address on the network that Slurm's own traffic uses. Connecting a UDP socket sends nothing."""
-    with contextlib.suppress(OSError), socket.socket(network.family_of(peer), socket.SOCK_DGRAM) as probe:
-        probe.connect((peer, 9))
-        return str(probe.getsockname()[0])
-    return ""

@@ -30,8 +30,6 @@ class Submission:
     code: str
     python: str
     source_dir: str = ""
-    group: str = ""
-    """The sweep, or the job of the folds playbook, that this one is a run of."""
     has_cpus_per_gpu: bool = False
     """The site has a default for that, which --cpus-per-task would replace."""
     after: Tuple[str, ...] = ()

@@ -1,17 +1,20 @@
-"""A Slurm job's state: its records, corrected by what Slurm says of it now."""
+"""A Slurm job's state: its records, corrected by what Slurm says now. Each run of a sweep is a Slurm job."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from dataclasses import replace
-from typing import Sequence
+from typing import Mapping, Sequence
 
+from ..._job import after, sweep
 from ..._job.codec import FormatError
 from ..._job.folder import JobFolder
+from ..._job.merge import merge
 from ..._job.model import Cause, Kind, Outcome, Refusal, State
-from ..._job.record import NodeView, PastAttempt, Record
-from ..._node import processes
+from ..._job.record import NodeView, PastAttempt, Placement, Record
+from ..._node import journal, processes
+from ..._node.records import latest, recorded_view, run_view
 from .client import Entry
 from .login import LOGIN
 from .policy import with_failed_nodes
@@ -31,7 +34,78 @@ def submission_in(folder: JobFolder) -> Submission:
         raise Refusal(f"{folder.root}/submission.json cannot be read ({error})", remedy) from None
 
 
-def corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
+def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
+    record = recorded.record
+    if record is None or record.settings.backend != "slurm":
+        return recorded
+    if not record.settings.runs:
+        return _with_failed_dependency(_corrected(recorded, record, folder), folder)
+    views = {run: view_of(each, recorded.host) for run, each in runs_of(folder).items()}
+    return _summed_up(recorded, record, views, journal.placements(folder))
+
+
+def _with_failed_dependency(seen: NodeView, folder: JobFolder) -> NodeView:
+    """Slurm cancels a job whose dependency can never hold, which would look like a stop."""
+    record = seen.record
+    if not record or record.state is not State.STOPPED or seen.stopped or record.started_at:
+        return seen
+    for name, origin in record.launch.after.items():
+        other = latest(folder.sibling(name))[0]
+        if other and other.launch.origin == origin:  # so it is older than this job, and no circle leads back here
+            doom = after.doom_of(name, merge([view_of(folder.sibling(name), seen.host)]))
+        else:
+            doom = Cause(Kind.REFUSED, f"it follows {name}, which did not succeed that time", remedy="Launch it again.")
+        if doom:
+            return replace(seen, record=record.ended(Outcome(State.FAILED, doom), record.ended_at))
+    return seen
+
+
+def view_of(folder: JobFolder, host: str, *, history: bool = False) -> NodeView:
+    return seen_by_slurm(recorded_view(folder, host, history=history), folder)
+
+
+def runs_of(group: JobFolder) -> dict[str, JobFolder]:
+    """Every run that was ever submitted and not cleaned, in natural order."""
+    prefix, found = sweep.name_of(group.name, ""), {}
+    for folder in group.siblings(prefix):
+        with contextlib.suppress(OSError, ValueError):
+            if Submission.load(folder.root).settings.sweep == group.name:
+                found[folder.name[len(prefix) :]] = folder
+    return {run: found[run] for run in sorted(found, key=sweep.natural)}
+
+
+def _summed_up(
+    view: NodeView, record: Record, views: Mapping[str, NodeView], cleaned: Mapping[str, Placement]
+) -> NodeView:
+    """The sweep's own view, with the state that follows from its runs. Pure."""
+    listed, is_submitting = record.settings.runs, view.alive
+    records = {run: each.record for run, each in views.items() if each.record}
+    ends = {
+        run: (each.state, each.outcome.cause if each.outcome else None)
+        for run, each in records.items()
+        if sweep.counts(record.settings, run, each.state)
+    }
+    for run in (run for run in listed if run not in ends):
+        ends[run] = (State.PENDING, None) if is_submitting else sweep.end_of_missing(cleaned.get(run))
+    state, cause = sweep.summed_up(ends)
+    own = [each.extra["slurm"] for each in records.values()]
+    error = next((each["error"] for each in own if each["error"]), None)
+    extra = {"slurm": {"job_id": None, "job_ids": [each["job_id"] for each in own], "error": error}}
+    ended_at = max((each.ended_at for each in records.values() if each.ended_at), default=None)
+    record = replace(
+        record,
+        state=state,
+        outcome=None if state.active else Outcome(state, cause),
+        started_at=min((each.started_at for each in records.values() if each.started_at), default=None),
+        ended_at=None if state.active else ended_at,
+        extra=extra,
+    )
+    runs = {run: run_view(views[run], record.settings) for run in (*listed, *records) if run in records}
+    alive = any(each.alive for each in views.values())
+    return replace(view, record=record, alive=alive, history=(), runs={run: it for run, it in runs.items() if it})
+
+
+def _corrected(view: NodeView, record: Record, folder: JobFolder) -> NodeView:
     """The queue is read before the record, so a job that has left the one has had its last word in the other."""
     submission = submission_in(folder)
     submitter_lives = _is_being_submitted(record)  # first, since it writes the receipt before it ends

@@ -1,56 +1,21 @@
-"""Looking at and stopping a Slurm job, on the login node."""
+"""Stopping a Slurm job, on the login node."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from dataclasses import replace
 from typing import ContextManager, Sequence
 
-from ..._job import after
 from ..._job.folder import JobFolder
-from ..._job.merge import merge
-from ..._job.model import Cause, Kind, Outcome, Refusal, State
-from ..._job.record import NodeView
-from ..._node import journal
+from ..._job.model import Outcome, Refusal, State
 from ..._node.processes import uptime
-from ..._node.records import latest, record_stop, recorded_view
-from . import runs, view
+from ..._node.records import latest, record_stop
 from .client import Entry
 from .login import LOGIN
+from .view import view_of
 
 _BATCH_SECONDS = 20
 _CLEARING_SECONDS = 180
-
-
-def seen_by_slurm(recorded: NodeView, folder: JobFolder) -> NodeView:
-    record = recorded.record
-    if record is None or record.settings.backend != "slurm":
-        return recorded
-    if not record.settings.runs:
-        return _with_failed_dependency(view.corrected(recorded, record, folder), folder)
-    views = {run: view_of(each, recorded.host) for run, each in runs.folders_of(folder).items()}
-    return runs.summed_up(recorded, record, views, journal.placements(folder))
-
-
-def _with_failed_dependency(seen: NodeView, folder: JobFolder) -> NodeView:
-    """Slurm cancels a job whose dependency can never hold, which would look like a stop."""
-    record = seen.record
-    if not record or record.state is not State.STOPPED or seen.stopped or record.started_at:
-        return seen
-    for name, origin in record.launch.after.items():
-        other = latest(folder.sibling(name))[0]
-        if other and other.launch.origin == origin:  # so it is older than this job, and no circle leads back here
-            doom = after.doom_of(name, merge([view_of(folder.sibling(name), seen.host)]))
-        else:
-            doom = Cause(Kind.REFUSED, f"it follows {name}, which did not succeed that time", remedy="Launch it again.")
-        if doom:
-            return replace(seen, record=record.ended(Outcome(State.FAILED, doom), record.ended_at))
-    return seen
-
-
-def view_of(folder: JobFolder, host: str, *, history: bool = False) -> NodeView:
-    return seen_by_slurm(recorded_view(folder, host, history=history), folder)
 
 
 def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = None) -> None:
