@@ -8,11 +8,11 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 from dataclasses import dataclass
 from typing import Mapping
 
 from .._job.model import Refusal
+from .._node.asking import call, printed_by
 
 _REMEDY = "Install Open MPI 4 or 5 there, or bring it onto the PATH with job_venv or job_setup."
 _VERSION_SECONDS = 30
@@ -119,18 +119,7 @@ def _places_of_prrte(mpirun: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def _ask_version(mpirun: str, environ: Mapping[str, str]) -> str:
-    try:
-        return subprocess.run(
-            [mpirun, "--version"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**environ, **as_root()},
-            timeout=_VERSION_SECONDS,
-            check=False,
-        ).stdout.decode(errors="replace")
-    except subprocess.TimeoutExpired:
-        raise Refusal(f"{mpirun} --version gave no answer in {_VERSION_SECONDS} s", _REMEDY) from None
+    return printed_by(call([mpirun, "--version"], {**environ, **as_root()}, _VERSION_SECONDS, _REMEDY))
 
 
 def as_root() -> dict[str, str]:

@@ -7,13 +7,13 @@ import importlib.util
 import json
 import os
 import re
-import subprocess
 from typing import Iterable, Mapping
 
 from .._job.model import Refusal
 from .._job.settings import Settings
 from .._job.source import PROJECT_FILES, Imports
 from . import snapshot, software
+from .asking import call
 
 _MARK = "muster-import-roots "
 _PACKAGE_FOLDERS = ("", "src/", "lib/", "python/")
@@ -57,20 +57,7 @@ def on_host(settings: Settings, source: str, environ: Mapping[str, str]) -> Impo
     python = words and software.find_python({"PATH": ":".join([*beside, environ.get("PATH", os.defpath)])})
     if not python:
         return Imports()
-    try:
-        done = subprocess.run(
-            [python, *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environ,
-            cwd="/",
-            timeout=settings.start_timeout,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        summary = f"{python} gave no answer in {settings.start_timeout:g} s"
-        raise Refusal(summary, "See whether it starts there by hand, or raise job_start_timeout.") from None
-    return read_answer(done.stdout)
+    return read_answer(call([python, *words], environ, settings.start_timeout).stdout)
 
 
 def _candidates(source: str, names: Iterable[str]) -> list[tuple[str, str, str]]:

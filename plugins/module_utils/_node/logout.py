@@ -12,6 +12,7 @@ import subprocess
 import time
 
 from .._job.model import Refusal
+from .asking import text_of
 
 _TIMEOUT = 20
 _LOGIND = "org.freedesktop.login1"
@@ -25,7 +26,7 @@ def require_survivable() -> None:
 
 
 def _kills_at_logout() -> bool:
-    return "/session-" in _cgroup() and _logind("KillUserProcesses") == ["true"] and not _is_spared()
+    return "/session-" in text_of("/proc/self/cgroup") and _logind("KillUserProcesses") == ["true"] and not _is_spared()
 
 
 def outlast_session() -> None:
@@ -42,14 +43,6 @@ def _logind(name: str, interface: str = "Manager", path: str = "") -> list[str]:
     return _busctl("get-property", _LOGIND, f"/org/freedesktop/login1{path}", f"{_LOGIND}.{interface}", name).split()[
         1:
     ]
-
-
-def _cgroup() -> str:
-    try:
-        with open("/proc/self/cgroup", encoding="utf-8") as file:
-            return file.read()
-    except OSError:
-        return ""
 
 
 def _is_spared() -> bool:
@@ -75,9 +68,9 @@ def _enter_scope() -> bool:
     if not _busctl("--user", *call, "ssa(sv)a(sa(sv))", scope, "fail", str(len(properties)), *words, "0"):
         return False
     deadline = time.monotonic() + _TIMEOUT
-    while scope not in _cgroup() and time.monotonic() < deadline:
+    while scope not in text_of("/proc/self/cgroup") and time.monotonic() < deadline:
         time.sleep(0.01)
-    return scope in _cgroup()
+    return scope in text_of("/proc/self/cgroup")
 
 
 def _busctl(*words: str) -> str:

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from typing import Dict, Mapping, Sequence
 
 from .._job.model import Refusal
+from .asking import call, printed_by
 
 Row = Dict[str, str]
 """Cells by the name of their field."""
@@ -76,19 +76,8 @@ def run(arguments: Sequence[str], environ: Mapping[str, str]) -> str:
     path = program(environ)
     if path is None:
         return ""
-    try:
-        done = subprocess.run(
-            [path, *arguments],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=environ,
-            timeout=_TIMEOUT,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise Refusal(f"nvidia-smi gave no answer in {_TIMEOUT} s", _REMEDY) from None
-    said = f"{done.stdout}\n{done.stderr}"
+    done = call([path, *arguments], environ, _TIMEOUT, _REMEDY)
+    said = printed_by(done)
     if done.returncode and not (NO_DEVICES in said or lost_in(said) or "[GPU " in said):
         raise Refusal(f"nvidia-smi failed: {said.strip()[:300] or done.returncode}", _REMEDY)
     return said

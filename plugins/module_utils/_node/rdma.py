@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from .asking import text_of
+
 _PEER_MEMORY = ("efa_nv_peermem", "nvidia_peermem", "nv_peer_mem")
 
 
@@ -42,7 +44,4 @@ def _is_efa(device: Path) -> bool:
 
 
 def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
+    return text_of(path).strip()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import json
 import os
 import re
 import shutil
-import subprocess
 from typing import Mapping, Optional, Sequence, Tuple
+
+from .._job.model import Refusal
+from .asking import call, printed_by, text_of
 
 _TIMEOUT = 30
 _MARK = "muster-python "
@@ -33,7 +36,7 @@ _SYSTEM_LIBRARIES = (
 
 
 def of_host() -> dict[str, str]:
-    return _known(kernel=os.uname().release, driver=_text("/sys/module/nvidia/version").strip())
+    return _known(kernel=os.uname().release, driver=text_of("/sys/module/nvidia/version").strip())
 
 
 def find_python(environ: Mapping[str, str]) -> str | None:
@@ -43,7 +46,7 @@ def find_python(environ: Mapping[str, str]) -> str | None:
 def of_python(python: str | None, environ: Mapping[str, str]) -> dict[str, str]:
     """Python's own version, and those of the torch that it would import. What cannot be found is left out."""
     version, origin, path = _ask_python(python, environ) if python else _UNKNOWN
-    built = _text(f"{os.path.dirname(origin)}/version.py") if origin else ""
+    built = text_of(f"{os.path.dirname(origin)}/version.py") if origin else ""
     cuda = _assigned("cuda", built)
     nccl = _nccl(path, environ) if cuda else ""
     return _known(python=version, torch=_assigned("__version__", built), cuda=cuda, nccl=nccl)
@@ -109,19 +112,7 @@ def _known(**versions: str) -> dict[str, str]:
     return {name: version for name, version in versions.items() if version}
 
 
-def _text(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read(1 << 16)
-    except OSError:
-        return ""
-
-
 def _output(argv: Sequence[str], environ: Mapping[str, str]) -> str:
-    try:
-        done = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, cwd="/", timeout=_TIMEOUT, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return (done.stdout + done.stderr).decode(errors="replace")
+    with contextlib.suppress(Refusal):
+        return printed_by(call(argv, environ, _TIMEOUT))
+    return ""

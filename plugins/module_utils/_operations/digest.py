@@ -18,6 +18,7 @@ from .._job.health import GpuSamples, Spell
 from .._job.model import NodeStatus, State
 from .._job.record import NodeView, PastAttempt, Record
 from .._node import curve
+from .._node.asking import text_of
 from .._node.tail import last_lines
 from .base import Operation, Target
 
@@ -104,7 +105,8 @@ class Digest(Operation[Reply]):
         left_out = any(len(folder.attempts()) > most for folder in parts.values())
         trials = [(number, trial["log"]) for number, trial in enumerate(keys.get("trials", ()), 1) if _failed(trial)]
         endings = tuple(replace(_ending(view.host, log), trial=number) for number, log in trials[:MOST_ENDINGS])
-        digested = Digested(self._read(attempts), left_out, endings, _script(keys.get("slurm", {})))
+        script = text_of(keys.get("slurm", {}).get("script", ""), _LONGEST_SCRIPT)
+        digested = Digested(self._read(attempts), left_out, endings, script)
         return Reply(replace(view, clock=time.time()), digested)
 
     def _read(self, attempts: Sequence[list[NodeAttempt]]) -> tuple[NodeAttempt, ...]:
@@ -185,12 +187,6 @@ def _ending(host: str, path: str) -> Ending:
 
 def _failed(trial: dict[str, object]) -> bool:
     return trial["state"] == State.FAILED.value and bool(trial["log"])
-
-
-def _script(slurm: dict[str, str]) -> str:
-    with contextlib.suppress(OSError), open(slurm.get("script", ""), encoding="utf-8", errors="replace") as file:
-        return file.read(_LONGEST_SCRIPT)
-    return ""
 
 
 def _rank_logs(node: NodeStatus) -> dict[int | None, str]:

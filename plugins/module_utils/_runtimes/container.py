@@ -14,7 +14,7 @@ import shlex
 import subprocess
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
@@ -23,6 +23,7 @@ from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._job.source import Imports
 from .._node import gpus, import_roots
+from .._node.asking import call
 from .._node.processes import TREE_VARIABLE
 from . import image_lookup
 from .base import Runtime, Starter
@@ -36,18 +37,6 @@ _OF_THE_HOST = re.compile(
 )
 # The plan leaves these to the node's own environment where that has them.
 _OF_THE_HARDWARE = re.compile(r"(NCCL|GLOO|TP|UCX|FI|SLURM)_\w+|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
-
-
-def call(argv: Sequence[str], environ: Mapping[str, str], seconds: float) -> subprocess.CompletedProcess[bytes]:
-    try:
-        return subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, cwd="/", timeout=seconds, check=False
-        )
-    except subprocess.TimeoutExpired:
-        summary = f"{os.path.basename(argv[0])} {argv[1]} gave no answer in {seconds:g} s"
-        raise Refusal(summary, "See whether it works there by hand, or raise job_start_timeout.") from None
-    except OSError as error:
-        raise Refusal(f"{argv[0]} cannot be run: {error.strerror}", "Install it anew.") from None
 
 
 def complaint(done: subprocess.CompletedProcess[bytes]) -> str:

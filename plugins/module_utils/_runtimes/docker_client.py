@@ -12,7 +12,8 @@ from typing import Any, Dict, Mapping
 from .._job.codec import decode, encode
 from .._job.model import Refusal
 from .._node import processes
-from .container import PULL_SECONDS, call, complaint
+from .._node.asking import call
+from .container import PULL_SECONDS, complaint
 from .docker_options import NAME_PREFIX
 
 _REMOVE_SECONDS = 10
