@@ -68,9 +68,8 @@ ifndef SEEDS
 endif
 	"$(BIN)/python" -m tools.chaos $(SEEDS)
 
-sharing: lab-up ## Many jobs on few GPUs: in a simulation, and from two users in the lab
-	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing simulation 100000
-	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing lab 200
+sharing: lab-up ## Many jobs on few GPUs, from two users in the lab
+	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing 200
 
 bench: lab-up ## Measure in the lab: the usual groups, or those in MEASURES, REPEATS times each
 	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)

@@ -79,10 +79,10 @@ refused:
     hides: [job_min_nodes, job_node_counts, job_max_heals, job_standby_port]
     why: a benchmark that changed its nodes would measure something else
     remedy: Launch it again instead.
-  - given: [job_self_heal]
-    beside: [job_sweep, backend=ssh]
-    why: the runs of a sweep have no spares
-    remedy: Launch the sweep again instead.
+  - given: [job_min_nodes, job_node_counts]
+    beside: [job_sweep, job_self_heal, backend=ssh]
+    why: the runs of a sweep never shrink
+    remedy: Leave it out.
   - given: [workload=folds]
     needs: folds_list
     why: it names the folds
@@ -372,13 +372,13 @@ roles:
         same_everywhere: true
       job_max_heals:
         type: whole
-        doc: How often a job with C(job_self_heal) may heal itself or grow.
+        doc: How often a job with C(job_self_heal) may heal itself or grow, and a sweep's run may start again.
         default: 20
         same_everywhere: true
       job_standby_port:
         type: whole
         range: [1, 65535]
-        doc: The port on which each node's standby keeper listens, with C(job_self_heal).
+        doc: The port on which each node's agent listens, with C(job_self_heal).
         when_unset: a free one from 20000 to 29999
       job_no_retry_codes:
         type: whole

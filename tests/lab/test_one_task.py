@@ -42,7 +42,7 @@ def test_one_task_starts_the_gang_once_with_any_number_of_forks(make_job, forks)
 
     assert not run(job, plays, "-f", str(forks), job_name=None).succeeds().changed
     assert [(out["started"], out["job"]["state"]) for out in registered(job)] == [(False, "running")] * 3
-    assert not [process for process in job.processes() if "muster.train pending" in process.command]
+    assert not [process for process in job.processes() if "muster.train agent" in process.command]
 
 
 @pytest.mark.slow
@@ -195,7 +195,7 @@ def test_a_role_under_when_does_not_take_an_earlier_launchs_answers_for_its_own(
 def test_a_launch_that_never_got_its_workers_gives_way_to_the_next_and_to_a_stop(make_job):
     job = make_job(2, job_link_port=20419)
     run(job, [launch("master", **DIRECT)]).succeeds()
-    assert [process.command.strip() for process in job.processes()] == [f"muster.train pending {job.name}"]
+    assert [process.command.strip() for process in job.processes()] == [f"muster.train agent {job.name}"]
 
     assert job.launch("puppet.py", job_launcher="direct").succeeds().result["attempt"] == 1
     run(job, [launch("master", replace=True, **DIRECT)]).succeeds()

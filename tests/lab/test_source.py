@@ -56,7 +56,7 @@ def test_a_replacement_that_is_interrupted_in_job_setup_leaves_the_running_jobs_
     launch = installed.start_launch(report(installed), job_replace=True, job_setup=slow)
     until(lambda: all("two" in each for each in setups(installed)))
     master = installed.nodes[0]
-    master.signal("TERM", *(each.pid for each in master.processes() if f"pending {installed.name}" in each.command))
+    master.signal("TERM", *(each.pid for each in master.processes() if f"agent {installed.name}" in each.command))
     launch.fails()
     until(lambda: not any("pending" in each.command for each in installed.processes()))
     restart(installed)

@@ -55,7 +55,8 @@ class User:
             self.job.play("stop", job_name=job.name).succeeds()
             return
         node = self._random.choice([node for node in self.job.nodes if node.name in job.hosts])
-        node.kill([each for each in self.job.processes(node) if each.command == f"muster.train keeper {job.name}"])
+        titles = [f"muster.train {role} {job.name}" for role in ("keeper", "agent")]
+        node.kill([each for each in self.job.processes(node) if each.command in titles])
 
     def collect(self) -> None:
         with contextlib.suppress(TimeoutError):  # the checker names what still waits

@@ -7,27 +7,45 @@ from typing import Sequence
 
 from .._job import roster, sweep
 from .._job.merge import merge
-from .._job.model import Cause, Launch, Refusal, State, name_some
+from .._job.model import Cause, Launch, Peer, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, is_quorum
 from .._job.settings import other_settings
+from .._job.waiting import unreached_quorum
 from .._launchers.registry import engine_class
+from . import queueing
 from .images import require_same_image
 from .model import Heal, Plan, Probe, Request
-from .queue import admission as queue
-from .standby.admission import with_standbys
+from .spares import with_standbys
 
 
 def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
     gang, spares, rest = _roles(probes, request, others)
     plan = _admit(gang, request, [*spares, *rest])
-    heals_itself = plan.starts and gang[0].settings.value("job_self_heal")
-    plan = with_standbys(plan, gang, spares, request) if heals_itself else plan
+    heals_itself = plan.starts and gang[0].settings.value("job_self_heal") and not gang[0].settings.sweep
+    plan = with_standbys(plan, gang, spares, request) if heals_itself and not gang[0].settings.runs else plan
+    ports = {probe.view.host: probe.agent_port for probe in (*gang, *spares, *rest)}
+    listed = {peer.host for peer in plan.launch.standbys}
+    waiters = [member for member in plan.launch.members if plan.waiting and member.host not in listed]
+    plan = replace(plan, peers=tuple(Peer(it.host, it.address, ports[it.host]) for it in waiters), force=request.force)
     if plan.starts and request.heal and request.heal.earlier and request.heal.regrouping:
         return replace(plan, launch=request.heal.regrouping.applied_to(plan.launch, request.heal.earlier))
     return plan
+
+
+def after_vacating(plan: Plan, views: Sequence[NodeView]) -> Plan:
+    """The earlier launch's agents may have healed it, or started runs, since the check. `views` tell what they did."""
+    if not (plan.only_vacates and views):
+        return replace(plan, only_vacates=False)
+    follows = {view.host: view.record.launch.id if view.record else "" for view in views}
+    members = tuple(replace(member, follows=follows[member.host]) for member in plan.launch.members)
+    launch = replace(plan.launch, members=members, first_attempt=max(view.attempt for view in views) + 1)
+    terms = plan.waiting
+    if terms and terms.attempts:
+        terms = replace(terms, attempts=queueing.less_late_starts(terms.attempts, views, replaces=plan.replace))
+    return replace(plan, launch=launch, waiting=terms, only_vacates=False)
 
 
 def may_start(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
@@ -82,7 +100,7 @@ def _admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -
         return Plan(job.record.launch, starts=False, notes=_runs_out_of_reach(job))
     if job:
         _require_master_accounted_for(job, views, force=request.force)
-    after = queue.followed([*probes, *others], request)
+    after = queueing.followed([*probes, *others], request)
     plan = _new_plan(job, probes, request, [probe for probe in others if probe.after], after)
     launch = replace(plan.launch, first_attempt=max(view.attempt for view in views) + 1)
     _require_same_everywhere([probe for probe in probes if not probe.problem], request.same_everywhere)
@@ -98,7 +116,7 @@ def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: S
     if request.replace:
         return False
     if job.runs is not None and probes[0].settings.runs:
-        return queue.sweep_stands(job, probes, request, queue.followed([*probes, *others], request))
+        return queueing.is_sweep_unchanged(job, probes, request, queueing.followed([*probes, *others], request))
     differences = _differences(job, probes, request)
     if differences and job.state.active:
         raise other_settings(
@@ -106,24 +124,28 @@ def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: S
         )
     if differences or not stands(job.state, request):
         return False
-    return job.state.active or queue.followed([*probes, *others], request) == job.record.launch.after
+    return job.state.active or queueing.followed([*probes, *others], request) == job.record.launch.after
 
 
 def _after_earlier(
     plan: Plan, job: Job, probes: Sequence[Probe], request: Request, views: Sequence[NodeView], elsewhere: Sequence[str]
 ) -> Plan:
-    launch = plan.launch
+    earlier, lease, reached = job.record.launch, job.record.settings.lease, {view.host for view in views}
+    plan = replace(plan, only_vacates=any(view.is_queued or view.stands_by for view in views))
+    doubted = tuple(host for host in job.unconfirmed if host not in reached)
+    # Its agents may give a host ranks up to the last moment.
+    agents = (*(peer.host for peer in earlier.standbys), *(earlier.hosts if job.runs else ()))
+    is_unsure = job.state.active and not reached.issuperset(agents)
     if job.runs is not None:
-        return replace(plan, notes=(*plan.notes, *(() if request.force else _runs_out_of_reach(job))))
+        has_gangs = job.record.settings.value("job_nodes") != 1
+        notes = (*plan.notes, *(() if request.force else _runs_out_of_reach(job)))
+        return replace(plan, notes=notes, hold=lease if has_gangs and (doubted or is_unsure) else 0)
     if probes[0].used_output and _differences(job, probes, request):
         plan = replace(plan, notes=(*plan.notes, used_output_note(probes[0].used_output)))
-    earlier = job.record.launch
-    doubted = tuple(host for host in job.unconfirmed if host not in {view.host for view in views})
     stops = tuple(dict.fromkeys([*(earlier.hosts if job.state.active else ()), *elsewhere]))
-    is_known = any(member.follows == earlier.id for member in launch.members)
-    return replace(
-        plan, doubted=doubted, stops=stops, hold=job.record.settings.lease if doubted and not is_known else 0
-    )
+    # A member with the earlier launch's record knows its fence. A job that waits may be given none of those.
+    is_known = not (plan.waiting or job.record.waiting) and any(it.follows == earlier.id for it in plan.launch.members)
+    return replace(plan, doubted=doubted, stops=stops, hold=lease if is_unsure or (doubted and not is_known) else 0)
 
 
 def _runs_out_of_reach(job: Job) -> tuple[str, ...]:
@@ -145,7 +167,7 @@ def stands(state: State, request: Request) -> bool:
 
 def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal: Heal) -> Plan:
     earlier = heal.earlier
-    if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped or job.is_healing:
+    if earlier is None or job is None or job.record.launch.id != earlier.id or job.stopped or job.state.active:
         raise Refusal("another launch, heal or stop came first", "See the job's status, then try again.")
     return replace(_new_plan(job, probes, request, (), {}), doubted=heal.doubted)
 
@@ -154,15 +176,15 @@ def _new_plan(
     job: Job | None, probes: Sequence[Probe], request: Request, watchers: Sequence[Probe], after: dict[str, str]
 ) -> Plan:
     """`watchers` are hosts outside the gang that have a job of `job_after`."""
-    if not queue.is_queued(probes[0].settings, request):
+    if not queueing.is_queued(probes[0].settings, request):
         checked = [replace(probe, problem=probe.problem or probe.busy) for probe in probes]
         return Plan(_new_launch(checked, request), starts=True, notes=_notes(probes))
-    usable = queue.usable(probes, request)
+    usable = queueing.usable(probes, request)
     pool = (*(probe.view.host for probe in probes), *request.absent)
     launch = replace(_new_launch(usable, request, watchers), pool=pool, after=after)
     left_out = [*(str(probe.problem) for probe in probes if probe.problem), *request.absent]
     notes = (*_notes(usable), *(f"The job does without {each}" for each in left_out))
-    return Plan(launch, starts=True, notes=notes, waiting=queue.terms(job, usable, request, launch))
+    return Plan(launch, starts=True, notes=notes, waiting=queueing.terms(job, usable, request, launch))
 
 
 def _new_launch(probes: Sequence[Probe], request: Request, watchers: Sequence[Probe] = ()) -> Launch:
@@ -224,7 +246,12 @@ def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force:
     if placement and job.out_of_reach and not force:
         summary = "the job was started there, and the node cannot be reached"
         raise Refusal(summary, "Make sure that it is down, then set job_force=true.", host=job.unconfirmed[0])
-    is_over = outcome and (outcome.final or job.record.waiting) and outcome.by_master
+    if job.record.waiting:
+        for host in () if force else unreached_quorum(job.record.launch, views):
+            summary = "the job may still wait there and start, since too few of its other hosts can be reached"
+            raise Refusal(summary, "Make sure that it is down, then set job_force=true.", host=host)
+        return
+    is_over = outcome and outcome.final and outcome.by_master
     if not is_over or (outcome and goes_to_standbys(job.record, outcome.state, outcome.cause) and not job.stopped):
         require_majority(job.record.launch, views, force=force)
 

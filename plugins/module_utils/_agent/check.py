@@ -17,6 +17,7 @@ from .._job.model import Cause, Launch, Member, Refusal, refusal_for
 from .._job.notices import Notice
 from .._job.plan import NodePlan, plan_node
 from .._job.roster import Hello
+from .._job.self_healing import next_heal_id
 from .._launchers.gpu_choice import require_reserved
 from .._launchers.registry import engine_for
 from .._node import gpus, journal, logout, network, processes, reservations, snapshot, storage
@@ -73,7 +74,7 @@ class NodeCheck:
         views = {name: recorded_view(part.folder.sibling(name), part.host, history=False) for name in part.after}
         hello = Hello(network.candidate(part.host, ""), follows=view.record.launch.id if view.record else "")
         after = {name: each for name, each in views.items() if each.record}
-        self.probe = replace(self.probe, after=after, chains=chains, hello=hello)
+        self.probe = replace(self.probe, after=after, chains=chains, hello=hello, agent_port=network.free_port())
 
     def glance(self) -> Probe | None:
         """What the master must see before `job_setup` may run. None where the check has no such effects."""
@@ -137,7 +138,7 @@ class NodeCheck:
             self.probe,
             hello=hello,
             link_port=link_port,
-            standby_port=self._standby_port([hello.port, link_port]) if settings.value("job_self_heal") else 0,
+            agent_port=self._agent_port([hello.port, link_port]),
             notes=_image_notes(image),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
             gpus=tuple(gpu.uuid for gpu in devices),
@@ -149,9 +150,11 @@ class NodeCheck:
             engine_env=site.engine_env,
         )
 
-    def _standby_port(self, taken: Sequence[int]) -> int:
-        port: int | None = self.part.settings.value("job_standby_port")
-        if port and not (self.probe.view.stands_by or notes.pending(self.part.folder)[1:]):
+    def _agent_port(self, taken: Sequence[int]) -> int:
+        """Many jobs wait on a node, so only one that heals itself takes the fixed port."""
+        settings = self.part.settings
+        port: int | None = settings.value("job_standby_port") if settings.value("job_self_heal") else None
+        if port and not (self.probe.view.stands_by or self.probe.view.is_queued or notes.pending(self.part.folder)[1:]):
             network.require_free(port, "job_standby_port")
         return port or network.free_port(taken)
 
@@ -165,7 +168,8 @@ class NodeCheck:
             keeping = Posting(record.launch.id, settings.name, record.launch.owner, settings.engine, notices.FRONT)
             self._held.enter_context(contextlib.closing(keeping)).want(own)
         is_running = bool(record and not record.waiting)
-        ours = (tag, notices.tag_of(view.standby.launch.origin) if view.standby else "")
+        healed = view.standby.launch if view.standby else None  # its agents may be locking GPUs for a heal
+        ours = (tag, *map(notices.tag_of, (healed.origin, healed.id, next_heal_id(healed)) if healed else ()))
         others = [replace(each, wants=tuple({*each.wants} - own)) for each in posted if each.tag not in ours]
         try:
             if not part.force:

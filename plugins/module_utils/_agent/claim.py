@@ -7,18 +7,18 @@ import os
 import signal
 import socket
 from dataclasses import dataclass, replace
-from typing import Callable, Dict, Iterator
+from typing import Dict, Iterator
 
 from .._job.folder import JobFolder, make_private
-from .._job.model import Cause, Launch, Refusal
+from .._job.model import Launch, Refusal
 from .._job.plan import NodePlan, plan_node
 from .._job.record import NodeView, Record
 from .._keeper.boot import Boot
 from .._keeper.remains import clear_remains
 from .._launchers.registry import engine_for
-from .._node import gpus, network, processes, reservations, snapshot, standby_file, storage
+from .._node import gpus, journal, network, processes, reservations, snapshot, standby_file, storage
 from .._node.gpus import Gpu
-from .._node.records import abort_cause, end, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
+from .._node.records import end, is_kept, latest, record_stop, runs_in, stop_runs
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
@@ -39,25 +39,37 @@ class Claim:
     key: str
     secrets: Dict[str, str]
 
-    def run(self) -> NodeView:
-        with self.taken() as earlier:
-            self._post_and_start(earlier, self.hold_until(earlier))
-        return recorded_view(self.part.folder, self.part.host)
-
-    def follow_on(self, hold: float) -> None:
-        """For a standby, on a node where the earlier launch has ended."""
-        with self.part.folder.locked():
-            self._post_and_start(self._claimable(self.part.folder), hold)
-
-    def _post_and_start(self, earlier: Record | None, hold: float) -> None:
+    def run(self) -> None:
         settings, launch = self.part.settings, self.plan.launch
-        with contextlib.closing(Posting(launch.id, settings.name, launch.owner, settings.engine)) as posting:
-            self.start(posting, hold, lambda plan: self.take_gpus(plan, posting, earlier))
+        posting = Posting(launch.id, settings.name, launch.owner, settings.engine)
+        with contextlib.closing(posting), self.taken() as earlier:
+            self._start(posting, self.hold_until(earlier), earlier)
+
+    def follow_on(self, posting: Posting, hold: float, *, is_first: bool) -> None:
+        """For an agent: after the job has waited, or else on a node where the earlier launch has ended."""
+        folder, settings = self.part.folder, self.part.settings
+        with folder.locked():
+            earlier = latest(folder)[0] if is_first else self._claimable(folder)
+            if is_first and earlier and not earlier.waiting:
+                raise Refusal(f"another job is named {settings.name}", "Clean that job, and launch again.")
+            self.require_not_stopped()
+            if settings.sweep and not self.plan.launch.heals:  # a heal brings the run's own
+                snapshot.copy(folder.sibling(settings.sweep).source, folder, settings.source)
+            self._start(posting, hold, None if is_first else earlier)
+
+    def _require_left_by_sweep(self) -> None:
+        """For a heal of a sweep's run, which the sweep's agents may start again themselves."""
+        parent = journal.sweep_of(self.part.folder) if self.part.settings.sweep else None
+        if parent and is_kept(parent[1]) and parent[1].waiting and parent[2] in parent[1].waiting.attempts:
+            line = journal.placements(parent[0]).get(parent[2])
+            if not (line and line.outcome):
+                raise Refusal("the sweep may still start this run again", "See its status, or launch the sweep again.")
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[Record | None]:
         """Inside, the node is locked, and nothing is left of the earlier launch. Yields that launch's record."""
         folder = self.part.folder
+        self._require_left_by_sweep()
         _revoke(folder, self._claimable(folder), self.plan)
         with folder.locked():
             earlier = self._claimable(folder)
@@ -68,14 +80,7 @@ class Claim:
             clear_remains(folder)
             yield earlier
 
-    def require_vacant(self) -> None:
-        """For a job that has waited, in place of `taken`. The caller holds the lock."""
-        record = latest(self.part.folder)[0]
-        if record and not record.waiting:
-            raise Refusal(f"another job is named {self.part.settings.name}", "Clean that job, and launch again.")
-        self.require_not_stopped()
-
-    def start(self, posting: Posting, hold: float, take_gpus: Callable[[NodePlan], tuple[Gpu, ...]]) -> Launch:
+    def _start(self, posting: Posting, hold: float, earlier: Record | None) -> None:
         """The caller holds the lock. No rank starts before the uptime `hold`."""
         settings, folder, launch = self.part.settings, self.part.folder, self.numbered()
         with contextlib.ExitStack() as held, contextlib.ExitStack() as undo:
@@ -88,7 +93,7 @@ class Claim:
             if "PYTHONPYCACHEPREFIX" in plan.env and settings.options.get("pycache_enabled"):
                 storage.make_own_folder(plan.env["PYTHONPYCACHEPREFIX"], "pycache_dir")
             runtime_for(settings).equip(plan, folder)
-            devices = take_gpus(plan)
+            devices = self._take_gpus(plan, posting, earlier)
             site = replace(site, gpus=gpus.pinned(devices, plan.environ))
             plan = plan_node(settings, launch, site, launch.first_attempt)
             listener = self._open_link(plan, held)
@@ -98,11 +103,6 @@ class Claim:
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, hold, devices)
             spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions(), reservation=posting.fds))
             undo.pop_all()
-        return launch
-
-    def given_up_for(self) -> Cause | None:
-        """Why the launch was given up, unless it has been stopped."""
-        return abort_cause(self.part.folder, self.plan.launch)
 
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""
@@ -132,7 +132,7 @@ class Claim:
             raise Refusal(f"attempt {free - 1} began there during this launch", "Launch again.")
         return self.plan.launch
 
-    def take_gpus(self, plan: NodePlan, posting: Posting, earlier: Record | None) -> tuple[Gpu, ...]:
+    def _take_gpus(self, plan: NodePlan, posting: Posting, earlier: Record | None) -> tuple[Gpu, ...]:
         """The check has looked at the jobs that wait. One that has come since then is later than this launch."""
         ignore = gpus.ignored_by(plan.settings)
         if earlier and not self.part.force:
@@ -140,7 +140,9 @@ class Claim:
                 lambda: not any(gpu.holders for gpu in gpus.of_job(plan.environ, ignore)), _GPU_SECONDS
             )
         devices = gpus.working(gpus.of_job(plan.environ, ignore))
-        is_ours = posting.hold([gpu.uuid for gpu in devices])
+        uuids = [gpu.uuid for gpu in devices]
+        posting.let_go(but_for=uuids)  # `job_setup` has run again, and may have chosen other GPUs than were locked
+        is_ours = posting.hold(uuids)
         if not self.part.force:
             others = [replace(each, wants=()) for each in reservations.read() if each.tag != posting.notice.tag]
             # A rival's notice may be up while it is failing to get the locks.
@@ -170,13 +172,15 @@ class Claim:
         return hold_until(self.plan, earlier, processes.this_machine(), processes.uptime())
 
 
-def vacate(part: Part, plan: Plan) -> NodeView:
-    """End the earlier launch on a host that the new one does not use."""
-    folder = part.folder
-    _revoke(folder, latest(folder)[0], plan)
+def vacate(part: Part, plan: Plan, checked: NodeView) -> None:
+    """End the launch that the check has seen, or a heal of it, and start nothing."""
+    folder, earlier = part.folder, latest(part.folder)[0]
+    seen = [each.launch.origin for each in (checked.record, checked.standby) if each]
+    if earlier and earlier.launch.origin not in seen:
+        raise Refusal(f"another launch of {part.settings.name} came first", "See its status, then try again.")
+    _revoke(folder, earlier, plan)
     with folder.locked():
         clear_remains(folder)
-    return recorded_view(folder, part.host)
 
 
 def _revoke(folder: JobFolder, earlier: Record | None, plan: Plan) -> None:
@@ -184,8 +188,8 @@ def _revoke(folder: JobFolder, earlier: Record | None, plan: Plan) -> None:
     if earlier and plan.replace:
         record_stop(folder, earlier)
     standby_file.end(folder, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
-    if earlier:
-        end(earlier, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
+    for record in filter(None, (earlier, latest(folder)[0] if plan.only_vacates else None)):  # it may have just started
+        end(record, signal.SIGUSR1 if plan.replace else signal.SIGTERM)
     if earlier and plan.replace:
         listed = plan.waiting.attempts if plan.waiting else {}
         stop_runs(part for run, part in runs_in(folder, earlier).items() if run in listed or not listed)

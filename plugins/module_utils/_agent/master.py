@@ -1,45 +1,37 @@
-"""The master's pending keeper, which coordinates the launch: it gathers the checks, decides, and starts all."""
+"""The master's side of a launch: it gathers the checks, decides, and has all nodes taken."""
 
 from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from typing import Any, Collection, Sequence
+from typing import Sequence
 
-from .._job.codec import decode, encode
 from .._job.model import Refusal, name_some
-from .._keeper.link.connection import Connection, notice_silence
-from .._keeper.link.server import Server
 from .._keeper.protocol import SLACK
 from .._node import network
 from .._node.processes import uptime
-from .._node.records import abort, is_kept, latest, recorded_view
+from .._node.records import abort, recorded_view
 from . import admission, notes
 from .check import NodeCheck
-from .model import ALL_ASKED, Decision, Invitation, Plan, Probe
-from .pending import Pending, Terms, went_away
+from .model import ALL_ASKED, GIVE_UP, Decision, Invitation, Plan, Probe
+from .pending import Exchange, Pending, Terms, went_away
 
 
 class Master(Pending):
     def __init__(self, check: NodeCheck, terms: Terms) -> None:
-        super().__init__(check, terms)
         self._workers = terms.request.hosts[1:]
-        self._probes: dict[str, Probe] = {}
-        self._results: dict[str, Decision] = {}
-        self._reporter = ""
-        self._joined: set[str] = set()
-        self._last_join = uptime()
-        self._all_asked = not terms.request.others
-        self._loop.on_signal(ALL_ASKED, lambda: setattr(self, "_all_asked", True))
-        self._listener, callers = None, (*self._workers, *terms.request.others)
+        listener, callers = None, (*self._workers, *terms.request.others)
         if callers:
             # The job that is being replaced may hold job_link_port. The kernel's choice is open wherever NCCL's is.
             with contextlib.suppress(OSError):
-                self._listener = network.listen_anywhere(check.part.settings.link_port or 0)
-            self._listener = self._listener or network.listen_anywhere(0)
-            notice_silence(self._listener)
-        self._port = self._listener.getsockname()[1] if self._listener else 0
-        self._server = Server(self._loop, self._listener, terms.key, callers, dict, self._hear)
+                listener = network.listen_anywhere(check.part.settings.link_port or 0)
+            listener = listener or network.listen_anywhere(0)
+        super().__init__(check, terms, listener, callers)
+        self._port, self._server = listener.getsockname()[1] if listener else 0, self._link.server
+        self._probes: dict[str, Probe] = {}
+        self._results: dict[str, Decision] = {}
+        self._joined: set[str] = set()
+        self._last_join = uptime()
 
     def meet(self) -> Invitation:
         return Invitation(network.candidate(self._host, self._check.part.settings.network), self._port)
@@ -47,27 +39,23 @@ class Master(Pending):
     def run(self) -> Decision:
         decision = super().run()
         self._server.stop_listening()
-        for host, connection in self._server.connections.items():
-            connection.send({"decision": encode(decision if host == self._reporter else Decision())})
-        self._wait(lambda: not any(each.is_behind for each in self._connections()))
+        last_word = Exchange(result=Decision(problem=None if self.leaving else decision.problem))
+        for host in self._server.connections:
+            self._link.send(host, last_word)
+        self._wait(lambda: not self._link.is_behind)
         self._wait(lambda: not self._server.has_workers, SLACK)
-        self._server.close()
-        return decision
+        self._link.close()
+        return replace(decision, stays=self.resident is not None and not decision.problem)
 
-    def _connections(self) -> Collection[Connection]:
-        return self._server.connections.values()
-
-    def _hear(self, host: str, message: dict[str, Any]) -> None:
+    def _hear(self, host: str, state: Exchange) -> None:
         if host not in self._joined:
             self._joined.add(host)
             self._last_join = uptime()
-        if message.get("reports"):
-            self._reporter = host
-        if "probe" in message:
-            self._probes[host] = decode(Probe, message["probe"])
-        if "result" in message:
-            self._results[host] = decode(Decision, message["result"])
-        self._given_up |= "give_up" in message
+            self._link.send(host, Exchange())
+        if state.probe:
+            self._probes[host] = state.probe
+        if state.result:
+            self._results[host] = state.result
 
     def _gather(self) -> tuple[list[Probe], list[Probe]]:
         """The probes of the launch's hosts, and of the others."""
@@ -94,7 +82,7 @@ class Master(Pending):
                     self._start_check(link_port_is_ours=is_ours)
                 else:
                     del self._probes[host]
-                    self._server.connections[host].send({"check": True})
+                    self._link.send(host, Exchange(may_check=True))
 
     def _decide(self) -> Decision:
         probes, others = self._check_all()
@@ -105,22 +93,21 @@ class Master(Pending):
                 plan, views=tuple(probe.view for probe in (*probes, *(others if plan.launch.standbys else ())))
             )
         used = {*plan.launch.hosts, *(peer.host for peer in plan.launch.standbys)}
-        unused = [probe.view.host for probe in (*probes, *others) if probe.view.host not in used]
-        vacated = self._delegate(plan, unused)
+        hosts = [probe.view.host for probe in (*probes, *others)]
+        vacated = self._delegate(plan, [host for host in hosts if plan.only_vacates or host not in used])
         problem = next((result.problem for result in vacated if result.problem), None)
         if problem or self.leaving:
             raise Refusal.of(problem) if problem else self._withdrawn()
-        return self._start(plan)
+        return self._start(admission.after_vacating(plan, [view for result in vacated for view in result.views]))
 
     def _has_gathered(self) -> bool:
-        if self.leaving or self._given_up:
+        if self.leaving or GIVE_UP in self.signals:
             raise self._withdrawn()
         for host, connection in self._server.connections.items():
             if connection.closed:
                 raise went_away(host)
-        self._server.drop_strangers(uptime())
         absent = [host for host in self._workers if host not in self._joined]
-        absent += [] if self._all_asked else self._terms.request.others
+        absent += [] if ALL_ASKED in self.signals else self._terms.request.others
         if absent and uptime() - self._last_join > self._terms.patience:
             summary = f"{name_some(absent)} did not join the master in {self._terms.patience:g} s"
             raise Refusal(
@@ -130,10 +117,12 @@ class Master(Pending):
 
     def _delegate(self, plan: Plan, hosts: Sequence[str]) -> list[Decision]:
         """Have these hosts do their part of the plan, all at once."""
-        connections = self._server.connections
-        message = {"plan": encode(plan)}
-        for host in hosts:
-            connections[host].send(message)
+        connections, order = self._server.connections, Exchange(plan=plan)
+        self._results = {}
+        for host in (host for host in hosts if host != self._host):
+            self._link.send(host, order)
+        if self._host in hosts:
+            self._results[self._host] = self._take_part(plan)
         self._wait(lambda: self.leaving or all(host in self._results or connections[host].closed for host in hosts))
         return [self._results.get(host) or Decision(problem=went_away(host).cause) for host in hosts]
 
@@ -151,15 +140,11 @@ class Master(Pending):
         left_out = [result.problem for result in results[len(plan.launch.hosts) :] if result.problem]
         plan = replace(plan, notes=(*plan.notes, *(f"The job does without the spare {each}" for each in left_out)))
         views = [view for result in results for view in result.views]
-        if own.views:
-            if problem and not self.leaving:
+        if problem and not self.leaving:
+            if self.resident:
+                self.resident.give_up(problem)
+            if own.views and not plan.waiting:
                 abort(folder, plan.launch.id, problem)
-            if self._reporter:  # the controller cannot ask this node, so it is told
-                self._wait(lambda: self.leaving or self._has_settled())
-            views[0] = recorded_view(folder, self._host)
+        views[:1] = [recorded_view(folder, self._host)] if own.views else views[:1]
         previews = {host: shown for result in results for host, shown in result.previews.items()}
         return Decision(plan, problem, tuple(views), previews)
-
-    def _has_settled(self) -> bool:
-        record = latest(self._check.part.folder)[0]
-        return record is None or record.is_under_way or not is_kept(record)

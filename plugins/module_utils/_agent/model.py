@@ -9,17 +9,20 @@ from typing import Any, Dict, Optional, Tuple
 from .._job.addressing import Candidate
 from .._job.folder import JobFolder
 from .._job.image import Image
-from .._job.model import Cause, Launch, Revision
+from .._job.model import Cause, Launch, Peer, Revision
 from .._job.record import NodeView, Waiting
 from .._job.roster import Hello
 from .._job.settings import Settings
 from .._job.source import Shipment
 from .._job.successor import Regrouping
 
-GIVE_UP = signal.SIGUSR1
-"""To a pending keeper, from a controller that knows that some node will not come."""
+# The controller's signals to the master's agent. They do no harm if they come late, when it has become a resident.
+GIVE_UP = signal.SIGURG
+"""Some node will not come."""
 ALL_ASKED = signal.SIGUSR2
-"""To the master's pending keeper: each of the request's `others` that knows the job has joined."""
+"""Each of the request's `others` that knows the job has joined."""
+HEARD = signal.SIGWINCH
+"""The controller has the decision."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class Probe:
     problem: Optional[Cause] = None
     hello: Hello = Hello(Candidate(""))  # noqa: RUF009 - frozen
     link_port: int = 0
-    standby_port: int = 0
+    agent_port: int = 0
     notes: Tuple[str, ...] = ()
     facts: Dict[str, Any] = field(default_factory=dict)
     """For the engine's check of the whole gang."""
@@ -145,7 +148,12 @@ class Plan:
     hold: float = 0
     """The earlier launch's lease, if it has doubted members and none of the new ones has its record."""
     waiting: Optional[Waiting] = None
-    """Set where the keepers wait for the job's turn, and then pick its members from those of `launch`."""
+    """Set where the agents wait for the job's turn, and then pick its members from those of `launch`."""
+    peers: Tuple[Peer, ...] = ()
+    """The agents that wait, less those that the launch lists as standbys."""
+    force: bool = False
+    only_vacates: bool = False
+    """The earlier launch has agents, which may start something at any moment. So it is first ended on all nodes."""
     shipment: Shipment = field(default_factory=Shipment)
 
 
@@ -161,7 +169,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Invitation:
-    """Where the workers find the master's pending keeper."""
+    """Where the workers find the master's agent."""
 
     master: Candidate
     port: int
@@ -175,3 +183,5 @@ class Decision:
     problem: Optional[Cause] = None
     views: Tuple[NodeView, ...] = ()
     previews: Dict[str, Preview] = field(default_factory=dict)
+    stays: bool = False
+    """The agent that tells this does not end with the launch."""

@@ -1,4 +1,4 @@
-"""A pending keeper has no record yet. A note in the job's folder lets a stop or a later launch find it."""
+"""An agent has no record during its launch. A note in the job's folder lets a stop or a later launch find it."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def pending(folder: JobFolder, but_for: str = "") -> list[Note]:
 
 
 def withdraw(notes: Sequence[Note]) -> None:
-    """End these pending keepers. One that is taking its node finishes that first."""
+    """End these agents. One that is taking its node finishes that first."""
     processes.send([note.process for note in notes], signal.SIGTERM, signal.SIGCONT)
     processes.wait_until(lambda: not any(processes.is_alive(note.process) for note in notes), _LEAVE_SECONDS)
 

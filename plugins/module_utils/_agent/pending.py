@@ -1,23 +1,28 @@
-"""A keeper before it has a job: it checks its node, meets the others, and takes the node only if all can start."""
+"""An agent during its launch: it checks its node, meets the others, and takes the node only if all can start."""
 
 from __future__ import annotations
 
+import math
 import os
 import signal
+import socket
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Callable, Collection, Dict, Optional
+from typing import TYPE_CHECKING, Callable, Collection, Dict, Optional
 
 from .._job.model import Cause, Kind, Refusal
-from .._job.record import NodeView
-from .._keeper.link.connection import Connection
 from .._keeper.loop import Loop
 from .._node import processes
 from .._node.records import abort, recorded_view
 from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
-from .model import GIVE_UP, Decision, Invitation, Plan, Probe, Request
+from .link import Link
+from .model import Decision, Invitation, Plan, Probe, Request
+from .spawn import catch_signals
+
+if TYPE_CHECKING:
+    from .resident import Resident
 
 _KILL_SECONDS = 10
 
@@ -29,38 +34,21 @@ class Terms:
     request: Request
     key: str
     secrets: Dict[str, str]
-    reports: bool
-    """The controller will ask this node for the decision."""
     patience: float
     """Seconds for the next node to join."""
     invitation: Optional[Invitation] = None
     """None on the master."""
-    gives_up: bool = False
-    """The worker comes only to tell the master that the launch is off."""
 
 
-def take_node(claim: Claim) -> NodeView:
-    view, host = _start_keeper(claim), claim.part.host
-    for me in (peer for peer in claim.plan.launch.standbys if peer.host == host):
-        from .standby.keeper import stand_by  # noqa: PLC0415 - only a job that heals itself pays for compiling it
+@dataclass(frozen=True)
+class Exchange:
+    """What a worker and the master tell each other during a launch."""
 
-        try:
-            stand_by(claim, me)
-        except (Refusal, OSError) as error:
-            abort(claim.part.folder, claim.plan.launch.id, cause_of(error, host))
-            raise
-        return recorded_view(claim.part.folder, host)
-    return view
-
-
-def _start_keeper(claim: Claim) -> NodeView:
-    if claim.part.host not in claim.plan.launch.hosts:
-        return vacate(claim.part, claim.plan)
-    if claim.plan.waiting is None:
-        return claim.run()
-    from .queue.keeper import enqueue  # noqa: PLC0415 - only a job that waits pays for compiling it
-
-    return enqueue(claim)
+    probe: Optional[Probe] = None
+    result: Optional[Decision] = None
+    """From a worker, of the last plan. From the master, of the launch."""
+    may_check: bool = False
+    plan: Optional[Plan] = None
 
 
 def went_away(host: str) -> Refusal:
@@ -76,28 +64,38 @@ def fault(host: str) -> Cause:
 
 
 class Pending(ABC):
-    def __init__(self, check: NodeCheck, terms: Terms) -> None:
+    def __init__(self, check: NodeCheck, terms: Terms, listener: socket.socket | None, callers: Collection[str]):
         self._check, self._terms, self._host, self._loop = check, terms, check.part.host, Loop()
+        self._link = Link(self._loop, listener, terms.key, self._host, Exchange, self._hear, callers)
         self._probe: Probe | None = None
-        self._given_up, self.leaving = terms.gives_up, False
-        self._loop.on_signal(GIVE_UP, lambda: setattr(self, "_given_up", True))
-        self._loop.on_signal(signal.SIGTERM, lambda: setattr(self, "leaving", True))
+        self.signals = catch_signals(self._loop)
+        self.resident: Resident | None = None
+        """Set where the agent stays."""
 
     @abstractmethod
     def meet(self) -> Invitation | None:
         """The part that the controller waits for: listen for the workers, or call the master."""
 
     @abstractmethod
-    def _decide(self) -> Decision: ...
+    def _hear(self, host: str, state: Exchange) -> None: ...
 
     @abstractmethod
-    def _connections(self) -> Collection[Connection]: ...
+    def _decide(self) -> Decision: ...
+
+    @property
+    def leaving(self) -> bool:
+        return not self.signals.isdisjoint((signal.SIGTERM, signal.SIGUSR1))
 
     def run(self) -> Decision:
         try:
             return self._decide()
         except Refusal as refusal:
             return Decision(problem=cause_of(refusal, self._host))
+
+    def stay(self) -> None:
+        if self.resident:
+            self._link.close()
+            self.resident.run()
 
     def _start_check(self, *, link_port_is_ours: bool = False) -> None:
         def check() -> None:
@@ -109,23 +107,39 @@ class Pending(ABC):
         self._loop.aside(check)
 
     def _take_part(self, plan: Plan) -> Decision:
-        """Start this node's keeper or, in check mode, say what it would run."""
+        """Do this node's part of the plan or, in check mode, say what it would run."""
         part, probe = self._check.part, self._check.probe
+        takes_part = part.host in plan.launch.hosts and not plan.only_vacates
         try:
             if part.check_mode:
-                source, takes_part = self._check.source, part.is_member and part.host in plan.launch.hosts
-                return Decision(previews={self._host: preview(part, probe, plan.launch, source)} if takes_part else {})
-            return Decision(views=(take_node(Claim(part, probe, plan, self._terms.key, self._terms.secrets)),))
+                shown = takes_part and part.is_member and preview(part, probe, plan.launch, self._check.source)
+                return Decision(previews={self._host: shown} if shown else {})
+            claim = Claim(part, probe, plan, self._terms.key, self._terms.secrets)
+            if not takes_part:
+                vacate(part, plan, probe.view)
+            elif plan.waiting is None:
+                claim.run()
+            if not plan.only_vacates:
+                self._settle(claim)
+            return Decision(views=(recorded_view(part.folder, self._host),))
         except (Refusal, OSError) as error:
             return Decision(problem=cause_of(error, self._host))
 
-    def _wait(self, condition: Callable[[], object], seconds: float = float("inf")) -> None:
+    def _settle(self, claim: Claim) -> None:
+        for me in (peer for peer in (*claim.plan.launch.standbys, *claim.plan.peers) if peer.host == self._host):
+            from .resident import Resident, prepared  # noqa: PLC0415 - only an agent that stays pays for compiling it
+
+            try:
+                with prepared(claim, me) as parts:
+                    self.resident = Resident(self._loop, self.signals, *parts)
+            except (Refusal, OSError) as error:
+                abort(claim.part.folder, claim.plan.launch.id, cause_of(error, self._host))
+                raise
+
+    def _wait(self, condition: Callable[[], object], seconds: float = math.inf) -> None:
         deadline = processes.uptime() + seconds
         while not condition() and processes.uptime() < deadline:
-            behind = [connection for connection in self._connections() if connection.is_behind]
-            self._loop.wait(0.005 if behind else 0.25)
-            for connection in behind:
-                connection.flush()
+            self._link.wait(0.25)
 
     def _withdrawn(self) -> Refusal:
         return Refusal("a stop or another launch of this name came first", "See its status, then try again.")

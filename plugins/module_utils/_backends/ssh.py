@@ -33,7 +33,7 @@ class SshBackend(Backend):
     def poll(self, wait: WaitGoal, *, is_last: bool) -> tuple[NodeView, bool]:
         standby, record = standby_file.read(self.folder), latest(self.folder)[0]
         over = record is None or self._is_over(wait, record)
-        if over and record and record.waiting:  # a keeper that waits ends just after it has started the job's own
+        if over and record and record.waiting:  # an agent that waits ends just after it has started the keeper
             over = latest(self.folder)[0] == record
         over = over and not (standby and standby.alive and self._awaits_heal(wait, standby, record))
         return NodeView(self.host, record=record), over
@@ -63,7 +63,7 @@ class SshBackend(Backend):
         return not wait.only_master or launch.master.host == self.host
 
     def _runs_alive(self, record: Record) -> Iterator[bool]:
-        """A sweep's keeper ends with its last start. So the latest runs come first, as the likeliest to go on."""
+        """A sweep's runs may outlast its agent. The latest runs come first, as the likeliest to go on."""
         for entry in reversed(list(journal.placements(self.folder).values())):
             if self.host in entry.hosts:
                 own = latest(self.folder.sibling(sweep.name_of(record.settings.name, entry.run)))[0]
@@ -71,6 +71,7 @@ class SshBackend(Backend):
 
     def stop(self, record: Record) -> str:
         folder, unrecorded = self.folder, ""
+        _call_off_start(folder, record)
         try:
             with folder.locked():
                 record = latest(folder)[0] or record
@@ -78,7 +79,7 @@ class SshBackend(Backend):
                 _leave_sweep(folder, record)
         except OSError as error:
             unrecorded = f"the ranks have ended, but the stop cannot be recorded in {folder.root} ({error.strerror})"
-        if not (record.waiting and record.settings.sweep):  # that keeper goes on with the other runs
+        if not (record.waiting and record.settings.sweep):  # that agent goes on with the other runs
             end(record, signal.SIGUSR1)
         stop_runs(self.runs(record).values())
         standby_file.end(folder, signal.SIGUSR1)
@@ -131,6 +132,16 @@ def _standing(record: Record) -> Standing | None:
     holders = tuple(map(str, notices.holders(posted, own.wants)))
     ahead = [each for each in notices.ahead_of(own, posted, own.wants) if each.ticket != notices.FRONT]
     return Standing(len(ahead) + 1, holders, record.waiting.obstacles if record.waiting else ())
+
+
+def _call_off_start(folder: JobFolder, record: Record) -> None:
+    """An agent's start holds the folder's lock, also through `job_setup`. So the agent hears of the stop first."""
+    with contextlib.suppress(OSError):
+        record_stop(folder, record)
+    parent = journal.sweep_of(folder) if record.settings.sweep else None
+    queued = parent[1] if parent else record
+    if queued.waiting and is_kept(queued):
+        processes.send([queued.keeper], STOPPED_A_RUN if parent else signal.SIGUSR1)
 
 
 def _leave_sweep(folder: JobFolder, record: Record) -> None:

@@ -10,7 +10,7 @@ from .result import Job
 _ENDINGS = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "has failed"}
 
 
-def doom_of(name: str, job: Job | None) -> Cause | None:
+def why_never(name: str, job: Job | None) -> Cause | None:
     """Why a job that follows this one can never start, if that is so."""
     if job and job.state not in _ENDINGS:
         return None

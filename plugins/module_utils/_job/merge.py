@@ -84,7 +84,8 @@ def _started(views: Sequence[NodeView], newest: Record) -> Job:
 def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
     """A job that has no nodes yet, or a sweep."""
     own = [view for view in views if view.record and view.record.launch.id == newest.launch.id]
-    own.sort(key=lambda view: view.host != newest.launch.master.host)
+    # An agent that is still there knows best, and next one that has heard how the job ended.
+    own.sort(key=lambda view: (not view.is_queued, _has_left_alone(view), view.host != newest.launch.master.host))
     record, stopped = own[0].record or newest, any(view.stopped for view in own)
     placements: dict[str, Placement] = {}
     for entry in (entry for view in views for entry in view.placements.values()):
@@ -103,12 +104,18 @@ def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
             started_at=min((each.started_at or 0 for each in started), default=None),
             ended_at=None if state.active else max((each.ended_at or 0 for each in started), default=0) or None,
         )
+    if own[0].host:  # it is no run within its sweep's answer
+        unconfirmed = tuple(dict.fromkeys([*unconfirmed, *waiting.unreached_quorum(record.launch, views)]))
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history([_less_waiting(view) for view in views], record.attempt), current)
     standings = {view.host: view.standing for view in own if view.standing}
     job = Job(record, state, cause, (), history, unconfirmed, stopped, clock=own[0].clock)
     job = replace(job, standbys={view.host: view.standby for view in views if view.standby and view.stands_by})
     return replace(job, standings=standings, runs=runs, last_attempts={r: it.attempt for r, it in placements.items()})
+
+
+def _has_left_alone(view: NodeView) -> bool:
+    return not (view.record and view.record.outcome and view.record.outcome.by_master)
 
 
 def _runs(
@@ -126,7 +133,8 @@ def _runs(
         # A host may have been asked before it started the run, and another after.
         is_starting = any(by_host[host].is_queued and not _has_answered(by_host[host], placement) for host in asked)
         alive = is_starting or (bool(queued and queued.keeper) and is_kept)
-        stands_in = NodeView("", record=queued, alive=alive, stopped=stopped and not placement, clock=own[0].clock)
+        is_stopped = stopped and not (queued and queued.waiting and queued.waiting.placement)
+        stands_in = NodeView("", record=queued, alive=alive, stopped=is_stopped, clock=own[0].clock)
         job = merge([*known.values(), stands_in])
         if job:
             found[run] = replace(job, outdated=_outdated(views, run, job))

@@ -118,7 +118,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Peer:
-    """Where a host's standby keeper listens."""
+    """Where a host's agent listens."""
 
     host: str
     address: str

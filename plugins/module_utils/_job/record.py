@@ -59,7 +59,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Waiting:
-    """The part of a record that only a waiting keeper has."""
+    """The part of a record that only a waiting agent has."""
 
     ticket: int = 0
     attempts: Dict[str, int] = field(default_factory=dict)
@@ -257,7 +257,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class StandbyRecord:
-    """What a standby keeper keeps on its node."""
+    """What the agent of a job that heals itself keeps on its node."""
 
     launch: Launch
     """The newest that it knows."""

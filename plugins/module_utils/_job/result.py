@@ -91,7 +91,7 @@ class Job:
         """The hosts that stand by, each with what keeps it from taking a member's place, if anything does."""
         launch, alive = self.record.launch, {host: each for host, each in self.standbys.items() if each.alive}
         hosts = dict.fromkeys([*(peer.host for peer in launch.standbys), *alive]) if self.state.active else {}
-        gone = "its standby keeper has ended, or the node cannot be reached"
+        gone = "its agent has ended, or the node cannot be reached"
         return {host: alive[host].unfit if host in alive else gone for host in hosts if host not in launch.hosts}
 
     @property

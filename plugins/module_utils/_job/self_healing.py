@@ -36,3 +36,7 @@ def size_for(available: int, launch: Launch, settings: Settings) -> int:
     least = settings.value("job_min_nodes") or min(listed, default=full)
     allowed = {full, *(size for size in listed or range(least, full) if least <= size < full)}
     return max((size for size in allowed if size <= available), default=0)
+
+
+def next_heal_id(launch: Launch) -> str:
+    return f"{launch.id.partition('_')[0]}_{launch.heals + 1}"

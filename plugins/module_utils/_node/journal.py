@@ -1,4 +1,4 @@
-"""The files of a job that waits: its keeper's record, and the journal of what has become of each run."""
+"""The files of a job that waits: its agent's record, and the journal of what has become of each run."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _KILL_SECONDS = 30
 _KEEPER_SECONDS = 20
 HISTORY = 100
 STOPPED_A_RUN = signal.SIGUSR2
-"""To a sweep's keeper: the journal has news."""
+"""To a sweep's agent: a run has been stopped."""
 
 
 def latest(folder: JobFolder) -> tuple[Record | None, str]:
@@ -205,12 +205,17 @@ def abort_cause(folder: JobFolder, launch: Launch) -> Cause | None:
 def abort(folder: JobFolder, launch: str, cause: Cause) -> None:
     """Give up a launch that could not start on every node. Unlike a stop, it leaves the job failed."""
     record = latest(folder)[0]
-    if record and record.launch.id == launch and is_kept(record) and not (record.waiting and record.settings.sweep):
+    if record and record.launch.id == launch and is_kept(record) and not record.waiting:
         tell_to_abort(folder, record, cause)
         end(record, signal.SIGCONT)
 
 
 def tell_to_abort(folder: JobFolder, record: Record, cause: Cause) -> None:
-    with contextlib.suppress(OSError):  # without the note it ends as stopped
-        write_durably(folder.abort_note(record.launch.id), json.dumps(encode(cause)).encode())
+    """Without its note the launch would end as stopped, so a full disk gives up its reserve for it."""
+    while True:
+        with contextlib.suppress(OSError):
+            write_durably(folder.abort_note(record.launch.id), json.dumps(encode(cause)).encode())
+            break
+        if not folder.draw_on_reserve():
+            break
     processes.send([record.keeper], signal.SIGUSR1)

@@ -92,9 +92,12 @@ class Posting:
         ours = [each for each in read() if each.tag == self.notice.tag] if missed else []
         return all(sum(gpu in each.holds for each in ours) > 1 for gpu in missed)
 
-    def let_go(self) -> None:
+    def let_go(self, but_for: Collection[str]) -> None:
         """Of the GPUs that it holds."""
-        for name in [name for name in self._sockets if name.startswith(("gpu/", self._fact("holds", "")))]:
+        kept = {name for gpu in but_for for name in (f"gpu/{quote(gpu, safe='')}", self._fact("holds", gpu))}
+        for name in [
+            name for name in self._sockets.keys() - kept if name.startswith(("gpu/", self._fact("holds", "")))
+        ]:
             self._sockets.pop(name).close()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A node's standby keeper, as other processes find it."""
+"""The agent of a job that heals itself, as other processes find it."""
 
 from __future__ import annotations
 
@@ -53,4 +53,4 @@ def key(folder: JobFolder) -> str:
     if record and record.alive and record.process:
         with contextlib.suppress(OSError), open(f"/proc/{record.process.pid}/fd/{record.key_file}", "rb") as file:
             return os.fsdecode(file.read())
-    raise Refusal("the job's standby keeper has ended there", "See the job's status, then try again.")
+    raise Refusal("the job's agent has ended there", "See the job's status, then try again.")

@@ -1,4 +1,4 @@
-"""Asking a pending keeper what has come of the launch."""
+"""Asking the master's agent what has come of the launch."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ import math
 from dataclasses import dataclass
 from typing import Optional
 
-from .._agent.model import ALL_ASKED, GIVE_UP, Decision, Plan
+from .._agent.model import ALL_ASKED, GIVE_UP, HEARD, Decision, Plan
 from .._job.codec import decode
 from .._job.record import ProcessId
-from .._node import detached, processes
+from .._node import processes
 from .._node.records import recorded_view
 from .base import Operation, Target, controller_left
 
 END = b"\n"
+_LEAVE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Handle:
-    """A pending keeper, and the open file in which it will write the decision."""
+    """An agent, and the open file in which it will write the decision."""
 
     process: Optional[ProcessId]
     output: int
@@ -41,8 +42,10 @@ class AwaitDecision(Operation[Decision]):
         processes.wait_until(lambda: self._read() or not processes.is_alive(process) or controller_left(), math.inf)
         said = self._read()
         if said and process:
-            detached.dismiss(process)
-            return decode(Decision, json.loads(said))
+            decision = decode(Decision, json.loads(said))
+            processes.send([process], HEARD)
+            processes.wait_until(lambda: decision.stays or not processes.is_alive(process), _LEAVE_SECONDS)
+            return decision
         # It was not asked in time, or a stop or a later launch has ended it. The record still tells if it got through.
         view = recorded_view(self.target.folder, self.target.host)
         launch = view.record.launch if view.record else None

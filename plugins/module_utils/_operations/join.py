@@ -1,19 +1,21 @@
-"""A node's one round trip in a launch: it starts a pending keeper there."""
+"""A node's one round trip in a launch: it starts the job's agent there."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import traceback
 from dataclasses import dataclass, field
 from typing import NoReturn, Optional
 
 from .._agent import notes
 from .._agent.check import NodeCheck, cause_of
 from .._agent.master import Master
-from .._agent.model import Decision, Invitation, Part
+from .._agent.model import HEARD, Decision, Invitation, Part
 from .._agent.pending import Pending, Terms, fault
-from .._agent.worker import Worker
+from .._agent.spawn import close_files
+from .._agent.worker import MEET_SECONDS, Worker
 from .._job.codec import decode, encode
 from .._job.model import Cause, Refusal
 from .._job.record import NodeView
@@ -48,7 +50,7 @@ class Join(Operation[Joined]):
     @property
     def lasts(self) -> float:
         """Only a large source takes time to unpack, and its launch has more patience."""
-        return self.terms.patience if self.terms.patience > self.part.settings.start_timeout else 0
+        return self.terms.patience if self.terms.patience > self.part.settings.start_timeout else MEET_SECONDS
 
     def perform(self) -> Joined:
         if not self.part.is_member:
@@ -64,7 +66,7 @@ class Join(Operation[Joined]):
         with open(reader, "rb") as pipe:
             said = pipe.read()
         if not said:
-            raise Refusal("the pending keeper ended at once", "Check that node's memory and process limits.")
+            raise Refusal("the agent ended at once", "Check that node's memory and process limits.")
         joined = decode(Joined, json.loads(said))
         if joined.held is not None:
             raise SourceNeededError(joined.held)
@@ -74,7 +76,8 @@ class Join(Operation[Joined]):
         part, request = self.part, self.terms.request
         try:
             detached.leave_session()
-            processes.retitle(f"muster.train pending {part.settings.name}")
+            close_files({reply})
+            processes.retitle(f"muster.train agent {part.settings.name}")
             with contextlib.ExitStack() as held:
                 if not part.check_mode:
                     held.enter_context(notes.noted(part.folder, request.launch, request.origin, request.owner))
@@ -84,7 +87,9 @@ class Join(Operation[Joined]):
                 with open(reply, "wb") as pipe:
                     pipe.write(json.dumps(encode(joined)).encode())
                 if pending:
-                    self._see_through(pending, output)
+                    self._see_through(pending, output, held)
+        except Exception:  # noqa: BLE001 - an agent that has stayed writes it to the keeper's log
+            traceback.print_exc()
         finally:
             os._exit(0)
 
@@ -104,14 +109,16 @@ class Join(Operation[Joined]):
         except Exception:  # noqa: BLE001 - this process has no other way to say it
             return Joined(problem=fault(part.host)), None
 
-    def _see_through(self, pending: Pending, output: int) -> None:
+    def _see_through(self, pending: Pending, output: int, held: contextlib.ExitStack) -> None:
         try:
             decision = pending.run()
         except Exception:  # noqa: BLE001 - as above
             decision = Decision(problem=fault(self.part.host))
         pending.end_children()
-        if self.terms.reports:
-            with open(output, "wb", closefd=False) as file:
-                file.write(json.dumps(encode(decision)).encode() + END)
-            processes.wait_until(lambda: pending.leaving, _LINGER_SECONDS)
-            pending.end_children()
+        with open(output, "wb", closefd=False) as file:
+            file.write(json.dumps(encode(decision)).encode() + END)
+        leave_at = processes.uptime() + (0 if self.terms.invitation else _LINGER_SECONDS)
+        if pending.resident:
+            held.close()
+            pending.stay()
+        processes.wait_until(lambda: pending.leaving or HEARD in pending.signals, leave_at - processes.uptime())

@@ -20,7 +20,7 @@ from .source import Archive
 
 @dataclass(frozen=True)
 class ReadKey(Operation[str]):
-    """From a standby's memory."""
+    """From an agent's memory."""
 
     target: Target
 
@@ -39,7 +39,7 @@ class OfferNode(Operation[NodeView]):
     archive: Archive = field(default_factory=Archive)
 
     def perform(self) -> NodeView:
-        from .._agent.standby.keeper import stand_by  # noqa: PLC0415 - the controller imports this file too
+        from .._agent.resident import add_spare  # noqa: PLC0415 - the controller imports this file too
 
         part = self.part
         with contextlib.ExitStack() as held:
@@ -54,8 +54,8 @@ class OfferNode(Operation[NodeView]):
                 me = Peer(
                     part.host,
                     network.address_towards(self.launch.standbys[0].address),
-                    probe.standby_port,
+                    probe.agent_port,
                     time.time_ns(),
                 )
-                stand_by(Claim(part, probe, Plan(self.launch, starts=True), self.key, self.secrets), me)
+                add_spare(Claim(part, probe, Plan(self.launch, starts=True), self.key, self.secrets), me)
         return recorded_view(part.folder, part.host)

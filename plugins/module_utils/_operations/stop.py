@@ -41,7 +41,7 @@ class Stop(Operation[Stopped]):
             require_owned(before.standby.launch, self.owner, self.target.name, host)
         changed = before.is_kept or before.strays or bool(pending)
         if before.standby and not self.check_mode:  # first, so that it starts no other keeper
-            with contextlib.suppress(OSError), folder.locked():
+            with contextlib.suppress(OSError):
                 mark_stopped(folder, before.standby.launch.origin)
             processes.send([before.standby.process] if before.stands_by else [], signal.SIGUSR1)
             before = view_of(folder, host)

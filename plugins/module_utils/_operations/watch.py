@@ -74,7 +74,7 @@ class Watch(Operation[Round]):
         view, over = backend.end_round(wait, polled, over=over)
         over = over or (is_last and awaited.is_replaced_by(record))
         if view.record and not (view.is_kept or self.until_started):
-            # A pending keeper stays a while for its controller, which may have been killed.
+            # The master's agent stays a while for its controller, which may have been killed.
             notes.withdraw([note for note in notes.pending(folder) if note.launch == view.record.launch.id])
         lines, cursor = self._news_of_runs(polled) if polled.runs else self.output(record)
         return Round(

@@ -78,7 +78,7 @@ class Share:
         uploads = self.source is not None and not self.source.is_small
         patience = self.part.settings.start_timeout + (_UPLOAD_SECONDS if uploads else 0)
         key = scratch.link_key(request.launch)
-        terms = Terms(request, key, self.secrets, self.part.is_master, patience, invitation)
+        terms = Terms(request, key, self.secrets, patience, invitation)
         task.tell(login=task.remote.login)
         joined: Joined = task.remote.perform_with_source(self.source, Join(self.part, terms))
         return joined

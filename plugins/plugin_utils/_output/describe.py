@@ -93,9 +93,7 @@ def _without_standby(job: Job) -> list[str]:
     launch = job.record.launch
     hosts = [host for host in launch.hosts if host not in job.standbys or not job.standbys[host].alive]
     is_shown = hosts and launch.standbys and job.state is State.RUNNING and len(hosts) < len(launch.hosts)
-    return (
-        [f"No standby keeper was seen on {name_some(hosts)}. heal starts one where it has ended."] if is_shown else []
-    )
+    return [f"No agent was seen on {name_some(hosts)}. heal starts one where it has ended."] if is_shown else []
 
 
 def _progress(progress: Progress | None) -> list[str]:

@@ -229,12 +229,12 @@ argument_specs:
       job_max_heals:
         type: raw
         description: >-
-          How often a job with C(job_self_heal) may heal itself or grow. Default: V(20).
+          How often a job with C(job_self_heal) may heal itself or grow, and a sweep's run may start again. Default:
+          V(20).
       job_standby_port:
         type: raw
         description: >-
-          The port on which each node's standby keeper listens, with C(job_self_heal). Default: a free one from 20000 to
-          29999.
+          The port on which each node's agent listens, with C(job_self_heal). Default: a free one from 20000 to 29999.
       job_no_retry_codes:
         type: raw
         description: >-

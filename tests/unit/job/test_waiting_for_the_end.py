@@ -1,4 +1,4 @@
-"""What a wait does with a pending keeper that it finds beside a job that has ended."""
+"""What a wait does with a launch's agent that it finds beside a job that has ended."""
 
 import subprocess
 import sys

@@ -82,7 +82,7 @@ def _waiting(bench: Bench, runs: int) -> dict[str, float]:
         figures["status, s"] = seconds(job.status)
         until(lambda: job.status()["waiting"])
         for node, role in zip(job.nodes, ("first host", "another host"), strict=False):
-            (keeper,) = (each for each in job.processes(node) if job.name in each.command)
+            keeper = min((each for each in job.processes(node) if job.name in each.command), key=lambda it: it.pid)
             figures |= watch(node, {role: keeper.pid})
         return figures
 

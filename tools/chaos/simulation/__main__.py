@@ -1,4 +1,4 @@
-"""Run seeded schedules of faults against self-healing jobs, and count the broken rules."""
+"""Run seeded schedules of faults against jobs that wait, sweep and heal themselves, and count the broken rules."""
 
 import argparse
 import sys
@@ -30,10 +30,14 @@ def main() -> None:
                 if story.breaches:
                     print(f"seed {seed}: {', '.join(story.breaches)}", file=sys.stderr, flush=True)
             stories += batch
-    ends, breaches = Counter(it.state.value for it in stories), Counter(b for it in stories for b in it.breaches)
+    ends, breaches = (
+        Counter(state.value for it in stories for state in it.states),
+        Counter(b for it in stories for b in it.breaches),
+    )
     title = (
         f"{len(stories)} schedules: {sum(it.heals for it in stories)} heals by the nodes, "
-        f"{sum(it.new_masters for it in stories)} new masters; {', '.join(f'{n} {end}' for end, n in ends.items())}"
+        f"{sum(it.new_masters for it in stories)} new masters; "
+        f"jobs: {', '.join(f'{n} {end}' for end, n in ends.items())}"
     )
     print(Table(title, ("Count", "Found"), [(breach, breaches[breach]) for breach in Breach]))
     sys.exit(bool(breaches))

@@ -25,7 +25,7 @@ from tools.chaos.simulation.network import TICK, Network, Server
 
 
 class Place(Protocol):
-    """The host of a keeper. It is also the keeper's loop, of which the link uses only the clock."""
+    """The host of a keeper."""
 
     name: str
     network: Network
@@ -36,21 +36,25 @@ class Place(Protocol):
 
 @contextlib.contextmanager
 def without_sockets() -> Iterator[None]:
-    def dial(place: Place, address: tuple[str, int], _key: str, host: str, on_message: Any) -> Any:
-        return place.network.dial(host, address, on_message)
+    """Messages also travel as they are, since encoding them would take most of the time."""
 
-    def serve(place: Place, port: int, _key: str, _workers: Any, greeting: Any, on_message: Any) -> Server:
-        server = place.network.servers[place.name, port] = Server(place.name, greeting, on_message)
+    def dial(keeper: Keeper, address: tuple[str, int], _key: str, host: str, on_message: Any) -> Any:
+        return keeper.place.network.dial(keeper, host, address, on_message)
+
+    def serve(keeper: Keeper, port: int, _key: str, _workers: Any, greeting: Any, on_message: Any) -> Server:
+        server = keeper.place.network.servers[keeper.place.name, port] = Server(keeper, greeting, on_message)
         return server
 
-    with mock.patch.object(follower, "dial", dial), mock.patch.object(leader, "Server", serve):
+    plain = {"encode": lambda value: value, "decode": lambda _kind, value: value}
+    with mock.patch.multiple(follower, dial=dial, **plain), mock.patch.multiple(leader, Server=serve, **plain):  # type: ignore[call-overload]
         yield
 
 
 class Keeper:
     def __init__(self, place: Place, settings: Settings, launch: Launch, hold_until: float) -> None:
-        self._place, self._settings, self.launch = place, settings, launch
-        self._rank, loop = launch.hosts.index(place.name), place
+        self.place, self._settings, self.launch = place, settings, launch
+        self._rank, self.now = launch.hosts.index(place.name), place.now
+        loop = self  # the link uses only its clock
         self._link: Any
         if self._rank:
             self._link = follower.Follower(loop, settings, launch, "", place.name)  # type: ignore[arg-type]
@@ -66,7 +70,7 @@ class Keeper:
     def _begin(self, attempt: int) -> None:
         self.attempt, self._phase, self._kill_at = attempt, Phase.WAITING, math.inf
         self._failure: Failure | None = None
-        self._node = NodeStatus(self._place.name, self._rank)
+        self._node = NodeStatus(self.place.name, self._rank)
 
     @property
     def has_ranks(self) -> bool:
@@ -74,10 +78,10 @@ class Keeper:
 
     def end_ranks(self, state: State, cause: Cause | None = None) -> None:
         self._phase, self._node = Phase.DONE, replace(self._node, state=state)
-        self._failure = Failure(cause, Weight.PRIMARY, self._place.now()) if cause else self._failure
+        self._failure = Failure(cause, Weight.PRIMARY, self.place.now()) if cause else self._failure
 
     def turn(self) -> None:
-        now = self._place.now()
+        now = self.place.now()
         if self.is_frozen:  # the guardian's last moment
             self.has_ended = now + TICK > self._link.lease_end + FENCE - 0.5
             return
@@ -87,7 +91,8 @@ class Keeper:
         order = self._link.exchange(report, 0, now)
         if self._phase is Phase.CLEAR and order.attempt > self.attempt:
             self._begin(order.attempt)
-            self.record = replace(self.record, attempt=self.attempt)
+            launch = replace(self.launch, restarts=self.record.launch.restarts + 1)
+            self.record = replace(self.record, attempt=self.attempt, launch=launch)
         elif self._phase is Phase.CLEAR and order.step is Step.END:
             state, fence, self.has_ended = order.outcome.state, self._link.fence, True
             self.record = replace(self.record, state=state, outcome=order.outcome, fence=fence, ended_uptime=now)
@@ -102,7 +107,7 @@ class Keeper:
         if order.hurry or step is Step.END or now > self._link.lease_end:
             self._kill_at = min(self._kill_at, now + SHORT_GRACE * self.has_ranks)
             if not (self._failure or order.hurry or step is Step.END):
-                self._failure = Failure(Cause(Kind.LOST, "the lease ran out", self._place.name), Weight.LATE, now)
+                self._failure = Failure(Cause(Kind.LOST, "the lease ran out", self.place.name), Weight.LATE, now)
         elif step >= Step.HALT or self.stop or self.abort:
             self._kill_at = min(self._kill_at, now + self._settings.stop_grace * self.has_ranks)
         elif self._phase is Phase.WAITING and now >= self.record.held_until:

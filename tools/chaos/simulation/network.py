@@ -1,6 +1,6 @@
 """A network that loses, repeats, delays and blocks.
 
-The keepers' link is TCP, so its messages are only ever late. The standbys get datagrams, which is worse than they meet.
+The keepers' link is TCP, so its messages are only ever late. The agents get datagrams, which is worse than they meet.
 """
 
 import random
@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-TICK = 0.5
+TICK = 1.0
 _CLOSED, _REFUSED = object(), object()
 
 
@@ -20,43 +20,45 @@ class Network:
         """The hosts that have no power."""
         self.loss = 0.0
         self.servers: dict[tuple[str, int], Server] = {}
-        self._pipes: dict[str, list[Pipe]] = {}
-        self._datagrams: dict[str, list[tuple[float, Any]]] = {}
+        self._pipes: dict[object, list[Pipe]] = {}
+        """By the keeper that has them."""
+        self._datagrams: list[tuple[float, str, str, Any]] = []
 
     def is_open(self, source: str, target: str) -> bool:
         return (source, target) not in self.blocked and source not in self.dark and target not in self.dark
 
     def post(self, source: str, target: str, datagram: Any) -> None:
-        for _copy in range(2 if self.dice.random() < self.loss else 1):
-            if self.is_open(source, target) and self.dice.random() >= self.loss:
-                delay = self.dice.expovariate(0.3) if self.dice.random() < self.loss else 0
-                self._datagrams.setdefault(target, []).append((self.now + delay, datagram))
+        loss, dice = self.loss, self.dice
+        for _copy in range(2 if loss and dice.random() < loss else 1):
+            if self.is_open(source, target) and not (loss and dice.random() < loss):
+                delay = dice.expovariate(0.3) if loss and dice.random() < loss else 0
+                self._datagrams.append((self.now + delay, source, target, datagram))
 
-    def collect(self, host: str) -> list[Any]:
-        waiting = self._datagrams.get(host, [])
-        self._datagrams[host] = [each for each in waiting if each[0] > self.now]
-        return [datagram for due, datagram in waiting if due <= self.now]
+    def collect(self) -> list[tuple[float, str, str, Any]]:
+        waiting = self._datagrams
+        self._datagrams = [each for each in waiting if each[0] > self.now]
+        return [each for each in waiting if each[0] <= self.now]
 
-    def deliver_streams(self, host: str) -> None:
-        pipes = self._pipes[host] = [pipe for pipe in self._pipes.get(host, ()) if not pipe.closed]
-        for pipe in list(pipes):
-            if pipe.inbox and self.is_open(pipe.peer.host, host) and self.dice.random() >= self.loss:
+    def deliver_streams(self, keeper: object) -> None:
+        for pipe in list(self._pipes.get(keeper, ())):
+            if pipe.inbox and self.is_open(pipe.peer.host, pipe.host) and self.dice.random() >= self.loss:
                 pipe.read()
 
-    def close_all(self, host: str) -> None:
+    def close_all(self, keeper: object) -> None:
         """As the kernel does for a keeper that has ended."""
-        self.servers = {key: server for key, server in self.servers.items() if server.host != host}
-        for pipe in self._pipes.pop(host, ()):
+        self.servers = {key: server for key, server in self.servers.items() if server.keeper is not keeper}
+        for pipe in self._pipes.pop(keeper, ()):
             pipe.close()
 
-    def dial(self, host: str, address: tuple[str, int], on_message: Callable[..., None]) -> "Pipe":
+    def dial(self, keeper: object, host: str, address: tuple[str, int], on_message: Callable[..., None]) -> "Pipe":
         server = self.servers.get(address)
         near, far = Pipe(host, on_message), Pipe(address[0], server.hear if server else print)
         near.peer, far.peer = far, near
-        self._pipes.setdefault(host, []).append(near)
+        self._pipes.setdefault(keeper, []).append(near)
         if self.is_open(host, far.host) and self.is_open(far.host, host):
             far.send(server.greeting() if server else _REFUSED)
-            self._pipes.setdefault(far.host, []).extend([far] if server else [])
+            if server:
+                self._pipes.setdefault(server.keeper, []).append(far)
         return near
 
 
@@ -91,8 +93,8 @@ class Pipe:
 class Server:
     """With what the product asks of its own."""
 
-    def __init__(self, host: str, greeting: Callable[[], Any], on_message: Callable[[str, Any], None]) -> None:
-        self.host, self.greeting, self._on_message = host, greeting, on_message
+    def __init__(self, keeper: object, greeting: Callable[[], Any], on_message: Callable[[str, Any], None]) -> None:
+        self.keeper, self.greeting, self._on_message = keeper, greeting, on_message
         self.connections: dict[str, Pipe] = {}
 
     def hear(self, pipe: Pipe, message: Any) -> None:

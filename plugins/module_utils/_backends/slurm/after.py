@@ -28,8 +28,8 @@ def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[st
         job = merge([view_of(folder.sibling(name), host)])
         if job is None or job.record.settings.backend != "slurm":
             raise after.unknown(name, "among those that were submitted here")
-        if doom := after.doom_of(name, job):
-            raise Refusal.of(doom)
+        if cause := after.why_never(name, job):
+            raise Refusal.of(cause)
         origins[name] = job.record.launch.origin
         for part in SlurmBackend(folder.sibling(name), host).parts(job.record) if job.state.active else ():
             own, listed = merge([view_of(part, host)]), job.record.settings.runs
@@ -41,8 +41,8 @@ def resolve(folder: JobFolder, host: str, names: Sequence[str]) -> tuple[dict[st
 
 def _job_id(job: Job) -> str:
     name = job.record.settings.name
-    if doom := after.doom_of(name, job):
-        raise Refusal.of(doom)
+    if cause := after.why_never(name, job):
+        raise Refusal.of(cause)
     if not SlurmRequest.of(job.record.settings).requeue:
         summary = f"job_after names {name}, which has sbatch_requeue false, and Slurm cannot wait for a chain of jobs"
         raise Refusal(summary, "Launch this job once that one has succeeded.")

@@ -52,11 +52,13 @@ def _with_failed_dependency(seen: NodeView, folder: JobFolder) -> NodeView:
     for name, origin in record.launch.after.items():
         other = latest(folder.sibling(name))[0]
         if other and other.launch.origin == origin:  # so it is older than this job, and no circle leads back here
-            doom = after.doom_of(name, merge([view_of(folder.sibling(name), seen.host)]))
+            cause = after.why_never(name, merge([view_of(folder.sibling(name), seen.host)]))
         else:
-            doom = Cause(Kind.REFUSED, f"it follows {name}, which did not succeed that time", remedy="Launch it again.")
-        if doom:
-            return replace(seen, record=record.ended(Outcome(State.FAILED, doom), record.ended_at))
+            cause = Cause(
+                Kind.REFUSED, f"it follows {name}, which did not succeed that time", remedy="Launch it again."
+            )
+        if cause:
+            return replace(seen, record=record.ended(Outcome(State.FAILED, cause), record.ended_at))
     return seen
 
 

@@ -1,18 +1,22 @@
-"""What the standbys put in the place of a launch that has ended."""
+"""What the agents put in the place of a launch that has ended."""
 
 from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._agent.standby.protocol import (
-    Local,
-    Message,
+from ansible_collections.muster.train.plugins.module_utils._agent.placement.contacts import Contacts
+from ansible_collections.muster.train.plugins.module_utils._agent.placement.healing import Aftermath
+from ansible_collections.muster.train.plugins.module_utils._agent.placement.lead import Lead
+from ansible_collections.muster.train.plugins.module_utils._agent.placement.ledger import Ledger
+from ansible_collections.muster.train.plugins.module_utils._agent.placement.protocol import (
+    Act,
+    Bulletin,
+    Cue,
+    Decree,
+    KeeperState,
     Offer,
-    Phase,
-    Succession,
-    Vote,
+    Stage,
 )
-from ansible_collections.muster.train.plugins.module_utils._agent.standby.successor import Survey
 from ansible_collections.muster.train.plugins.module_utils._job.addressing import Address, Candidate
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -41,23 +45,37 @@ def failed(host, reason=None, kind=Kind.EXIT):
 LOST = Outcome(State.LOST, Cause(Kind.LOST, "it was silent", "b"))
 
 
-def successor(reached, outcome=LOST, current=None, unfit="", fences=None, restarts=0, **options):
-    """The members are a, b and c. Other letters are spares."""
-    current, heard = current or Succession(launch_of("abc")), {}
+def heard_from(reached, launch, state, unfit=""):
+    heard = {}
     for host in reached:
-        node = Candidate(host, (Address("eth0", f"10.0.0.{ord(host)}", 24),), host)
-        offer = Offer(unfit="in use") if host in unfit else Offer(Hello(node))
-        is_member = host in current.launch.hosts
-        local = (
-            Local(Phase.ENDED, 4, outcome=outcome, fence=(fences or {}).get(host, Fence())) if is_member else Local()
-        )
-        heard[host] = Message(Peer(host, host, 3), 1, local=local, offer=offer, vote=Vote() if is_member else None)
+        node = Candidate(host, (Address("eth0", f"10.0.0.{ord(host)}", 24), Address("lo", "127.0.0.1", 8)), host)
+        offer = Offer("", unfit="in use") if host in unfit else Offer("", (), locked=(), hello=Hello(node))
+        heard[host] = Bulletin(Peer(host, host, 3), 1, {"": state(host)} if host in launch.hosts else {}, offer)
+    return heard
+
+
+def aftermath(reached, outcome=LOST, current=None, unfit="", fences=None, restarts=0, used=0, **options):
+    """The members are a, b and c. Other letters are spares."""
+    current = current or started(launch_of("abc"))
+
+    def state(host):
+        fence = (fences or {}).get(host, Fence())
+        return KeeperState(Stage.ENDED, Cue(1, ""), attempt=4, restarts=used, outcome=outcome, fence=fence)
+
     settings = Settings("job", "torchrun", max_restarts=restarts, options=options)
-    return Survey(current, settings, heard).successor("a")
+    return Aftermath(current, settings, heard_from(reached, current.launch, state, unfit), 0)
 
 
-def hosts(succession):
-    return None if succession.outcome else "".join(succession.launch.hosts)
+def successor(*arguments, **options):
+    return aftermath(*arguments, **options).heal("a")[1]
+
+
+def started(launch, **fields):
+    return Decree(Act.STARTED, launch, **fields)
+
+
+def hosts(decree):
+    return None if decree.outcome else "".join(decree.launch.hosts)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +111,7 @@ def test_a_member_whose_keeper_alone_was_lost_keeps_its_rank():
 
 
 def test_a_job_shrinks_around_its_old_members_before_it_takes_a_spare():
-    current = Succession(launch_of("abcd"))
+    current = started(launch_of("abcd"))
     assert hosts(successor("adx", current=current, job_node_counts=[2])) == "ad"
     assert hosts(successor("adx", current=current, job_min_nodes=2)) == "axd"
 
@@ -119,7 +137,7 @@ def test_a_full_disk_puts_out_one_node_and_a_gpu_fault_every_node_that_has_one()
 
 
 def test_starts_that_keep_failing_and_job_max_heals_end_the_job():
-    current = Succession(launch_of("abc"), failed_starts=2)
+    current = started(launch_of("abc"), failed_starts=2)
     assert "3 starts in a row" in successor("abcx", failed("b", kind=Kind.START), current).outcome.cause.remedy
     current = replace(current, launch=launch_of("abc", self_heals=2))
     assert "job_max_heals" in successor("abcx", current=current, job_max_heals=2).outcome.cause.remedy
@@ -130,3 +148,44 @@ def test_the_ranks_wait_for_the_earliest_known_end_of_a_doubted_members_lease_an
     assert successor("acx", fences=fences).hold == 50
     assert successor("acx", fences={**fences, "a": Fence(60, {"b": 2})}).hold == 2
     assert successor("abcx", fences=fences).hold == 0
+
+
+def test_a_heal_hands_on_the_restarts_that_the_job_has_used():
+    assert successor("acx", restarts=3, used=2).launch.restarts == 2
+    assert successor("abc", failed("b", "gpu_ecc"), restarts=3, used=2).launch.restarts == 3
+    assert hosts(successor("abc", failed("b", "gpu_ecc"), restarts=3, used=3)) is None
+
+
+@pytest.mark.parametrize(("unfit", "reason"), [("", "growth"), ("a", None)])
+def test_a_job_is_stopped_to_grow_only_if_all_its_members_are_fit(unfit, reason):
+    launch = replace(launch_of("ab"), full_size=3)
+    ledger = Ledger(launch, None, ())
+    ledger.add(started(launch), 0)
+    lead = Lead(ledger, Settings("job", options={"job_min_nodes": 2}), Contacts(launch.standbys[0]), None, 0)
+    for now in range(10):
+        lead.turn(heard_from("abx", launch, lambda _host: KeeperState(Stage.RUNNING, settled=True), unfit), now)
+    assert (lead.direction.abort and lead.direction.abort.reason) == reason
+
+
+def test_a_run_that_fails_alike_on_three_nodes_is_given_up_and_they_are_not_blamed():
+    ledger, decree = Ledger(launch_of("abcd"), None, ()), started(launch_of("a"))
+    for host in "abc":
+        current = replace(decree, launch=replace(decree.launch, members=launch_of(host).members))
+        ended = aftermath(host, failed(host, kind=Kind.START), current)
+        decree = ended.requeue(room=1) or ended.close("a")
+        ledger.add(decree, 0)
+    assert [each.act for each in ledger.log] == [Act.REQUEUE, Act.REQUEUE, Act.CLOSE]
+    assert (decree.launch.passed_over, ledger.out) == ({}, {})
+
+
+@pytest.mark.parametrize(
+    ("outcome", "room", "again"),
+    [
+        (failed("b", "gpu_ecc"), 1, True),
+        (failed("b", "gpu_ecc"), 0, False),
+        (failed("b", "exception"), 1, False),
+        (LOST, 1, False),
+    ],
+)
+def test_a_run_goes_back_in_line_for_a_fault_of_its_node_if_there_is_another(outcome, room, again):
+    assert bool(aftermath("abc", outcome).requeue(room)) is again

@@ -1,13 +1,13 @@
-"""Single-decree Paxos, by which the members of a launch choose its one successor. Pure.
+"""Single-decree Paxos, by which the agents choose each decree. Pure.
 
-A standby that has ended never returns, so an acceptor needs no memory beyond its process.
+An agent that has ended never returns, so an acceptor needs no memory beyond its process.
 """
 
 from __future__ import annotations
 
 from typing import Callable, Collection, Mapping
 
-from .protocol import Call, Succession, Vote
+from .protocol import Call, Decree, Vote
 
 _PROPOSERS = 1024
 """More than a job has members. The remainder of a ballot by this is its proposer's rank."""
@@ -30,13 +30,13 @@ class Proposer:
     def is_outbid(self, votes: Mapping[str, Vote]) -> bool:
         return any(vote.promised > self.call.ballot for vote in votes.values())
 
-    def advance(self, votes: Mapping[str, Vote], own: Callable[[], Succession | None]) -> Succession | None:
-        """Returns the value once it is chosen. `own` gives a value to propose, or None while it cannot yet."""
+    def advance(self, votes: Mapping[str, Vote], own: Decree | None) -> Decree | None:
+        """Returns the value once it is chosen. `own` is the value to propose, or None while there is none yet."""
         ballot = self.call.ballot
         if self.call.value:
             is_chosen = self._is_quorum([host for host, vote in votes.items() if vote.accepted_in == ballot])
             return self.call.value if is_chosen else None
         promises = {host: vote for host, vote in votes.items() if vote.promised == ballot}
         if self._is_quorum(promises):
-            self.call = Call(ballot, max(promises.values(), key=lambda vote: vote.accepted_in).value or own())
+            self.call = Call(ballot, max(promises.values(), key=lambda vote: vote.accepted_in).value or own)
         return None

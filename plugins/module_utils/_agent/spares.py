@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Sequence
 
-from ..._job import roster
-from ..._job.model import Launch, Peer, Refusal
-from ..._job.self_healing import is_quorum, size_for
-from ..._launchers.registry import engine_class
-from ..images import require_same_image
-from ..model import Plan, Probe, Request
+from .._job import roster
+from .._job.model import Launch, Peer, Refusal
+from .._job.self_healing import is_quorum, size_for
+from .._launchers.registry import engine_class
+from .images import require_same_image
+from .model import Plan, Probe, Request
 
 
 def with_standbys(plan: Plan, gang: Sequence[Probe], spares: Sequence[Probe], request: Request) -> Plan:
@@ -21,7 +21,7 @@ def with_standbys(plan: Plan, gang: Sequence[Probe], spares: Sequence[Probe], re
     everybody = roster.make([probe.hello for probe in (*members, *(it for it in spares if not it.problem))]).members
     is_local = launch.master.address.startswith("127.")
     peers = [
-        Peer(it.view.host, own.address, it.standby_port)
+        Peer(it.view.host, own.address, it.agent_port)
         for it, own in zip(members, everybody if is_local else launch.members)
     ]
     checked = [_peer_of(spare, members[0]) for spare in spares]
@@ -46,7 +46,7 @@ def _peer_of(spare: Probe, master: Probe) -> Peer | str:
         engine_class(master.settings).check_gang([master.facts, spare.facts], pair)
     except Refusal as refusal:
         return f"{spare.view.host} cannot be a spare: {refusal.cause.summary}. {refusal.cause.remedy}"
-    return Peer(spare.view.host, pair[1].address, spare.standby_port)
+    return Peer(spare.view.host, pair[1].address, spare.agent_port)
 
 
 def _require_sizes_fit(launch: Launch, master: Probe) -> None:

@@ -9,7 +9,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import Nod
 from ansible_collections.muster.train.plugins.module_utils._job.record import Machine, NodeView, Record, StandbyRecord
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.plugin_utils._launch.healing import Terms, decide
-from tests.unit.standby.test_successor import LOST, launch_of
+from tests.unit.agent.test_healing import LOST, launch_of
 
 FIRST, MACHINE = launch_of("abc"), Machine("m", "boot")
 SECOND = replace(launch_of("axy"), id="l_1", first_attempt=2, heals=1)

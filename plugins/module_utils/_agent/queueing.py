@@ -1,18 +1,19 @@
-"""The rules for a launch whose keepers wait: what it follows, which hosts it may get, which runs it has. Pure."""
+"""The rules for a launch whose agents wait: what it follows, which hosts it may get, which runs it has. Pure."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import Mapping, Sequence
 
-from ..._job import notices, sweep
-from ..._job.after import doom_of, require_no_circle, unknown
-from ..._job.merge import merge
-from ..._job.model import Launch, Refusal, State, name_some
-from ..._job.record import Waiting
-from ..._job.result import Job
-from ..._job.settings import Settings
-from ..model import Probe, Request
+from .._job import notices, sweep
+from .._job.after import require_no_circle, unknown, why_never
+from .._job.merge import merge
+from .._job.model import Launch, Refusal, State, name_some
+from .._job.record import NodeView, Placement, Waiting
+from .._job.result import Job
+from .._job.settings import Settings
+from .._job.waiting import later
+from .model import Probe, Request
 
 _LIMIT = "job_sweep_parallel"
 
@@ -38,8 +39,8 @@ def followed(probes: Sequence[Probe], request: Request) -> dict[str, str]:
         if unseen and job.state.active:
             summary = f"job_after names {name}, which may run on {name_some(unseen)}, and this launch is not there"
             raise Refusal(summary, "Add those hosts to the play.")
-        if doom := doom_of(name, job):
-            raise Refusal.of(doom)
+        if cause := why_never(name, job):
+            raise Refusal.of(cause)
         origins[name] = job.record.launch.origin
     return origins
 
@@ -96,8 +97,8 @@ def runs_to_start(job: Job | None, first: Probe, request: Request, after: Mappin
         if known is None:
             attempts[run] = job.last_attempts.get(run, 0) + 1 if job else 1
         elif known.record.waiting and not known.record.waiting.placement and not request.replace:
-            attempts[run] = known.record.attempt  # so that a start by the earlier launch, at the last moment, counts
-        elif (request.replace or not _stands(known, after)) and (request.force or not known.out_of_reach):
+            attempts[run] = known.record.attempt
+        elif (request.replace or not _needs_no_start(known, after)) and (request.force or not known.out_of_reach):
             attempts[run] = known.record.attempt + 1
     if job and job.runs and settings.runs and not attempts:
         listed = {run: job.runs[run] for run in settings.runs}
@@ -107,11 +108,11 @@ def runs_to_start(job: Job | None, first: Probe, request: Request, after: Mappin
     return attempts
 
 
-def _stands(run: Job, after: Mapping[str, str]) -> bool:
+def _needs_no_start(run: Job, after: Mapping[str, str]) -> bool:
     return run.state.active or (run.state is State.SUCCEEDED and run.record.launch.after == after)
 
 
-def sweep_stands(job: Job, probes: Sequence[Probe], request: Request, after: Mapping[str, str]) -> bool:
+def is_sweep_unchanged(job: Job, probes: Sequence[Probe], request: Request, after: Mapping[str, str]) -> bool:
     """Whether launching this sweep again would change nothing."""
     record, settings, runs = job.record, probes[0].settings, job.runs or {}
     if list(record.settings.runs) != list(settings.runs):
@@ -120,3 +121,21 @@ def sweep_stands(job: Job, probes: Sequence[Probe], request: Request, after: Map
     is_same = not record.settings.differences(settings) and record.settings.value(_LIMIT) == settings.value(_LIMIT)
     is_same = is_same and record.launch.after.keys() == after.keys()
     return not todo or (is_same and all(run in runs and runs[run].state.active for run in todo))
+
+
+def less_late_starts(attempts: Mapping[str, int], views: Sequence[NodeView], *, replaces: bool) -> dict[str, int]:
+    """The runs to start, now that the earlier agents are gone. Until then they have started runs, and put some back."""
+    lines: dict[str, Placement] = {}
+    for line in (line for view in views for line in view.placements.values()):
+        lines[line.run] = later(lines.get(line.run), line)
+    attempts, by_host = dict(attempts), {view.host: view for view in views}
+    for run, line in lines.items():
+        own = [by_host[host].placements.get(run) for host in line.hosts if host in by_host]
+        is_alive = any(view.runs[run].alive for view in views if run in view.runs)
+        if not (line.hosts or line.is_over or line.is_cleaned):
+            attempts[run] = max(attempts.get(run, 0), line.attempt)
+        elif line.attempt >= attempts.get(run, line.attempt + 1):
+            # An agent that leaves ends the start that is under way.
+            is_undone = len(own) == len(line.hosts) and not all(it and it.is_over for it in own) and not is_alive
+            attempts[run] = line.attempt + 1 if replaces or is_undone else 0
+    return {run: attempt for run, attempt in attempts.items() if attempt}
