@@ -162,7 +162,11 @@ def test_each_verb_is_one_task_with_one_fork(make_job):
         {"muster.train.job_report": {"file": f"{folder}/page.html"}, "run_once": True},
         {
             "assert": {
-                "that": ["healed.job.nodes[2].host == 'node4'", "diagnosed.job.stacks is defined", "fetched.files"]
+                "that": [
+                    "healed.job.nodes[2].host == 'node4'",
+                    "diagnosed.job.stacks is defined",
+                    "fetched.files | length == 1",
+                ]
             }
         },
         {"muster.train.preflight": {"venv": "/usr"}, "when": "inventory_hostname in ['node1', 'node2']"},

@@ -42,7 +42,7 @@ class RealBooks:
                 self._blank(launch),
                 keeper=me,
                 command=(*settings.command, *settings.args),
-                output_dir=_output_dir(plan, is_sweep=bool(settings.runs)) if plan else "",
+                output_dir=sweep.common_folder(plan.output_dir, plan.settings) if plan else "",
                 waiting=terms,
             )
             journal.save(self._folder, self._queued)
@@ -146,9 +146,3 @@ class RealBooks:
 
         self.alerts = [each for each in self.alerts if not each.is_done]
         self.alerts.append(Child(self._loop, type(None), send, 2 * settings.on_event_timeout))
-
-
-def _output_dir(plan: NodePlan, *, is_sweep: bool) -> str:
-    """A sweep has one only if its runs' folders lie side by side in it."""
-    parent, last = os.path.split(plan.output_dir)
-    return plan.output_dir if not is_sweep else parent if last == plan.settings.run else ""

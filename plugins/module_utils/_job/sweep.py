@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from dataclasses import replace
 from typing import Collection, Mapping
@@ -53,6 +54,15 @@ def settings_of(sweep: Settings, run: str) -> Settings:
         runs={},
         values=sweep.runs.get(run, {}),
     )
+
+
+def common_folder(output_dir: str, run: Settings) -> str:
+    """A sweep's own output folder, from that of its first run. It has none if that may lie among other jobs' folders.
+
+    A single job's stays as it is.
+    """
+    parent, last = os.path.split(output_dir)
+    return output_dir if not run.sweep else parent if last == run.run else ""
 
 
 def all_runs(sweep: Settings) -> list[Settings]:

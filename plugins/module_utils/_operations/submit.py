@@ -10,7 +10,7 @@ import os
 import sys
 import time
 from dataclasses import dataclass, field, replace
-from typing import Dict, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Optional, Sequence, Tuple
 
 from .._agent.admission import used_output_note
 from .._backends.registry import view_of
@@ -87,8 +87,9 @@ class Submit(Operation[Submitted]):
         unfinished, active = self._unfinished(folder, before, followed, shipment.changed), self._active(folder, before)
         names = tuple(settings.name for settings in unfinished.values())
         staying = [record for record in active if record.settings.name not in names]
-        queued = self._move_lanes(before, staying)
+        queued, moved = self._dealt_anew(before, staying)
         if not unfinished:
+            self._rename(moved)
             return Submitted(self._regrouped(folder, before))
         home = self._home(folder, staying)
         submissions = [self._submission(each, key, folder, followed, ids) for key, each in unfinished.items()]
@@ -115,6 +116,7 @@ class Submit(Operation[Submitted]):
             replaced = tuple(record.settings.name for record in active if record.settings.name in names)
             return replace(done, replaced=replaced)
 
+        self._rename(moved)
         if before.record and before.alive:
             # Also without job_replace: the ranks of a job that was just cancelled may still be saving.
             stop([submission.folder for submission in submissions], self.host, locked=folder)
@@ -130,7 +132,9 @@ class Submit(Operation[Submitted]):
             snapshot.install(submission.folder, self.settings.source)
         install_code(submissions[0].code)
         if is_group:
-            folder.claim(self._record(self.settings, launch, os.path.dirname(plans[0].output_dir)))
+            folder.claim(
+                self._record(self.settings, launch, sweep.common_folder(plans[0].output_dir, plans[0].settings))
+            )
         self._queue(submissions, plans, dealt, folder)
         LOGIN.look_again()
         return replace(done, view=view_of(folder, self.host), launch=launch)
@@ -170,16 +174,18 @@ class Submit(Operation[Submitted]):
         views = (view_of(part, self.host, history=False) for part in parts)
         return [view.record for view in views if view.record and view.alive]
 
-    def _move_lanes(self, before: NodeView, staying: Sequence[Record]) -> list[Entry]:
-        """The jobs that go on, after those that wait have been dealt anew under a changed limit."""
+    def _dealt_anew(self, before: NodeView, staying: Sequence[Record]) -> tuple[list[Entry], set[Entry]]:
+        """The jobs that go on, and those of them that a changed limit moves to another lane."""
         queued = [entry for record in staying for entry in LOGIN.queue().of(record.launch.id)]
         if self.check_mode or not before.record or _parallel(before.record.settings) == _parallel(self.settings):
-            return queued
-        moved = lanes.rebalance(self.settings.name, _parallel(self.settings) or len(queued), queued)
-        for entry in set(moved) - set(queued):
+            return queued, set()
+        dealt = lanes.rebalance(self.settings.name, _parallel(self.settings) or len(queued), queued)
+        return dealt, set(dealt) - set(queued)
+
+    def _rename(self, moved: Iterable[Entry]) -> None:
+        for entry in moved:
             with contextlib.suppress(Refusal):  # it may have ended meanwhile
                 LOGIN.slurm.update(entry.job_id, f"JobName={entry.name}")
-        return moved
 
     def _regrouped(self, folder: JobFolder, before: NodeView) -> NodeView:
         """With nothing to submit, a sweep's list or its limit may still have changed."""

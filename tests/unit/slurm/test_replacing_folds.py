@@ -166,3 +166,7 @@ def test_a_cleaned_fold_keeps_its_end_and_cleaning_all_leaves_nothing(tmp_path):
     assert (job.state.value, list(job.folds)) == ("stopped", ["0", "2"])
     Clean(target, "ada").perform()
     assert list((tmp_path / "jobs").iterdir()) == []
+
+
+def test_folds_with_the_default_output_folders_have_none_in_common_with_other_jobs(submit):
+    assert submit("1").view.record.output_dir == ""
