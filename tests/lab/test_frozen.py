@@ -36,3 +36,13 @@ def test_a_spare_whose_files_hang_holds_up_no_launch_status_or_stop(make_job, co
         assert job.play("stop").succeeds().result["state"] == "stopped"
     finally:
         job.spares[0].run(f"rm -r {STATE}/jobs/{job.name}")
+
+
+def test_a_check_that_hangs_fails_the_launch_by_the_hosts_name(make_job):
+    job = make_job(2, job_launcher="direct", job_start_timeout=10)
+    job.nodes[1].run("mkfifo .nccl.conf")
+    try:
+        job.launch("puppet.py").fails("node2: the node's check did not finish")
+        job.await_end()
+    finally:
+        job.nodes[1].run("rm .nccl.conf")

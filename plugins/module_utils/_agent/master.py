@@ -123,8 +123,14 @@ class Master(Pending):
             self._link.send(host, order)
         if self._host in hosts:
             self._results[self._host] = self._take_part(plan)
-        self._wait(lambda: self.leaving or all(host in self._results or connections[host].closed for host in hosts))
-        return [self._results.get(host) or Decision(problem=went_away(host).cause) for host in hosts]
+        seconds = self._longest + self._check.part.settings.stop_seconds
+        self._wait(
+            lambda: self.leaving or all(each in self._results or connections[each].closed for each in hosts), seconds
+        )
+        for host in (host for host in hosts if host not in self._results):
+            is_late = not (self.leaving or connections[host].closed)
+            self._results[host] = Decision(problem=self._late(host, "start") if is_late else went_away(host).cause)
+        return [self._results[host] for host in hosts]
 
     def _start(self, plan: Plan) -> Decision:
         """The master goes first. Its lock picks one of two launches, and it settles the attempt's number."""

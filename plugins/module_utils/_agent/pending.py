@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import signal
 import socket
+import threading
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from .._job.model import Cause, Kind, Refusal
 from .._keeper.loop import Loop
 from .._node import processes
 from .._node.records import abort, recorded_view
+from .._runtimes.base import PULL_SECONDS
 from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
 from .link import Link
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from .resident import Resident
 
 _KILL_SECONDS = 10
+_SPARE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,24 @@ class Pending(ABC):
             except Exception:  # noqa: BLE001 - or the others would wait for this node for ever
                 self._probe = Probe(self._check.probe.view, self._check.part.settings, fault(self._host))
 
-        self._loop.aside(check)
+        def watch(checking: threading.Event) -> None:
+            if not checking.wait(self._longest):
+                self._probe = Probe(self._check.probe.view, self._check.part.settings, self._late(self._host, "check"))
+
+        self._loop.aside(functools.partial(watch, self._loop.aside(check)))
+
+    @property
+    def _longest(self) -> float:
+        """For a node's check, or for its start: `job_setup` may run twice, and an image may have to be pulled."""
+        settings = self._check.part.settings
+        setup = 2 * settings.start_timeout * bool(settings.setup)
+        return _SPARE_SECONDS + self._terms.patience + setup + PULL_SECONDS * bool(settings.image)
+
+    def _late(self, host: str, work: str) -> Cause:
+        summary = f"the node's {work} did not finish in time"
+        return Cause(
+            Kind.REFUSED, summary, host, remedy="Look for a mount that hangs there, or raise job_start_timeout."
+        )
 
     def _take_part(self, plan: Plan) -> Decision:
         """Do this node's part of the plan or, in check mode, say what it would run."""

@@ -16,7 +16,8 @@ from .._job.model import Refusal
 from .._job.placeholders import expand_path
 from .._job.plan import NodePlan
 from .._node.asking import call
-from .container import PULL_SECONDS, Container, complaint, mount_option
+from .base import PULL_SECONDS
+from .container import Container, complaint, mount_option
 
 _URI = re.compile(r"[a-z]+://|(docker|oci)(-archive|-daemon)?:")
 _HOST_LIBRARIES = "/.singularity.d/libs"

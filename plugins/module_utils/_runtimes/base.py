@@ -33,6 +33,9 @@ class Starter:
     input: bytes = b""
 
 
+PULL_SECONDS = 2 * 3600
+
+
 class Runtime:
     default_ulimits = (("memlock", "max"),)
 

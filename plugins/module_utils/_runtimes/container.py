@@ -28,8 +28,6 @@ from .._node.processes import TREE_VARIABLE
 from . import image_lookup
 from .base import Runtime, Starter
 
-PULL_SECONDS = 2 * 3600
-
 # These describe the host's software, and would hide or break the image's.
 _OF_THE_HOST = re.compile(
     r"\w*PATH|LD_\w+|PYTHONHOME|VIRTUAL_ENV\w*|_*CONDA_\w+|CUDA_(HOME|ROOT)|HOME|TMPDIR|ENV|BASH_.*"
