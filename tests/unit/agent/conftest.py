@@ -11,6 +11,7 @@ from ansible_collections.muster.train.plugins.module_utils._agent.model import D
 from ansible_collections.muster.train.plugins.module_utils._agent.pending import Terms
 from ansible_collections.muster.train.plugins.module_utils._job.codec import decode, encode
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
+from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 from ansible_collections.muster.train.plugins.module_utils._node import code
 from ansible_collections.muster.train.plugins.module_utils._node.records import recorded_view
@@ -85,8 +86,13 @@ class Machine:
         until(lambda: not any(self.view(name, host).is_kept for host in self.hosts[name]))
         return self.job(name)
 
-    def stop(self, name):
-        return merge([self.perform(Stop(self.target(name, host), "ada"), Stopped).view for host in self.hosts[name[0]]])
+    def stop(self, name, but_for=""):
+        def answer(host):
+            if host in but_for:
+                return NodeView(host, "no answer")
+            return self.perform(Stop(self.target(name, host), "ada"), Stopped).view
+
+        return merge([answer(host) for host in self.hosts[name.partition(".")[0]]])
 
     def lines(self, file):
         path = self.home / file

@@ -9,6 +9,8 @@ import threading
 import uuid
 from dataclasses import replace
 
+import pytest
+
 from ansible_collections.muster.train.plugins.module_utils._job.model import State
 from ansible_collections.muster.train.plugins.module_utils._node import processes
 from tools.lab.waiting import until
@@ -44,6 +46,21 @@ def test_a_job_outlives_its_first_host_and_starts_only_after_the_teardown_of_the
     assert machine.lines("order") == ["torn", "started"]
 
 
+@pytest.mark.parametrize(("hosts", "unconfirmed"), [("xyz", ()), ("xy", ("x",))])
+def test_a_stop_that_misses_the_first_host_holds_or_says_that_it_does_not(machine, hosts, unconfirmed):
+    machine.launch("a", "x", UNTIL_GO)
+    machine.launch("b", hosts, "touch ~/ran", request={"after": ("a",)}, options=ONE_NODE)
+    first = until(lambda: machine.job("b").waits_for and machine.view("b", "x").record.keeper)
+    processes.send([first], signal.SIGSTOP)
+    stopped = machine.stop("b", but_for="x")
+    processes.send([first], signal.SIGCONT)
+    assert (stopped.state, stopped.unconfirmed) == (State.STOPPED, unconfirmed)
+
+    (machine.home / "go").touch()
+    machine.ended("b")
+    assert unconfirmed or not (machine.home / "ran").exists()
+
+
 def test_a_node_with_an_ecc_fault_costs_a_sweep_no_run(machine):
     machine.launch("s", "xy", f"echo $HOST >>~/hosts; [ $HOST = y ] || {{ {ECC}; }}", runs=runs(3), options=ONE_NODE)
 
@@ -54,6 +71,17 @@ def test_a_node_with_an_ecc_fault_costs_a_sweep_no_run(machine):
         ("succeeded", 1),
     ]
     assert sorted(machine.lines("hosts")) == ["x", "y", "y", "y"]
+
+
+def test_a_sweep_goes_on_after_a_run_that_waits_and_one_that_runs_are_stopped(machine):
+    machine.launch("s", "xy", "exec sleep 600", runs=runs(4), options={**ONE_NODE, "job_sweep_parallel": 1})
+    until(lambda: machine.job("s.n-0").state is State.RUNNING)
+    assert [machine.stop(name).state for name in ("s.n-1", "s.n-0")] == [State.STOPPED] * 2
+
+    expected = ["stopped", "stopped", "running", "pending"]
+    until(lambda: [run.state.value for run in machine.job("s").runs.values()] == expected, 15)
+    until(lambda: "job_sweep_parallel is 1" in machine.job("s.n-3").waits_for)
+    assert [run.state for run in machine.stop("s").runs.values()] == [State.STOPPED] * 4
 
 
 def test_a_sweep_that_heals_itself_runs_again_what_has_lost_its_keeper(machine):
