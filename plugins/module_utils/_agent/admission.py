@@ -10,7 +10,7 @@ from .._job.merge import merge
 from .._job.model import Cause, Launch, Peer, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job
-from .._job.self_healing import goes_to_standbys, is_quorum
+from .._job.self_healing import goes_to_standbys, may_heal_on
 from .._job.settings import other_settings
 from .._job.waiting import unreached_quorum
 from .._launchers.registry import engine_class
@@ -44,7 +44,7 @@ def after_vacating(plan: Plan, views: Sequence[NodeView]) -> Plan:
     launch = replace(plan.launch, members=members, first_attempt=max(view.attempt for view in views) + 1)
     terms = plan.waiting
     if terms and terms.attempts:
-        terms = replace(terms, attempts=queueing.less_late_starts(terms.attempts, views, replaces=plan.replace))
+        terms = replace(terms, attempts=queueing.less_late_starts(terms.attempts, views, plan))
     return replace(plan, launch=launch, waiting=terms, only_vacates=False)
 
 
@@ -215,8 +215,9 @@ def _require_same_everywhere(probes: Sequence[Probe], names: Sequence[str]) -> N
 def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) -> None:
     """Two controllers, each with part of a split cluster in reach, must not both choose a new master."""
     reached = [view.host for view in views if view.host in launch.hosts and not view.unreachable]
-    if launch.standbys and not force:
-        _require_standbys_outvoted(launch, views)
+    if launch.standbys and not force and (silent := may_heal_on(launch, views)):
+        summary = f"the job may have healed itself on {name_some(silent)}, which cannot be reached"
+        raise Refusal(summary, "Make sure that they are down, then set job_force=true.", host=silent[0])
     if launch.master.host not in reached and 2 * len(reached) <= len(launch.hosts) and not force:
         raise Refusal(
             f"replacing this master takes a majority of the job's {len(launch.hosts)} members, "
@@ -224,21 +225,6 @@ def require_majority(launch: Launch, views: Sequence[NodeView], *, force: bool) 
             "Make sure that it is down, then set job_force=true.",
             host=launch.master.host,
         )
-
-
-def _require_standbys_outvoted(launch: Launch, views: Sequence[NodeView]) -> None:
-    """A quorum of a launch's members always has one that has voted for its successor, if there is any."""
-    reached = [view.host for view in views if not view.unreachable]
-    own = [view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin]
-    later = [each for it in own for each in (it.launch, it.accepted) if each and each.heals > launch.heals]
-    for each in (launch, *later):
-        silent = [host for host in each.hosts if host not in reached]
-        if not is_quorum(each, reached):
-            raise Refusal(
-                f"the job may have healed itself on {name_some(silent)}, which cannot be reached",
-                "Make sure that they are down, then set job_force=true.",
-                host=silent[0],
-            )
 
 
 def _require_master_accounted_for(job: Job, views: Sequence[NodeView], *, force: bool) -> None:

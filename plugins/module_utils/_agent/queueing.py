@@ -13,7 +13,7 @@ from .._job.record import NodeView, Placement, Waiting
 from .._job.result import Job
 from .._job.settings import Settings
 from .._job.waiting import later
-from .model import Probe, Request
+from .model import Plan, Probe, Request
 
 _LIMIT = "job_sweep_parallel"
 
@@ -123,7 +123,7 @@ def is_sweep_unchanged(job: Job, probes: Sequence[Probe], request: Request, afte
     return not todo or (is_same and all(run in runs and runs[run].state.active for run in todo))
 
 
-def less_late_starts(attempts: Mapping[str, int], views: Sequence[NodeView], *, replaces: bool) -> dict[str, int]:
+def less_late_starts(attempts: Mapping[str, int], views: Sequence[NodeView], plan: Plan) -> dict[str, int]:
     """The runs to start, now that the earlier agents are gone. Until then they have started runs, and put some back."""
     lines: dict[str, Placement] = {}
     for line in (line for view in views for line in view.placements.values()):
@@ -131,11 +131,14 @@ def less_late_starts(attempts: Mapping[str, int], views: Sequence[NodeView], *, 
     attempts, by_host = dict(attempts), {view.host: view for view in views}
     for run, line in lines.items():
         own = [by_host[host].placements.get(run) for host in line.hosts if host in by_host]
-        is_alive = any(view.runs[run].alive for view in views if run in view.runs)
+        started = [view.runs[run] for view in views if run in view.runs]
+        has_ended = line.outcome or any(it.record.verdict and it.record.attempt == line.attempt for it in started)
         if not (line.hosts or line.is_over or line.is_cleaned):
             attempts[run] = max(attempts.get(run, 0), line.attempt)
+        elif len(own) < len(line.hosts) and not (has_ended or line.is_cleaned or plan.force):
+            attempts[run] = 0  # it may run on a host that cannot be asked
         elif line.attempt >= attempts.get(run, line.attempt + 1):
             # An agent that leaves ends the start that is under way.
-            is_undone = len(own) == len(line.hosts) and not all(it and it.is_over for it in own) and not is_alive
-            attempts[run] = line.attempt + 1 if replaces or is_undone else 0
+            is_undone = not all(it and it.is_over for it in own) and not any(it.alive for it in started)
+            attempts[run] = line.attempt + 1 if plan.replace or is_undone else 0
     return {run: attempt for run, attempt in attempts.items() if attempt}

@@ -33,7 +33,11 @@ def _with_standbys(job: Job, views: Sequence[NodeView]) -> Job:
     """The end of a launch is not the job's while a standby may start another."""
     launch, cause = job.record.launch, job.cause
     own = {view.host: view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin}
-    job = replace(job, standbys=own)
+    verdict = job.record.verdict
+    # Members that the master has not met know nothing of a stop.
+    goes_on = verdict and (job.stopped or self_healing.goes_to_standbys(job.record, verdict.state, verdict.cause))
+    elsewhere = self_healing.may_heal_on(launch, views) if goes_on and launch.standbys else ()
+    job = replace(job, standbys=own, unconfirmed=tuple(dict.fromkeys([*job.unconfirmed, *elsewhere])))
     if job.stopped or not self_healing.goes_to_standbys(job.record, job.state, cause):
         return job
     if any(each.alive and not each.outcome for each in own.values()):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Collection
+from typing import Collection, Sequence
 
 from .model import Cause, Kind, Launch, State
 from .reasons import GROWTH, Origin
-from .record import Record
+from .record import NodeView, Record
 from .settings import Settings
 
 
@@ -27,6 +27,18 @@ def is_quorum(launch: Launch, hosts: Collection[str]) -> bool:
     """A majority of the members. Of two equal halves, the master's counts."""
     twice = 2 * sum(member.host in hosts for member in launch.members)
     return twice > len(launch.members) or (twice == len(launch.members) and launch.master.host in hosts)
+
+
+def may_heal_on(launch: Launch, views: Sequence[NodeView]) -> list[str]:
+    """The hosts that cannot be asked, if they are enough to have gone on with the job.
+
+    A quorum of a launch's members always has one that has voted for its successor, if there is any.
+    """
+    reached = [view.host for view in views if not view.unreachable]
+    own = [view.standby for view in views if view.standby and view.standby.launch.origin == launch.origin]
+    later = [each for it in own for each in (it.launch, it.accepted) if each and each.heals > launch.heals]
+    unreached = next((each for each in (launch, *later) if not is_quorum(each, reached)), None)
+    return [host for host in unreached.hosts if host not in reached] if unreached else []
 
 
 def size_for(available: int, launch: Launch, settings: Settings) -> int:

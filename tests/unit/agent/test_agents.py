@@ -22,10 +22,20 @@ ONE_NODE = {"job_nodes": 1}
 FAILS_AFTER_THE_CHECK = ("test ! -e ~/go",)
 SMI = """#!/bin/sh
 [ ! -e ~/broken ] || { echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18; }
-case "$*" in
-*query-gpu=index,uuid,pci*) echo '0, UUID, 00000000:01:00.0, 0, 81559, 0, 30, P0, Disabled, 550.54, H100' ;;
-esac
+case "$*" in *query-gpu=index,uuid,pci*) echo 'ROWS' ;; esac
 """
+
+
+def with_gpus(machine, count):
+    """Returns `job_setup`. The locks are the whole machine's, so each test has GPUs of its own."""
+    rows = (
+        f"{n}, GPU-{uuid.uuid4()}, 00000000:0{n}:00.0, 0, 81559, 0, 30, P0, Disabled, 550.54, H100"
+        for n in range(count)
+    )
+    smi = machine.home / "nvidia-smi"
+    smi.write_text(SMI.replace("ROWS", "\n".join(rows)))
+    smi.chmod(0o755)
+    return ('PATH="$HOME:$PATH"',)
 
 
 def runs(count):
@@ -74,12 +84,13 @@ def test_a_node_with_an_ecc_fault_costs_a_sweep_no_run(machine):
 
 
 def test_a_sweep_goes_on_after_a_run_that_waits_and_one_that_runs_are_stopped(machine):
-    machine.launch("s", "xy", "exec sleep 600", runs=runs(4), options={**ONE_NODE, "job_sweep_parallel": 1})
+    options = {**ONE_NODE, "job_gpus_per_node": 1, "job_sweep_parallel": 1}
+    machine.launch("s", "xy", "exec sleep 600", runs=runs(4), setup=with_gpus(machine, 2), options=options)
     until(lambda: machine.job("s.n-0").state is State.RUNNING)
     assert [machine.stop(name).state for name in ("s.n-1", "s.n-0")] == [State.STOPPED] * 2
 
     expected = ["stopped", "stopped", "running", "pending"]
-    until(lambda: [run.state.value for run in machine.job("s").runs.values()] == expected, 15)
+    until(lambda: [run.state.value for run in machine.job("s").runs.values()] == expected)
     until(lambda: "job_sweep_parallel is 1" in machine.job("s.n-3").waits_for)
     assert [run.state for run in machine.stop("s").runs.values()] == [State.STOPPED] * 4
 
@@ -169,10 +180,7 @@ def test_a_worker_whose_handshake_the_master_has_dropped_makes_another(machine):
 
 
 def test_a_job_names_the_host_whose_driver_has_broken_and_ends(machine):
-    smi = machine.home / "nvidia-smi"
-    smi.write_text(SMI.replace("UUID", f"GPU-{uuid.uuid4()}"))
-    smi.chmod(0o755)
-    with_gpu = {"setup": ('PATH="$HOME:$PATH"',), "start_timeout": 8, "lease": 1}
+    with_gpu = {"setup": with_gpus(machine, 1), "start_timeout": 8, "lease": 1}
     machine.launch("a", "x", "exec sleep 600", **with_gpu)
     machine.launch("b", "x", "true", request={"queue": True}, **with_gpu)
     until(lambda: machine.job("b").waits_for == "GPUs")

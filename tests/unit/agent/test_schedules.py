@@ -21,6 +21,18 @@ def test_no_rule_is_broken_and_jobs_outlive_their_masters():
     assert sum(story.new_masters > 0 and State.SUCCEEDED in story.states for story in stories) > 20
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(22205, id="the only hosts that a run has not tried are unfit"),
+        pytest.param(36850, id="a stop reaches only a master that has failed and is cut off"),
+        pytest.param(45082, id="a sweep is replaced just as it starts a run on a host that is cut off"),
+    ],
+)
+def test_these_rare_schedules_break_no_rule(seed):
+    assert run([seed])[0].breaches == set()
+
+
 def the_first_host_decides_alone(patch):
     patch.setattr(lead, "is_quorum", lambda _launch, hosts: bool(hosts))
 

@@ -94,7 +94,8 @@ class Line:
         """Waits a moment for all offers, so that the fullest nodes are picked."""
         ledger, earlier = self._ledger, self._ledger.runs.get(run)
         launch = earlier.launch if earlier else waiting.launch_of(self._pool, run, ledger.todo[run])
-        hosts = [host for host in self._hosts if host in heard and host not in ledger.out]
+        unfit = [host for host, each in heard.items() if each.offer and each.offer.unfit]
+        hosts = [host for host in self._hosts if host in heard and host not in (*ledger.out, *unfit)]
         untried = [host for host in hosts if host not in launch.passed_over]
         hosts = untried if len(untried) >= self._needed else hosts
         offered = {host: heard[host] for host in hosts if (offer := heard[host].offer) and offer.run == run}

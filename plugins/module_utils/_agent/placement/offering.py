@@ -118,8 +118,9 @@ class Offering:
         posted = [each for each in self._node.notices() if each.tag not in ours] if share.gpus else []
         ahead = notices.ahead_of(self._own, posted, share.gpus)
         kept = [gpu for gpu in self._kept if gpu in share.gpus and not notices.holders(posted, [gpu])]
-        unclaimed = dict.fromkeys([*(self._locked or ()), *kept, *notices.available(self._own, posted, share.gpus)])
-        devices = [checkup.gpus[gpu] for gpu in unclaimed if gpu in checkup.gpus]
+        unclaimed = {*(self._locked or ()), *kept, *notices.available(self._own, posted, share.gpus)}
+        # The order does not depend on what is locked, or the leader's picks would change with every offer.
+        devices = [checkup.gpus[gpu] for gpu in dict.fromkeys([*kept, *share.gpus]) if gpu in unclaimed]
         # The start waits for the job's own last processes to leave its GPUs.
         free = [gpu.uuid for gpu in devices if not (gpu.fault or (gpu.holders and gpu.uuid not in kept))]
         is_obstructed = len(devices) >= needed > len(free)
