@@ -122,7 +122,8 @@ def _is_unchanged(job: Job, probes: Sequence[Probe], request: Request, others: S
         raise other_settings(
             name, "waiting" if job.waits_for else "running", differences, job.record.launch.master.host
         )
-    if differences or not stands(job.state, request):
+    has_succeeded = job.state is State.SUCCEEDED and not request.runs_again
+    if differences or not (job.state.active or has_succeeded):
         return False
     return job.state.active or queueing.followed([*probes, *others], request) == job.record.launch.after
 
@@ -158,11 +159,6 @@ def used_output_note(folder: str) -> str:
         f"The settings or the source have changed, and the output folder {folder} is not empty: the program may "
         "resume from what is there, or overwrite it. For a fresh start, choose another job_output_dir."
     )
-
-
-def stands(state: State, request: Request) -> bool:
-    """Whether a job in this state is left as it is by a launch with the same settings."""
-    return not request.replace and (state.active or (state is State.SUCCEEDED and not request.runs_again))
 
 
 def _admit_heal(job: Job | None, probes: Sequence[Probe], request: Request, heal: Heal) -> Plan:
