@@ -133,6 +133,8 @@ class RealNode:
         self._wanting: Posting | None = None
         self._locks: Posting | None = None
         self.checking: Child[Checkup] | None = None
+        self.is_launching = True
+        """The launch has the node's lock, so a checkup would only wait for it."""
         self._checkup, self._checked_at = Checkup(), -math.inf
 
     def share(self, run: str) -> RunShare:
@@ -198,7 +200,8 @@ class RealNode:
             self._gpus, self._checked_at, self.checking = self._checkup.gpus, self.checking.began, None
         if self._checked_at >= since:
             return self._checkup
-        self.checking = self.checking or Child(self._loop, Checkup, self._check, _CHECK_SECONDS)
+        if not (self.checking or self.is_launching):
+            self.checking = Child(self._loop, Checkup, self._check, _CHECK_SECONDS)
         return None
 
     def _check(self) -> Checkup:

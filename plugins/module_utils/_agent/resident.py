@@ -83,6 +83,7 @@ class Resident:
         loop, agent, part = self._loop, self._agent, self._claim.part
         os.chdir("/")
         detach(part.folder.keeper_log)
+        self._node.is_launching = False
         link = Link(
             loop, self._listener, self._claim.key, part.host, Bulletin, lambda _, it: agent.hear(it, loop.now())
         )
