@@ -13,7 +13,8 @@ from .._job.codec import decode, encode
 from .._job.model import Refusal
 from .._node import processes
 from .._node.asking import call
-from .container import PULL_SECONDS, complaint
+from .base import PULL_SECONDS
+from .container import complaint
 from .docker_options import NAME_PREFIX
 
 _REMOVE_SECONDS = 10
