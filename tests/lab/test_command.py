@@ -97,7 +97,6 @@ def test_a_misspelt_script_is_named_with_the_nearest_one_in_the_source(make_job)
     job.launch("reprot.py").fails("node1: reprot.py was not found in job_source", "Did you mean report.py?")
 
 
-def test_a_variable_written_as_for_a_shell_gets_a_warning(make_job):
+def test_a_variable_written_as_for_a_shell_is_refused(make_job):
     job = make_job(1, job_launcher="direct")
-
-    job.launch("echo --out=$MUSTER_OUTPUT/a", job_wait=True).succeeds("Write @{MUSTER_OUTPUT}", "=$MUSTER_OUTPUT/a")
+    job.launch("echo --out=$MUSTER_OUTPUT/a").fails("Write @{MUSTER_OUTPUT}")

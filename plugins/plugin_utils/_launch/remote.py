@@ -91,7 +91,7 @@ class Remote:
                 code, stdout, stderr = self._connection.run(command, sent, seconds)
         except TimeoutError:
             why = "; see --timeout" if self._patience else "; a filesystem may hang there"
-            raise UnreachableError(self._host, f"no answer in {seconds or 0:.0f} s{why}") from None
+            raise UnreachableError(self._host, f"no answer in {round(seconds or 0, 1):g} s{why}") from None
         _noise, mark, text = f"\n{stdout}".rpartition(REPLY_MARK)
         if not mark:
             raise self._no_reply(code, (stderr.strip() or stdout.strip())[-4000:])
