@@ -117,10 +117,10 @@ def is_sweep_unchanged(job: Job, probes: Sequence[Probe], request: Request, afte
     record, settings, runs = job.record, probes[0].settings, job.runs or {}
     if list(record.settings.runs) != list(settings.runs):
         return False
-    todo = runs_to_start(job, probes[0], request, after)
+    unplaced = runs_to_start(job, probes[0], request, after)
     is_same = not record.settings.differences(settings) and record.settings.value(_LIMIT) == settings.value(_LIMIT)
     is_same = is_same and record.launch.after.keys() == after.keys()
-    return not todo or (is_same and all(run in runs and runs[run].state.active for run in todo))
+    return not unplaced or (is_same and all(run in runs and runs[run].state.active for run in unplaced))
 
 
 def less_late_starts(attempts: Mapping[str, int], views: Sequence[NodeView], plan: Plan) -> dict[str, int]:

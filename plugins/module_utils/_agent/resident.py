@@ -116,5 +116,5 @@ class Resident:
             cause = Cause(Kind.LOST, "the agent was told to terminate while the job waited", part.host)
             outcome = Outcome(State.LOST, replace(cause, remedy=waiting.AGAIN), by_master=False)
             # Other agents would tell of it, and a sweep's are told to terminate whenever it is launched again.
-            is_alone = len(self._agent.ledger.peers) == 1 and "" in self._agent.ledger.todo
+            is_alone = len(self._agent.ledger.peers) == 1 and "" in self._agent.ledger.unplaced
             self._agent.leave(outcome, now, speaks=is_alone)

@@ -91,7 +91,7 @@ class Agent:
             self._stop = True
             self._books.note_stop()
             self._undo(None)
-            self._end(Outcome(State.STOPPED), now, speaks=bool(self.ledger.todo) and self._rank == 0)
+            self._end(Outcome(State.STOPPED), now, speaks=bool(self.ledger.unplaced) and self._rank == 0)
 
     def leave(self, outcome: Outcome, now: float, *, speaks: bool = False) -> None:
         """At once, and without a decision of the others."""
@@ -190,8 +190,10 @@ class Agent:
         ledger = self.ledger
         for run in runs:
             ledger.stopped_runs += () if run in ledger.stopped_runs else (run,)
-            if run in ledger.todo:
-                self._books.journal(Placement(run, ledger.todo.pop(run), is_over=True, outcome=Outcome(State.STOPPED)))
+            if run in ledger.unplaced:
+                self._books.journal(
+                    Placement(run, ledger.unplaced.pop(run), is_over=True, outcome=Outcome(State.STOPPED))
+                )
             if run in self._shares:
                 self._shares[run].end(None)
 
@@ -265,7 +267,7 @@ class Agent:
         if outcome := lead.defeat(heard, now):
             if not ledger.terms:
                 self._books.note_vote(self._gang, self._accepted(self._vote), outcome)
-            has_lost = not ledger.terms or bool(ledger.todo)
+            has_lost = not ledger.terms or bool(ledger.unplaced)
             self._gave_up = True
             outcome = outcome if has_lost else replace(waiting.HANDED_OVER, by_master=False)
             self.leave(outcome, now, speaks=has_lost and not self._alerted_elsewhere)

@@ -23,7 +23,7 @@ class Ledger:
         """The members of this launch vote."""
         self.terms = terms
         """Set while the job, or the sweep, waits for nodes."""
-        self.todo = dict(terms.attempts) if terms else {}
+        self.unplaced = dict(terms.attempts) if terms else {}
         """The runs that wait, each with the number of its next attempt."""
         self.runs: dict[str, Decree] = {}
         self.stopped_runs: tuple[str, ...] = ()
@@ -48,9 +48,9 @@ class Ledger:
         if act in (Act.WAIT, Act.END):
             return
         self.runs[run] = decree
-        self.todo.pop(run, None)
+        self.unplaced.pop(run, None)
         if act is Act.REQUEUE:
-            self.todo = {run: launch.first_attempt, **self.todo}
+            self.unplaced = {run: launch.first_attempt, **self.unplaced}
         if act in (Act.REQUEUE, Act.CLOSE):
             self._count_faults()
         elif launch.standbys and (act is Act.STARTED or not self.terms):

@@ -52,7 +52,7 @@ class Line:
         if decree or ledger.log[-1].act is Act.START:
             return ask, decree
         known = [heard[me], *self._contacts.heard(now, self._settings.lease + ledger.silence).values()]
-        run = next(iter(ledger.todo), None)
+        run = next(iter(ledger.unplaced), None)
         if run is None:
             is_watching = self._settings.runs and any(each.keepers for each in known)
             return Ask(is_aside=True), None if is_watching else Decree(Act.END, self._pool, outcome=waiting.HANDED_OVER)
@@ -93,7 +93,7 @@ class Line:
     def _place(self, run: str, ask: Ask, heard: Heard, decreed_at: float, now: float) -> tuple[Ask, Decree | None]:
         """Waits a moment for all offers, so that the fullest nodes are picked."""
         ledger, earlier = self._ledger, self._ledger.runs.get(run)
-        launch = earlier.launch if earlier else waiting.launch_of(self._pool, run, ledger.todo[run])
+        launch = earlier.launch if earlier else waiting.launch_of(self._pool, run, ledger.unplaced[run])
         unfit = [host for host, each in heard.items() if each.offer and each.offer.unfit]
         hosts = [host for host in self._hosts if host in heard and host not in (*ledger.out, *unfit)]
         untried = [host for host in hosts if host not in launch.passed_over]
