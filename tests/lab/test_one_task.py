@@ -175,7 +175,7 @@ def test_each_verb_is_one_task_with_one_fork(make_job):
     play = run(job, [{"hosts": "all", "gather_facts": False, "tasks": tasks}], "-f", "1")
     play.fails("node4 takes the place of node3", "2 nodes", "there is no file in")
     assert (folder / "out/model").read_text() == "weights"
-    assert "was unreachable" in (folder / "page.html").read_text()
+    assert "node4" in (folder / "page.html").read_text()
     assert not re.search(r"[A-Za-z0-9+/]{100}", play.output)
 
 

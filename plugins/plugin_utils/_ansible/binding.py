@@ -50,16 +50,17 @@ class _Carrier(ActionBase):
 
 def bind(task: Any, variables: dict[str, Any], context: Any, loader: Any) -> Binding:
     """The task's keywords have been templated. `variables` gets `ansible_user` and its like, as in a playbook."""
+    host = str(variables["inventory_hostname"])
     delegate = variables.get("ansible_delegated_vars", {}).get(task.delegate_to)
     templar = Templar(loader=loader, variables=dict(delegate or variables))
     engine = getattr(templar, "_engine", templar)
     try:
         context = context.set_task_and_variable_override(task, variables, engine)
         context.post_validate(engine)
-        context.remote_addr = context.remote_addr or str(variables["inventory_hostname"])
+        context.remote_addr = context.remote_addr or host
         connection = _connection(task, delegate or variables, context, templar)
     except AnsibleError as error:
-        raise Refusal(str(error).strip()[:500], "Correct the host's ansible_ variables.") from None
+        raise Refusal(str(error).strip()[:500], "Correct the host's ansible_ variables.", host=host) from None
     connection.update_vars(variables)
     own = Templar(loader=loader, variables=dict(variables))
     return Binding(_Carrier(task, connection, context, loader, own, plugins), variables)

@@ -5,6 +5,10 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import os
+import signal
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -28,6 +32,7 @@ class PlayTask:
         self.host = "".join(list(variables["inventory_hostname"]))
         self.id = str(self._task._uuid)
         """The same on every host, and different for every task."""
+        threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
 
     @functools.cached_property
     def hosts(self) -> list[str]:
@@ -96,6 +101,13 @@ class PlayTask:
             return bool(self._task._check_conditional(condition, templar, dict(variables)))
         except AnsibleError:  # the host's own fork reports it
             return False
+
+
+def _end_with(playbook: int) -> None:
+    """From 2.19 on a fork has a session of its own, and would go on with a whole flow after its playbook was killed."""
+    while os.getppid() == playbook:
+        time.sleep(0.05)
+    os.kill(0 if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)
 
 
 def _completed_as_before_2_19(task: Any, templar: Any, omit: str) -> Any:
