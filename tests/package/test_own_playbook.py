@@ -27,7 +27,7 @@ def test_the_sweep_trains_at_each_rate_once_and_compares(user):
 
 
 def test_the_manual_quotes_the_sweep_and_its_import_and_its_task_launch(user):
-    one_task, whole, sweep = re.findall(
+    one_task, _checked_first, whole, sweep = re.findall(
         r"```yaml\n(.*?)```", (ROOT / "docs/guides/own-playbooks.md").read_text(), re.DOTALL
     )
     assert sweep in (ROOT / "examples/playbooks/sweep.yml").read_text()

@@ -37,6 +37,7 @@ class ActionModule(ActionBase):
             "scratch": scratch,
             "command_line": command_line,
             "Path": Path,
+            "Variables": Variables,
             "silent": silent,
         }
         line = json.dumps(eval(self._task.args["expression"], names), default=str)

@@ -68,8 +68,8 @@ def test_an_ini_inventory_is_read_as_written(play, tmp_path):
 
 def test_each_host_keeps_its_own_spelling_of_one_number(play, tmp_path):
     (tmp_path / "hosts.yml").write_text("all:\n hosts:\n  a: {job_env: {V: 3.10}}\n  b: {job_env: {V: 3.1}}\n")
-    both = "[variables.read('job_env'), variables.of_host('b').read('job_env')]"
-    assert play(probe(both), inventory="hosts.yml") == [[{"V": "3.10"}, {"V": "3.1"}]]
+    both = "[variables.read('job_env'), Variables((b := task.bind('b')).variables, b.templar).read('job_env')]"
+    assert play(probe(both, run_once=True), hosts="all", inventory="hosts.yml") == [[{"V": "3.10"}, {"V": "3.1"}]]
 
 
 def test_a_number_with_two_spellings_and_no_position_is_refused(play, tmp_path):

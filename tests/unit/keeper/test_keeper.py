@@ -16,10 +16,11 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.protocol impo
 from ansible_collections.muster.train.plugins.module_utils._keeper.ranks.startup import Startup
 from ansible_collections.muster.train.plugins.module_utils._launchers.direct import Direct
 from ansible_collections.muster.train.plugins.module_utils._node import gpus, network
+from ansible_collections.muster.train.plugins.module_utils._node.gpu_processes import GpuProcess
 from ansible_collections.muster.train.plugins.module_utils._node.gpus import Gpu
 from ansible_collections.muster.train.plugins.module_utils._node.records import recorded_view
 
-IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000, (4242,)),)
+IDLE, BUSY = (Gpu("0", "GPU-a"),), (Gpu("0", "GPU-a", 7000, (GpuProcess(4242),)),)
 
 
 def stop(node):
@@ -95,20 +96,20 @@ def test_a_member_that_joins_after_a_restart_catches_up(cluster):
 @pytest.mark.parametrize(("freed", "state"), [(True, State.RUNNING), (False, State.FAILED)])
 def test_a_restart_waits_for_gpu_memory(cluster, monkeypatch, freed, state):
     (node,) = cluster.start(1, gpus=IDLE, max_restarts=1)
-    monkeypatch.setattr(gpus, "of_job", lambda _environ: BUSY)
+    monkeypatch.setattr(gpus, "again", lambda *_asked: BUSY)
     cluster.await_run(1)
     node.ranks[1].exit(1)
     assert cluster.pass_time(100, lambda: cluster.runs(2)) is None
 
-    monkeypatch.setattr(gpus, "of_job", lambda _environ: IDLE if freed else BUSY)
+    monkeypatch.setattr(gpus, "again", lambda *_asked: IDLE if freed else BUSY)
     cluster.pass_time(25)
     assert node.record().state is state
-    assert freed or "GPU memory was not freed" in node.record().outcome.cause.summary
+    assert freed or "the GPUs were not free" in node.record().outcome.cause.summary
 
 
 def test_memory_that_no_process_holds_delays_a_restart_and_does_not_refuse_it(cluster, monkeypatch):
     (node,) = cluster.start(1, gpus=IDLE, max_restarts=1)
-    monkeypatch.setattr(gpus, "of_job", lambda _environ: (Gpu("0", "GPU-a", 7000),))
+    monkeypatch.setattr(gpus, "again", lambda *_asked: (Gpu("0", "GPU-a", 7000),))
     cluster.await_run(1)
     node.ranks[1].exit(1)
     assert cluster.pass_time(10, lambda: cluster.runs(2)) is None
@@ -122,7 +123,7 @@ def test_each_attempt_has_a_roster_of_its_own(cluster, monkeypatch):
     cluster.await_run(1)
     worker.ranks[1].exit(1)
     cluster.await_run(2)
-    assert (worker.record().launch, equipped) == (cluster.launch, [])
+    assert (worker.record().launch, equipped) == (replace(cluster.launch, restarts=1), [])
 
     cluster.addresses["n0"] = Address("lo2", "127.0.0.2", 8)
     monkeypatch.setattr(network, "is_free", lambda port: port != cluster.launch.port)

@@ -5,8 +5,9 @@ from ansible_collections.muster.train.plugins.module_utils._keeper.health.traces
 
 def message(collectives, *samples):
     usual = {"rank": 0, "ended": False, "stack": "", "where": "", "occupation": "", "cpu": 0, "oldest": None}
-    flags = dict.fromkeys(("moved", "computed", "pending"), False)
-    return {**usual, **flags, "groups": {"0": (0, 2, collectives)}, "work": "\n".join(samples)}
+    usual |= {"finished": {}, "world": 2}
+    flags = dict.fromkeys(("moved", "computed", "pending", "held"), False)
+    return {**usual, **flags, "groups": {"0": (0, 2, collectives)}, "recorded": collectives, "work": "\n".join(samples)}
 
 
 def after(messages):
