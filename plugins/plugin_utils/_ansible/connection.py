@@ -30,6 +30,7 @@ class TaskConnection:
     def __init__(self, action: Any, host: str) -> None:
         self._action, self._connection, self._host = action, action._connection, host
         self._ssh = Ssh(self._connection, host) if self._connection.transport == "ssh" else None
+        self._wants_terminal = getattr(self._connection, "_is_tty_requested", bool)()  # ansible-core 2.18.0 lacks it
         self._has_stdin = self._passes_stdin()
         self._silent: queue.Queue[Any] | None = None
         """The outbox of a command that has not answered in time."""
@@ -82,7 +83,7 @@ class TaskConnection:
             try:
                 if isinstance(content, Path):
                     getattr(self._connection, "on_upload", int)(content.stat().st_size)  # the command shows it
-                if self._ssh and not self._connection._is_tty_requested():
+                if self._ssh and not self._wants_terminal:
                     self._pipe_to(path, content)
                 elif isinstance(content, Path):
                     self._action._transfer_file(str(content), path)
@@ -162,7 +163,7 @@ class TaskConnection:
     def _passes_stdin(self) -> bool:
         """Whether pipelining would work. The user's `pipelining` setting does not count, since it is off by default."""
         connection, become = self._connection, self._connection.become
-        if not connection.has_pipelining or getattr(connection, "_is_tty_requested", bool)():
+        if not connection.has_pipelining or self._wants_terminal:
             return False
         if become and become.has_option("become_pass") and become.get_option("become_pass"):
             return bool(self._ssh and become.name == "sudo")  # the others read the password from a terminal
