@@ -1,0 +1,35 @@
+"""The verbs that end a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
+
+from .base import CHECK, NAMES, Call, verb
+
+
+@verb("job_force", rare=["job_owner"])
+@NAMES
+@CHECK
+def stop(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
+    """Stop jobs for good.
+
+    \b
+        muster stop run1 run2
+    """
+    call.on_interrupt = "A stop that has reached a node holds. muster ps shows what still runs."
+    return call.each(names, manage.stop)
+
+
+@verb("job_force", rare=["job_owner"])
+@NAMES
+@CHECK
+def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
+    """Remove ended jobs' records, logs and source. Their output stays.
+
+    \b
+        muster clean run1 run2
+    """
+    return call.each(names, manage.clean)

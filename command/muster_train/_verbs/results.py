@@ -1,0 +1,40 @@
+"""The verbs for what a job has produced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
+
+from .. import _managing
+from .base import NAME, NAMES, Call, verb
+
+
+@verb("report_file", "report_pattern")
+@NAMES
+def report(call: Call, names: Sequence[str]) -> Verdict:
+    """Write one HTML page about a job, or one that compares several.
+
+    \b
+        muster report run1 run2 -o runs.html
+    """
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import report as flows  # noqa: PLC0415 - only a report pays for it
+
+    crews = [call.about(name).on(report_to_node=False).crew() for name in dict.fromkeys(names or [""])]
+    return flows.compare(crews) if crews[1:] else flows.report(crews[0])
+
+
+@verb("fetch_dest")
+@NAME
+@click.argument("path", required=False)
+def fetch(call: Call, name: str | None, path: str | None) -> Verdict:
+    """Copy PATH, or all, from a job's output folder to this machine.
+
+    \b
+        muster fetch run1 checkpoint-500 -o results
+    """
+    call.on_interrupt = "The same command goes on where this one stopped."
+    play = call.about(name)
+    return _managing.fetch(play.on(fetch_path=play.session.untemplated(path)) if path else play)
