@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Dict, Iterable, Optional, Tuple
 
+from .checkpoint import CheckpointStatus
 from .codec import FormatError, decode, encode
 from .health import Watched
 from .model import Cause, Launch, NodeStatus, Outcome, Refusal, State
@@ -124,6 +125,7 @@ class Record:
     """In a gang's last record, as uptimes."""
     held_until: float = 0
     """The uptime until which ranks of an earlier launch may have run elsewhere."""
+    checkpoints: CheckpointStatus = CheckpointStatus()
 
     @property
     def is_whole(self) -> bool:
