@@ -125,7 +125,7 @@ class Record:
     """In a gang's last record, as uptimes."""
     held_until: float = 0
     """The uptime until which ranks of an earlier launch may have run elsewhere."""
-    checkpoints: CheckpointStatus = CheckpointStatus()
+    checkpoints: CheckpointStatus = field(default_factory=CheckpointStatus)
 
     @property
     def is_whole(self) -> bool:
