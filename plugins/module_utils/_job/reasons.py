@@ -63,7 +63,7 @@ REASONS = {
     COLLECTIVE_TIMEOUT: Reason(
         Origin.UNKNOWN, "Another rank hung or the network failed. Set job_stall_timeout to see where ranks wait."
     ),
-    "connection": Reason(Origin.UNKNOWN, "A connection failed. Check what it leads to, and the network."),
+    CONNECTION: Reason(Origin.UNKNOWN, "A connection failed. Check what it leads to, and the network."),
     "child_process": Reason(Origin.UNKNOWN, "A process that it started has ended. See its log, and dmesg there."),
     "system_error": Reason(Origin.UNKNOWN, "A system call failed. Check the path, that node's mounts, and dmesg."),
     "no_gpu": Reason(Origin.UNKNOWN, "Check that the program leaves CUDA_VISIBLE_DEVICES alone, and nvidia-smi there."),
@@ -74,6 +74,7 @@ REASONS = {
 
 BREAKS_A_NODE = (MISSING_PACKAGE, GPU_LOST, "gpu_ecc", "gpu_reset", "gpu_nvlink", "gpu_driver", "fabric_manager")
 """One such failure is enough to pass the node over."""
+CONNECTION = "connection"
 OF_A_VICTIM = (PEER, COLLECTIVE_TIMEOUT, "infiniband", "efa")
 """A rank also fails like this when the fault is another's."""
 IF_ON_ALL_NODES = {

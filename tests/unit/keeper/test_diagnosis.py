@@ -25,7 +25,7 @@ def traceback(error, prefix="[rank3]: "):
         (1, traceback("torch.OutOfMemoryError: CUDA out of memory. Tried 2 GiB"), "cuda_oom", Weight.PRIMARY),
         (1, traceback("OSError: [Errno 28] No space left on device", ""), "disk_full", Weight.PRIMARY),
         (1, traceback(PEER), "peer", Weight.COLLATERAL),
-        (1, traceback("ConnectionResetError: [Errno 104] Connection reset by peer"), "connection", Weight.PRIMARY),
+        (1, traceback("ConnectionResetError: [Errno 104] Connection reset by peer"), "connection", Weight.COLLATERAL),
         (
             -6,
             "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL",

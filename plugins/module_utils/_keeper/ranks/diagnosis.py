@@ -8,7 +8,7 @@ import signal
 from dataclasses import replace
 
 from ..._job.model import Cause, Kind
-from ..._job.reasons import COLLECTIVE_TIMEOUT, EXCEPTION, OF_A_VICTIM, PEER, REASONS, USAGE, Origin
+from ..._job.reasons import COLLECTIVE_TIMEOUT, CONNECTION, EXCEPTION, OF_A_VICTIM, PEER, REASONS, USAGE, Origin
 from ..._job.terminal import printable
 from ..protocol import Weight
 from . import tracebacks
@@ -76,7 +76,8 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
         remedy=REASONS[reason].remedy if reason else fallback,
         detail="\n".join(shown[-_DETAIL_LINES:]),
     )
-    return cause, Weight.COLLATERAL if reason in OF_A_VICTIM else Weight.PRIMARY
+    # A broken connection may have led to another rank, so a failure of any other kind is the likelier cause.
+    return cause, Weight.COLLATERAL if reason in (*OF_A_VICTIM, CONNECTION) else Weight.PRIMARY
 
 
 def diagnose_halted(who: str, output: str) -> Cause | None:
