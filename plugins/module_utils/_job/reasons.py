@@ -25,6 +25,7 @@ MISSING_PACKAGE = "missing_package"
 GPU_LOST = "gpu_lost"
 COLLECTIVE_TIMEOUT = "collective_timeout"
 PEER = "peer"
+CONNECTION = "connection"
 GROWTH = "growth"
 """No failure: the attempt was stopped so that more nodes can join."""
 
@@ -74,7 +75,6 @@ REASONS = {
 
 BREAKS_A_NODE = (MISSING_PACKAGE, GPU_LOST, "gpu_ecc", "gpu_reset", "gpu_nvlink", "gpu_driver", "fabric_manager")
 """One such failure is enough to pass the node over."""
-CONNECTION = "connection"
 OF_A_VICTIM = (PEER, COLLECTIVE_TIMEOUT, "infiniband", "efa")
 """A rank also fails like this when the fault is another's."""
 IF_ON_ALL_NODES = {
