@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Dict, Optional, Tuple
 
+from .steps import Steps
+
 
 class Condition(str, Enum):
     HEALTHY = "healthy"
@@ -47,8 +49,9 @@ class Watched:
 
     health: Health
     spent: Dict[str, float] = field(default_factory=dict)
-    """Seconds since the ranks started, by `training`, `startup`, `hangs` and `waiting`. Empty with no collective."""
+    """Seconds since the ranks started, by `training`, `startup`, `hangs` and `waiting`. Empty where unknown."""
     spells: Tuple[Spell, ...] = ()
+    steps: Optional[Steps] = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from .._job.health import GpuEvent
 from .._job.model import Cause, NodeStatus, Outcome
 from .._job.reasons import GPU_LOST
 from .._job.roster import Hello, Roster
+from .._job.steps import Steps
 
 BEAT = 0.5
 SLACK = 3.0
@@ -145,6 +146,7 @@ class Report:
     gpu_event: Optional[GpuEvent] = None
     """One that may explain a failure. It comes with the phase CLEAR."""
     sightings: Tuple[Sighting, ...] = ()
+    steps: Optional[Steps] = None
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,7 @@ class Supervisor:
             stop=self.stop,
             abort=self.abort,
             sightings=attempt.probes.sightings(),
+            steps=attempt.logs.steps(now),
             **last_fields,
         )
 

@@ -77,7 +77,7 @@ class Srun:
 
     @property
     def watched(self) -> Watched | None:
-        return self._gang.watched(self._attempt) if self._gang else None
+        return self._gang.watch(self._attempt).watched if self._gang else None
 
     @property
     def nodes(self) -> tuple[NodeStatus, ...]:

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 
 from ..._job import roster
-from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
 from ..._job.reasons import COLLECTIVE_TIMEOUT, GROWTH, IF_ON_ALL_NODES, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
 from ..._job.result import HEAL_REMEDY
@@ -82,16 +81,17 @@ class Gang:
             return True
         if self.order.step < Step.HALT:
             self._watch.hear(member.host, report.sightings, now)
-        report, earlier = replace(report, sightings=()), member.report
+        self._watch.hear_steps(member.host, report.steps, now)
+        report, earlier = replace(report, sightings=(), steps=None), member.report
         member.report, member.sees_output = report, report.sees_output
         known, failure = self._failures.get(member.host), report.failure
         if failure and (known is None or failure.precedence > known.precedence):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
         return report != earlier
 
-    def watched(self, attempt: int) -> Watched | None:
+    def watch(self, attempt: int) -> Watch:
         """Of this attempt or the one before."""
-        return self._watches[attempt].watched if attempt in self._watches else None
+        return self._watches.get(attempt) or Watch()
 
     def interrupt(self, halt: Halt) -> None:
         """Like a stop, with another signal or grace period."""

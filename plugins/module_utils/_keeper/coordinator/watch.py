@@ -1,4 +1,4 @@
-"""An attempt's health and the use of its time, from what the ranks' probes show. Pure, like the gang."""
+"""An attempt's health and the use of its time, from the ranks' probes and logged steps. Pure, like the gang."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Sequence
 from ..._job.health import Condition, Health, Spell, Suspect, Watched
 from ..._job.model import Cause, Kind
 from ..._job.reasons import REASONS
+from ..._job.steps import Steps
 from ..protocol import TROUBLES, Sighting
 from . import hangs, stragglers
 from .hangs import LONG_HANG_SECONDS, Finding
+from .pace import Pace
 
 HANG_SECONDS = 24.0
 """With the time that the news takes to arrive, a hang shows within 30 s."""
@@ -34,6 +36,9 @@ class Watch:
         self._pause = "startup"
         """What the time since the last collective counts as."""
         self._spells: list[Spell] = []
+        self._pace = Pace()
+        self._closed: float | None = None
+        self._has_stalled = False
         self.watched: Watched | None = None
         """It changes seldom, since each change is a write to the record."""
 
@@ -45,10 +50,30 @@ class Watch:
         if sightings:
             self._seen[host], self._heard[host] = sightings, now
 
+    def hear_steps(self, host: str, steps: Steps | None, now: float) -> None:
+        """Also after `close`, since ranks log until they have ended."""
+        if steps:
+            is_news = self._pace.hear(host, steps, self._age(now), self._by_collectives(now)["training"])
+            if is_news or self._closed is not None:
+                self._publish(now)
+
+    def latest(self, now: float) -> Watched:
+        """Like `watched`, but up to date."""
+        if self._collectives:
+            spent = self._by_collectives(now)
+            steps = self._pace.steps(spent["training"])
+        else:
+            spent, steps = self._pace.without_collectives(self._age(now), has_stalled=self._has_stalled)
+        rounded = {use: round(seconds, 1) for use, seconds in spent.items()}
+        return Watched(self._health, rounded, tuple(self._spells), steps)
+
     def judge(self, now: float) -> bool:
         """While the ranks run. Whether collectives have advanced."""
         if self._began is None:
             self._began = self._advanced = now
+        is_stale = now - self._published > min(max((now - self._began) / 10, 2), _LONGEST_SILENCE)
+        if is_stale and self.watched and self.watched.steps and not self._collectives:
+            self._publish(now)
         if now - self._judged < 1 or not self._seen:
             return False
         self._age_the_unheard(now)
@@ -56,13 +81,13 @@ class Watch:
         earlier, self._judged, self._health = self._health, now, self._health_of(seen)
         advanced = self._account(seen, now)
         self._note_spell(earlier, now - self._began, min(each.quiet_for for each in seen))
-        is_stale = now - self._published > min(max((now - self._began) / 10, 2), _LONGEST_SILENCE)
         if _gist(earlier) != _gist(self._health) or (is_stale and self._collectives):
             self._publish(now)
         return advanced
 
     def close(self, now: float, *, has_stalled: bool) -> None:
         """When the ranks are told to end."""
+        self._closed, self._has_stalled = now, has_stalled
         if self.watched:
             self._account(self._sightings(), now)
             self._pause = "hangs" if has_stalled and self._pause != "startup" else self._pause
@@ -159,10 +184,16 @@ class Watch:
             words = next((f"rank {each.rank} {each.why}" for each in health.suspects), health.summary)
             self._spells = [*self._spells, Spell(health.verdict, began, round(age, 1), hosts, words)][-_MOST_SPELLS:]
 
+    def _age(self, now: float) -> float:
+        """How long the ranks have run, until they were told to end."""
+        return 0 if self._began is None else (now if self._closed is None else self._closed) - self._began
+
+    def _by_collectives(self, now: float) -> dict[str, float]:
+        uncounted = self._age(now) - sum(self._spent.values())
+        return {**self._spent, self._pause: self._spent[self._pause] + max(uncounted, 0)}
+
     def _publish(self, now: float) -> None:
-        spent = {**self._spent, self._pause: self._spent[self._pause] + now - self._advanced}
-        known = {use: round(seconds, 1) for use, seconds in spent.items()} if self._collectives else {}
-        self.watched, self._published = Watched(self._health, known, tuple(self._spells)), now
+        self.watched, self._published = self.latest(now), now
 
 
 def _gist(health: Health) -> tuple[object, ...]:

@@ -55,7 +55,7 @@ class Leader:
         )
 
     def watched(self, attempt: int) -> Watched | None:
-        return self._gang.watched(attempt)
+        return self._gang.watch(attempt).watched
 
     def abandon(self, summary: str) -> None:
         self._gang.lose(self._host, summary)

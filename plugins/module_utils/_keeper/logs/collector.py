@@ -12,16 +12,19 @@ from functools import partial
 from typing import Callable, NamedTuple, Sequence
 
 from ..._job.settings import Settings
+from ..._job.steps import Steps
 from ..loop import Loop
 from .logfile import LogFile
 from .patterns import Patterns
 from .recovery import LogRecovery
 from .shared_buffer import Note
+from .step_reader import StepReader, most_telling
 from .stream import LONGEST_LINE, Carry, Destination, Stream
 
 _PIPE_SIZE = 256 << 10
 _F_SETPIPE_SZ = 1031
 _BATCH_SECONDS = 0.02
+_STEP_SECONDS = 0.4
 _BATCHES_AHEAD = 32
 """How far the logs may run ahead of a slow pattern. Beyond that the ranks wait."""
 _UNCHECKED = b"[muster] job_fatal_patterns or job_progress_pattern took too long, so some lines were not checked\n"
@@ -35,7 +38,7 @@ class _Pipe(NamedTuple):
 
 
 class Logs:
-    """Also watches what passes for signs of progress and for fatal lines."""
+    """Also watches what passes for signs of progress, for training steps and for fatal lines."""
 
     def __init__(
         self, loop: Loop, settings: Settings, node_log: str, secrets: Sequence[str], recovery: LogRecovery
@@ -51,6 +54,9 @@ class Logs:
         self._asked = self._answered = 0
         self._closing = False
         self.progress = 0
+        self._readers: dict[int, StepReader] = {}
+        self._steps: Steps | None = None
+        self._steps_due = 0.0
         self.fatal: tuple[int, str] | None = None
         """The rank and the line that first matched a fatal pattern."""
         self._unchecked = False
@@ -66,9 +72,20 @@ class Logs:
         destination = Destination(label, path, self._node_path)
         self._recovery.hold(fd, destination)
         stream = Stream(destination, self._node_log, self._secrets)
+        if rank is not None:  # most programs print on their first rank, and Megatron on its last
+            readers = {**self._readers, rank: StepReader()}
+            self._readers = {each: readers[each] for each in (min(readers), max(readers))}
         self._arrivals.put(_Pipe(fd, os.fstat(fd).st_ino, rank, stream))
         self._ring()
         return stream
+
+    def steps(self, now: float) -> Steps | None:
+        """It changes about once in a beat at most, since each change is a message to the master."""
+        if now >= self._steps_due or self.closed.is_set():
+            found = most_telling(reader.steps for reader in self._readers.values())
+            self._steps_due = self._steps_due if found == self._steps else now + _STEP_SECONDS
+            self._steps = found
+        return self._steps
 
     def catch_up(self) -> int:
         """A ticket for `has_read`: whether all that was written up to now has been looked at."""
@@ -118,6 +135,8 @@ class Logs:
             if 0 < most < LONGEST_LINE // 2:
                 time.sleep(_BATCH_SECONDS)  # so a chatty rank costs a write for each batch, not for each line
         self.patterns.close()
+        for reader in self._readers.values():
+            reader.finish()
         self._finish(self._node_log)
         for fd in (self._alarm, *(pipe for pipe, _destination in self._recovery.take())):
             os.close(fd)
@@ -140,6 +159,8 @@ class Logs:
             self._carries[pipe.inode] = stream.carry
         if text and pipe.rank is not None:
             self._in_turn(partial(self._watch, pipe.rank, text))
+            if reader := self._readers.get(pipe.rank):
+                reader.feed(text)
         if ended:
             self._pipes.remove(pipe)
             os.close(pipe.fd)
