@@ -14,6 +14,8 @@ dependencies:
     package_pip: ansible-core>=2.18
   ansible_runner:
     package_pip: ansible-runner
+  python:
+    - python-dotenv  # For job_env_file.
   system:
     - openssh-clients [platform:rpm]
     - sshpass [platform:rpm]

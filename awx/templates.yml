@@ -120,10 +120,17 @@ _awx_slurm_questions:
   - stage_source
   - stage_dir
 
-_awx_supervision_questions: [job_max_restarts, job_stall_timeout, job_done_file, job_fatal_patterns, job_sweep*]
+_awx_supervision_questions:
+  - job_max_restarts
+  - job_time_limit
+  - job_stall_timeout
+  - job_done_file
+  - job_fatal_patterns
+  - job_sweep*
 
 _awx_never_asked:
   - job_secret_env  # An answer is shown with the job. A credential gives it.
+  - job_env_file  # An answer could name any file on the controller.
   - job_owner  # That is the AWX user, and no answer may say otherwise.
   - job_state_dir  # It has to be the same in every template, so the inventory gives it.
   - pycache_dir

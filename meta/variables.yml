@@ -192,6 +192,12 @@ roles:
       job_env:
         type: environment
         doc: Environment variables for the ranks, as a mapping.
+      job_env_file:
+        type: paths
+        doc: >-
+          Files on the controller with lines C(NAME=value), which python-dotenv reads. C(job_env) wins. Credentials
+          in them become secrets, and the files are not shipped.
+        controller_only: true
       job_cluster_env:
         type: environment
         doc: >-
@@ -313,8 +319,11 @@ roles:
         default: false
         controller_only: true
       job_replace:
-        type: flag
-        doc: Check and ship the new job, then stop the one of this name and start anew.
+        type: flag_or
+        choices: [if_changed]
+        doc: >-
+          V(true): check and ship the new job, then stop the one of this name and start anew. V(if_changed): do so only
+          if its settings or source differ.
         default: false
         controller_only: true
       job_force:
@@ -332,6 +341,14 @@ roles:
         range: [1]
         doc: Seconds for C(job_setup), for the next node to join, and for the ranks to start.
         default: 120
+      job_time_limit:
+        type: seconds
+        range: [1]
+        doc: >-
+          Stop the job gracefully once it has run this long, such as V(8h). Restarts, heals and Slurm's allocations add
+          up, and waiting in a queue does not count.
+        when_unset: no limit
+        same_everywhere: true
       job_stop_grace:
         type: seconds
         doc: Seconds from TERM to KILL.
@@ -638,6 +655,8 @@ roles:
         doc: Hosts that were put out for a fault of their own, and that may now come back.
       job_secret_env:
         doc: The job's secrets, again.
+      job_env_file:
+        doc: Files with the job's secrets.
       job_force:
         doc: Replace the master without a majority of the members, and go ahead despite GPUs in use.
       job_queue:

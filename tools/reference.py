@@ -121,7 +121,7 @@ def _reference(entries: Sequence[EntryPoint]) -> Iterator[str]:
 
 
 def _row(option: Option) -> str:
-    choices = [choice for choice in option.choices if choice not in ("true", "false")]
+    choices = () if "true" in option.choices else option.choices
     meaning = option.meaning + (f" One of {', '.join(f'V({choice})' for choice in choices)}." if choices else "")
     cells = (without_markup(text, "`").replace("|", "\\|") for text in (f"C({option.name})", meaning, option.default))
     return f"| {' | '.join(cells)} |"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -13,6 +13,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import Ref
 from ansible_collections.muster.train.plugins.plugin_utils._variables.definitions import DEFINITIONS, ROLES, Definition
 
 _REPEATED = ("environment", "lines", "mounts", "patterns", "paths", "sweep")
+_IF_CHANGED = "--replace-if-changed"
 _SHORT = {"logs_lines": "-n", "fetch_dest": "-o", "report_file": "-o"}
 _FOR_ANSIBLE = {
     "--user": "The user on the nodes.",
@@ -34,6 +35,18 @@ class Rare(click.Option):
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         return super().get_help_record(ctx) if ctx.meta.get("all") else None
+
+
+class Command(click.Command):
+    """click has no flag that takes a word only if it is a known one, so `--replace if_changed` is rewritten."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        for at in range(end):
+            for length in (1, 2):
+                if re.fullmatch("--replace=if[-_]changed", "=".join(args[at : at + length])):
+                    return super().parse_args(ctx, [*args[:at], _IF_CHANGED, *args[at + length :]])
+        return super().parse_args(ctx, args)
 
 
 def _help_all(ctx: click.Context, _option: click.Parameter, is_given: bool) -> None:
@@ -83,8 +96,11 @@ def for_variables(verb: str, names: Iterable[str], common: Iterable[str]) -> lis
     """`job_max_restarts` is --max-restarts, and for the verb logs, `logs_rank` is --rank."""
     first = list(common)
     return [
-        _option(verb, DEFINITIONS[name], click.Option if name in first else Rare)
-        for name in dict.fromkeys([*first, *names])
+        *(
+            _option(verb, DEFINITIONS[name], click.Option if name in first else Rare)
+            for name in dict.fromkeys([*first, *names])
+        ),
+        *([click.Option([_IF_CHANGED], is_flag=True, hidden=True)] if "job_replace" in first else []),
     ]
 
 
@@ -94,7 +110,8 @@ def _option(verb: str, definition: Definition, kind: type[click.Option]) -> clic
     unset = "the folder's name" if name == "job_name" else definition.default_text
     default = f" Default: {unset}." if unset else ""
     text = re.sub(r"\b[A-Z]\(((?:[^()]|\([^()]*\))*)\)", r"\1", definition.doc + default)
-    if definition.type == "flag":
+    if definition.type in ("flag", "flag_or"):
+        text += "".join(f" Write the latter as {flag} {word}." for word in definition.choices)
         return kind([f"{flag}/--no-{flag[2:]}", name], default=None, help=text)
     if definition.type == "environment":
         how = "NAME" if definition.secret else "NAME[=VALUE]"
@@ -104,9 +121,10 @@ def _option(verb: str, definition: Definition, kind: type[click.Option]) -> clic
     return kind(flags, multiple=definition.type in _REPEATED, metavar=metavar, help=text)
 
 
-def variables(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
+def variables(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
     """The variables that flags set, and the environments that flags add to."""
     values = {name: value for name, value in given.items() if name in DEFINITIONS and value not in (None, ())}
+    values |= {"job_replace": "if_changed"} if given.pop("replace_if_changed", False) else {}
     added = {name: values.pop(name) for name in list(values) if DEFINITIONS[name].type == "environment"}
     if sweeps := values.pop("job_sweep", None):
         values["job_sweep"] = "\n".join(sweeps)

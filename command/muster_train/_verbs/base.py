@@ -106,7 +106,7 @@ def verb(
                 finally:
                     hang_up()
 
-        command = muster.command(context_settings=settings)(callback)
+        command = muster.command(cls=_flags.Command, context_settings=settings)(callback)
         command.params += [
             *_flags.for_variables(body.__name__, [*rare, *_FINDING], common),
             *_flags.shared(reports=reports),

@@ -40,7 +40,7 @@ def init(hosts: Sequence[str], venv: str | None, slurm: bool) -> None:
 
 @verb(
     *("job_name", "job_replace", "job_hosts", "job_gpus", "job_procs_per_node", "job_venv", "job_image", "job_env"),
-    *("job_secret_env", "job_output_dir", "job_max_restarts", "job_launcher"),
+    *("job_env_file", "job_secret_env", "job_output_dir", "job_max_restarts", "job_time_limit", "job_launcher"),
     *("job_nodes", "job_gpus_per_node", "job_queue", "job_after", "job_sweep", "job_self_heal"),
     rare=(*_OF_A_LAUNCH, "wait_timeout", "logs_dest"),
     allow_interspersed_args=False,
@@ -68,7 +68,7 @@ def run(call: Call, detach: bool) -> Verdict:
     return launch.run(engine, detach=detach)
 
 
-@verb("job_force", "job_secret_env", "job_queue", "heal_max", "heal_allow")
+@verb("job_force", "job_secret_env", "job_env_file", "job_queue", "heal_max", "heal_allow")
 @NAME
 @CHECK
 def heal(call: Call, name: str | None) -> Verdict:

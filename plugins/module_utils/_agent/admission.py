@@ -23,6 +23,7 @@ from .spares import with_standbys
 def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = ()) -> Plan:
     """The master's probe comes first. Raises Refusal unless the job can start, or needs no start."""
     gang, spares, rest = _roles(probes, request, others)
+    request = _with_replace_decided(request, gang, [*spares, *rest])
     plan = _admit(gang, request, [*spares, *rest])
     heals_itself = plan.starts and gang[0].settings.value("job_self_heal") and not gang[0].settings.sweep
     plan = with_standbys(plan, gang, spares, request) if heals_itself and not gang[0].settings.runs else plan
@@ -51,8 +52,14 @@ def after_vacating(plan: Plan, views: Sequence[NodeView]) -> Plan:
 def may_start(probes: Sequence[Probe], request: Request, others: Sequence[Probe]) -> bool:
     """The part of `admit` that needs only the nodes' records. Raises Refusal where an earlier job is in the way."""
     gang, spares, rest = _roles(probes, request, others)
-    job = _job_of([*gang, *spares, *rest], request)
+    job, request = _job_of([*gang, *spares, *rest], request), _with_replace_decided(request, gang, [*spares, *rest])
     return bool(request.heal) or not _is_left_alone(job, gang, request, [*spares, *rest])
+
+
+def _with_replace_decided(request: Request, probes: Sequence[Probe], others: Sequence[Probe]) -> Request:
+    """`job_replace: if_changed` becomes true or false."""
+    job = _job_of([*probes, *others], request) if request.replace_if_changed and not request.heal else None
+    return replace(request, replace=True) if job and _differences(job, probes, request) else request
 
 
 def _roles(
@@ -79,7 +86,8 @@ def _is_left_alone(job: Job | None, probes: Sequence[Probe], request: Request, o
     for probe in (probe for probe in probes if probe.namesakes):
         raise sweep.name_taken(probe.namesakes[0], probe.view.host)
     elsewhere = _running_on(others)
-    has_moved = job is not None and bool(job.record.launch.standbys) and job.record.launch.pool[0] in request.hosts
+    launch = job.record.launch if job else None
+    has_moved = launch and (launch.pool[0] in request.hosts if launch.standbys else _is_healed(launch, request.hosts))
     if elsewhere and not (request.replace or has_moved):
         raise Refusal(
             f"the job {probes[0].settings.name} is already running on other hosts ({name_some(elsewhere)})",
@@ -258,10 +266,17 @@ def _notes(probes: Sequence[Probe]) -> tuple[str, ...]:
     return tuple(f"{name_some(where)}: {note}" for note, where in hosts.items())
 
 
+def _is_healed(launch: Launch, hosts: Sequence[str]) -> bool:
+    """Whether the job was launched on these hosts, and `heal` has put spares in the place of some."""
+    replaced = (host == member or host in launch.passed_over for host, member in zip(hosts, launch.hosts))
+    return bool(launch.heals) and not launch.pool and len(hosts) == len(launch.hosts) and all(replaced)
+
+
 def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[str]:
     launch, hosts = job.record.launch, (*(probe.view.host for probe in probes), *request.absent)
     before = launch.pool or launch.hosts
     is_same = set(hosts) == set(before) if probes[0].settings.value("job_nodes") else hosts == before
+    is_same = is_same or _is_healed(launch, hosts)
     found = [] if is_same else [f"hosts: {', '.join(before)} -> {', '.join(hosts)}"]
     if launch.after.keys() != set(request.after):
         found.append(f"job_after: {', '.join(launch.after) or 'none'} -> {', '.join(request.after) or 'none'}")
@@ -271,6 +286,6 @@ def _differences(job: Job, probes: Sequence[Probe], request: Request) -> list[st
         own = probe.view.record
         if launch.pool and not (own and own.launch.origin == launch.origin):
             continue  # a host that the job has done without
-        record = own if own and (own.launch.id == launch.id or launch.standbys) else job.record
+        record = own if own and (own.launch.origin == launch.origin or launch.standbys) else job.record
         found += record.settings.differences(probe.settings, probes[0].shipment.changed)
     return list(dict.fromkeys(found))

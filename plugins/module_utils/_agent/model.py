@@ -48,6 +48,7 @@ class Request:
     hosts: Tuple[str, ...] = ()
     """The master first."""
     replace: bool = False
+    replace_if_changed: bool = False
     force: bool = False
     runs_again: bool = False
     """The job is a benchmark, which is run anew although it has succeeded."""

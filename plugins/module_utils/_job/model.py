@@ -169,6 +169,8 @@ class Launch:
     """What the heal that made this launch has changed."""
     restarts: int = 0
     """How much of `job_max_restarts` the job had used before the attempt. A heal keeps the count."""
+    ran: float = 0
+    """How much of `job_time_limit` the job has used, as of this record. A heal keeps it too."""
 
     @property
     def master(self) -> Member:

@@ -28,6 +28,8 @@ PEER = "peer"
 CONNECTION = "connection"
 GROWTH = "growth"
 """No failure: the attempt was stopped so that more nodes can join."""
+TIME_LIMIT = "time_limit"
+"""No failure either, and nothing follows it."""
 
 _THEN_HEAL = "Then run the heal playbook, which takes a spare if there is one."
 

@@ -13,6 +13,7 @@ from .._job import credentials
 from .._job.model import Cause, Outcome, State
 from .._job.record import FORMAT, PastAttempt, Record
 from .._job.self_healing import goes_to_standbys
+from .._job.time_limit import TimeLimit
 from .._node import processes
 from .._node.records import abort_cause
 from .boot import Boot
@@ -40,6 +41,7 @@ class Keeper:
         self._asked_to_stop = False
         self._reading_stop: tuple[Task[Cause | None], float] | None = None
         self._leaving = ""
+        self._time_limit = TimeLimit(boot.settings, boot.launch.ran)
         self._link: Leader | Follower
         if boot.site.host == boot.launch.master.host:
             listener = None if boot.listener is None else socket.socket(fileno=boot.listener)
@@ -66,6 +68,8 @@ class Keeper:
     def turn(self) -> float | None:
         """Returns how long the loop may wait, or None when the job has ended here."""
         self._heed_signals()
+        self._time_limit.tick(self._loop.now(), has_started=self._supervisor.order.settled)
+        self._supervisor.abort = self._supervisor.abort or self._time_limit.cause
         pause, order = self._supervisor.turn(), self._supervisor.order
         if pause is None:
             return None
@@ -85,7 +89,7 @@ class Keeper:
         self._record = Record(
             format=FORMAT,
             attempt=plan.attempt,
-            launch=replace(plan.launch, restarts=restarts),
+            launch=replace(plan.launch, restarts=restarts, ran=self._time_limit.noted),
             settings=plan.settings,
             machine=processes.this_machine(),
             node=attempt.node,
@@ -121,6 +125,7 @@ class Keeper:
         running = node.state is not State.PENDING and order.step is Step.RUN
         self._record = replace(
             record,
+            launch=replace(record.launch, ran=self._time_limit.noted),
             node=node,
             invocation=self._attempt.invocation,
             nodes=self._link.nodes,
@@ -141,6 +146,7 @@ class Keeper:
         outcome = outcome or Outcome(State.LOST, by_master=False)
         return replace(
             self._record,
+            launch=replace(self._record.launch, ran=self._time_limit.ran),
             node=self._attempt.node,
             invocation=self._attempt.invocation,
             settled=False,

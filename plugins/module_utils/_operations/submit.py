@@ -65,6 +65,7 @@ class Submit(Operation[Submitted]):
     revision: Optional[Revision] = None
     shipment: Shipment = field(default_factory=Shipment)
     after: Tuple[str, ...] = ()
+    replace_if_changed: bool = False
 
     def perform(self) -> Submitted:
         folder = self._folder(self.settings)
@@ -74,10 +75,11 @@ class Submit(Operation[Submitted]):
             if not self.check_mode:
                 held.enter_context(folder.locked())
             source = held.enter_context(self.archive.staged(folder, self.settings.source, keep=not self.check_mode))
-            return self._submit(folder, source)
+            before = view_of(folder, self.host)
+            is_changed = self.replace_if_changed and before.record and self._differences(before.record)
+            return replace(self, replace=self.replace or bool(is_changed))._submit(folder, source, before)
 
-    def _submit(self, folder: JobFolder, source: str) -> Submitted:
-        before = view_of(folder, self.host)
+    def _submit(self, folder: JobFolder, source: str, before: NodeView) -> Submitted:
         shipment = replace(self.shipment, changed=snapshot.changes(folder, source))
         self._require_name_free(before, shipment.changed)
         is_group = bool(self.settings.runs)

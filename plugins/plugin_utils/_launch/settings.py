@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ...module_utils._job import credentials
@@ -13,6 +14,7 @@ from ...module_utils._job.settings import ENGINES, Settings
 from ...module_utils._launchers import nested
 from .._settings import arguments, shuffle, slurm, trials
 from .._settings.sweeps import with_runs
+from .._source import env_file
 from .._source.source import Source, locate
 from .._variables import convert
 from .._variables.combinations import require_compatible
@@ -55,8 +57,21 @@ _AS_IN_A_SHELL = re.compile(r"(?:\S*=)?\$\{?((?:MUSTER|MASTER)_[A-Z_]+)\S*")
 
 def read_secrets(variables: Variables) -> dict[str, str]:
     """Those of `job_secret_env`, and the credentials that the user has put among the other variables."""
-    plain = {**(variables.read("job_cluster_env") or {}), **(variables.read("job_env") or {})}
-    return {**credentials.written_in(plain), **(variables.read("job_secret_env") or {})}
+    from_files = _from_env_files(variables)
+    plain = {**(variables.read("job_cluster_env") or {}), **from_files.plain, **(variables.read("job_env") or {})}
+    return {**credentials.written_in(plain), **from_files.secret, **(variables.read("job_secret_env") or {})}
+
+
+def _env_files(variables: Variables) -> list[Path]:
+    playbook_dir = variables.get("playbook_dir", convert.text, ".")
+    return [locate(path, playbook_dir, "job_env_file") for path in variables.read("job_env_file") or ()]
+
+
+def _from_env_files(variables: Variables) -> env_file.Values:
+    """Less the names that `job_env` or `job_secret_env` has, since those win."""
+    taken = {*(variables.read("job_env") or ()), *(variables.read("job_secret_env") or ())}
+    layers = env_file.read(_env_files(variables))
+    return env_file.Values(*({name: value for name, value in it.items() if name not in taken} for it in layers))
 
 
 def read_settings(
@@ -72,6 +87,7 @@ def read_settings(
     if ENGINES[engine].get("workload") != "trials" and nested.launcher_in(fields["command"])[0]:
         fields.setdefault("launcher", "node")
     fields["runtime"] = _choose_runtime(fields)
+    fields["env"] = {**_from_env_files(variables).plain, **fields.get("env", {})}
     secrets = read_secrets(variables)
     settings = Settings(
         name=name,
@@ -114,6 +130,7 @@ def _read_source(variables: Variables, *, has_command: bool, example: str) -> So
         return None
     excluded, result_file = variables.read("job_source_exclude") or (), variables.read("job_result_file")
     own_files = [os.path.realpath(os.path.expanduser(result_file))] if result_file else []
+    own_files += map(str, _env_files(variables))
     return Source.of(locate(path, variables.get("playbook_dir", convert.text, ".")), excluded, own_files)
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ...module_utils._job.image import is_within
 from ...module_utils._job.model import Revision
-from . import git, ignore
+from . import env_file, git, ignore
 from .git import Repository
 from .links import Links
 
@@ -45,7 +45,7 @@ class _Folder:
 
 class Selection:
     def __init__(self, root: Path, excluded: Sequence[str], own_files: Sequence[str], *, is_bundled: bool) -> None:
-        """`own_files` are those that this run writes. Neither git nor the user has a say in a bundled source."""
+        """`own_files` are the run's own, and never shipped. Neither git nor the user has a say in a bundled source."""
         self._root, self._own_files, self._is_bundled = str(root), own_files, is_bundled
         self._top = (None if is_bundled else git.top_of(self._root)) or self._root
         self._prefix = "".join(f"{part}/" for part in root.relative_to(self._top).parts)
@@ -55,6 +55,8 @@ class Selection:
         self._is_committed = True
         self.links = Links(self._root)
         self.left_out: list[str] = []
+        self.private: list[str] = []
+        """Files of variables that may hold secrets. They are shipped only where the user names them with `!`."""
 
     def items(self) -> Iterator[Item]:
         """Files and links, in no particular order."""
@@ -125,7 +127,10 @@ class Selection:
             self.left_out += [] if entry.name in _NOT_WORTH_NAMING else [name + "/" * is_folder]
             return None
         is_special = not (is_folder or is_link or entry.is_file())
-        if is_special or entry.path in self._own_files or (not is_tracked and _is_our_output(entry)):
+        is_own = (os.path.realpath(entry.path) if is_link else entry.path) in self._own_files
+        is_private = not is_own and env_file.may_hold_secrets(entry, is_tracked=is_tracked)
+        self.private += [name] * is_private
+        if is_special or is_own or (is_private and excluded is None) or (not is_tracked and _is_our_output(entry)):
             return None
         if is_folder and not is_link:
             if os.path.exists(f"{entry.path}/.git") and not self._is_bundled:

@@ -53,7 +53,7 @@ class Source:
     def of(
         cls, path: Path, excluded: Sequence[str], own_files: Sequence[str] = (), *, is_bundled: bool = False
     ) -> Source:
-        """The source is read once in a run, so every node gets the same. `own_files` are written by this run."""
+        """The source is read once in a run, so every node gets the same. `own_files` are never shipped."""
 
         def scan(into: Path) -> None:
             source = _scan(path, excluded, own_files, is_bundled=is_bundled)
@@ -106,12 +106,12 @@ def archive_name(digest: str) -> str:
     return f"{digest}.tar.gz"
 
 
-def locate(text: str, playbook_dir: str) -> Path:
+def locate(text: str, playbook_dir: str, variable: str = "job_source") -> Path:
     places = [Path(base, os.path.expanduser(text)) for base in (os.getcwd(), playbook_dir)]
     for place in places:
         if place.exists():
-            return place.resolve()
-    raise Refusal(f"job_source {places[0]} was not found on the controller", "Correct job_source.")
+            return place if place.is_fifo() else place.resolve()
+    raise Refusal(f"{variable} {places[0]} was not found on the controller", f"Correct {variable}.")
 
 
 def _unreadable(error: OSError) -> Refusal:
@@ -174,6 +174,8 @@ def _summary(sizes: Mapping[str, int], selection: Selection, revision: Revision 
     if left_out := sorted(selection.left_out):
         outermost = sorted(left_out, key=lambda name: (name.startswith("."), name.rstrip("/").count("/")))
         lines.append(f"Left out by .gitignore or job_source_exclude: {name_some(outermost, 10)}")
+    if kept_back := [name for name in selection.private if name not in sizes]:
+        lines.append(f"Left out, as it may hold secrets: {name_some(kept_back)}. job_env_file passes its variables on.")
     return "\n".join(lines)
 
 

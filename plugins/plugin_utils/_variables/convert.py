@@ -68,6 +68,15 @@ def flag(value: Any) -> bool:
         raise ValueError("true or false") from None
 
 
+def flag_or(value: Any, *words: str) -> bool | str:
+    if isinstance(value, str) and keyword(value).replace("-", "_") in words:
+        return keyword(value).replace("-", "_")
+    try:
+        return flag(value)
+    except ValueError:
+        raise ValueError(f"true, false or {' or '.join(words)}") from None
+
+
 def whole(value: Any, least: int = 0, most: int = 1_000_000) -> int:
     digits = re.fullmatch(r"([-+]?[0-9]{1,18})(\.0*)?", str(value).strip().replace("_", ""))
     if not digits or not least <= int(digits[1]) <= most:

@@ -12,6 +12,7 @@ from .definitions import DEFINITIONS, described_by, read_by
 
 _TYPES = {
     "bool": ("flag",),
+    "raw": ("flag_or",),
     "int": ("whole",),
     "dict": ("environment", "ulimits", "mapping", "environment_by_transport", "sweep"),
     "list": ("words", "lines", "patterns", "paths", "mounts", "host_patterns", "gpus", "folds", "slurm_options"),
@@ -49,7 +50,7 @@ OPTIONS = {
     "job": _options(["job_name", "job_state_dir"]),
     "job_info": _of_verb("status"),
     "job_logs": _of_verb("logs"),
-    "job_heal": _of_verb("heal", "job_secret_env", "job_force", "job_wait"),
+    "job_heal": _of_verb("heal", "job_secret_env", "job_env_file", "job_force", "job_wait"),
     "job_report": _of_verb("report"),
     "job_fetch": _of_verb("fetch"),
     "job_diagnose": _of_verb("diagnose"),

@@ -108,7 +108,7 @@ class Variables:
         if self._sources is None or not (name in self._options or name in self._raw):
             return raw
         value = raw if name in self._options else self._templated(name, raw, secret=secret)
-        if name in DEFINITIONS and DEFINITIONS[name].type == "flag":
+        if name in DEFINITIONS and DEFINITIONS[name].type in ("flag", "flag_or"):
             return value
         keys = [] if name in self._options else [key for key in self._raw if key == name]
         return self._sources.as_written(value, [option], [raw, *keys])

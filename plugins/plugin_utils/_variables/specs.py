@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .definitions import COLLECTION, load_yaml
+from .definitions import COLLECTION, DEFINITIONS, load_yaml
 
 _MARKUP = re.compile(r"\b(?:[VOE]\(((?:\\.|[^\\)])*)\)|[CM]\(([^)]*)\))")
 _DEFAULT = re.compile(r"\s*\bDefault: (.*?)\.?$")
@@ -62,5 +62,6 @@ def _option(name: str, spec: Mapping[str, Any]) -> Option:
     elif said := _DEFAULT.search(meaning):
         meaning, default = meaning[: said.start()], said[1]
     choices = tuple(str(choice) for choice in spec.get("choices", ()) if choice != "")
-    is_flag = without_markup(default) in ("true", "false")
-    return Option(name, meaning, default, choices or (("true", "false") if is_flag else ()))
+    if without_markup(default) in ("true", "false") and not choices:
+        choices = ("true", "false", *(DEFINITIONS[name].choices if name in DEFINITIONS else ()))
+    return Option(name, meaning, default, choices)

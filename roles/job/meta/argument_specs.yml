@@ -309,6 +309,10 @@ argument_specs:
         type: raw
         description: >-
           The job's secrets, again.
+      job_env_file:
+        type: raw
+        description: >-
+          Files with the job's secrets.
       job_force:
         type: raw
         description: >-

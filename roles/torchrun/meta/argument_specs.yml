@@ -75,6 +75,11 @@ argument_specs:
         type: raw
         description: >-
           Environment variables for the ranks, as a mapping.
+      job_env_file:
+        type: raw
+        description: >-
+          Files on the controller with lines C(NAME=value), which python-dotenv reads. C(job_env) wins. Credentials in
+          them become secrets, and the files are not shipped.
       job_cluster_env:
         type: raw
         description: >-
@@ -186,7 +191,8 @@ argument_specs:
       job_replace:
         type: raw
         description: >-
-          Check and ship the new job, then stop the one of this name and start anew. Default: V(false).
+          V(true): check and ship the new job, then stop the one of this name and start anew. V(if_changed): do so only
+          if its settings or source differ. Default: V(false).
       job_force:
         type: raw
         description: >-
@@ -199,6 +205,11 @@ argument_specs:
         type: raw
         description: >-
           Seconds for C(job_setup), for the next node to join, and for the ranks to start. Default: V(120).
+      job_time_limit:
+        type: raw
+        description: >-
+          Stop the job gracefully once it has run this long, such as V(8h). Restarts, heals and Slurm's allocations add
+          up, and waiting in a queue does not count. Default: no limit.
       job_stop_grace:
         type: raw
         description: >-

@@ -189,3 +189,10 @@ def test_a_run_that_fails_alike_on_three_nodes_is_given_up_and_they_are_not_blam
 )
 def test_a_run_goes_back_in_line_for_a_fault_of_its_node_if_there_is_another(outcome, room, again):
     assert bool(aftermath("abc", outcome).requeue(room)) is again
+
+
+def test_a_heal_keeps_the_most_of_the_time_limit_that_any_member_has_counted():
+    current, ran = started(launch_of("abc", ran=100)), {"a": 160, "c": 190}
+    heard = heard_from("acd", current.launch, lambda host: KeeperState(Stage.ENDED, outcome=LOST, ran=ran[host]))
+
+    assert Aftermath(current, Settings("job"), heard, 0).heal("a")[1].launch.ran == 190

@@ -27,6 +27,7 @@ class Aftermath:
         self._ended = {host: each for host, each in states.items() if each and each.stage is Stage.ENDED}
         self._attempt = max([decree.launch.first_attempt, *(each.attempt for each in self._ended.values())])
         self._restarts = max([decree.launch.restarts, *(each.restarts for each in self._ended.values())])
+        self._ran = max([decree.launch.ran, *(each.ran for each in self._ended.values())])
 
     def outcome(self) -> Outcome:
         """The master's verdict counts most, and a member's word that the master is gone least."""
@@ -60,6 +61,7 @@ class Aftermath:
             standbys=tuple(peer for host, peer in peers.items() if host not in regrouping.passed_over),
             self_heals=launch.self_heals + 1,
             restarts=restarts,
+            ran=self._ran,
         )
         chosen = {host: heard[host] for host in regrouping.hosts}
         ask, placed = place(successor, Ask(), chosen, len(chosen), self._settings)
@@ -125,6 +127,7 @@ class Aftermath:
             first_attempt=self._attempt + 1,
             self_heals=launch.self_heals + 1,
             restarts=self._restarts,
+            ran=self._ran,
             passed_over={**launch.passed_over, **faulty},
             faulty=(*launch.faulty, *(faulty if is_broken else ())),
             news=f"the run starts again, since {cause.host} {faulty.get(cause.host or '', 'was lost')}",

@@ -66,6 +66,7 @@ class KeeperState:
     settled: bool = False
     attempt: int = 0
     restarts: int = 0
+    ran: float = 0
     outcome: Optional[Outcome] = None
     is_final: bool = False
     """The outcome ends a job that heals itself."""

@@ -73,6 +73,7 @@ def ended(record: Record | None, problem: Cause | None, lease: float, now: float
         stage=Stage.ENDED,
         attempt=record.attempt,
         restarts=record.launch.restarts,
+        ran=record.launch.ran,
         outcome=verdict,
         is_final=verdict is not None and not goes_to_standbys(record, verdict.state, verdict.cause),
         has_succeeded=record.node.state is State.SUCCEEDED,

@@ -19,6 +19,7 @@ from ..._job.plan import NodePlan, plan_node
 from ..._job.reasons import GPU_LOST
 from ..._job.record import PastAttempt, Record
 from ..._job.successor import faulty_hosts
+from ..._job.time_limit import TimeLimit
 from ..._keeper.hooks import HealthNews, Hooks
 from ..._keeper.loop import Loop
 from ..._keeper.protocol import BEAT, Halt
@@ -59,6 +60,7 @@ class BatchScript:
         self._plan: NodePlan | None = None
         self._gpus: dict[str, tuple[Gpu, ...]] = {}
         self._held: Srun | None = None
+        self._time_limit = TimeLimit(self._settings, self._record.launch.ran)
 
     def run(self) -> int:
         if self._submission.is_stopped or self._record.verdict:
@@ -169,7 +171,7 @@ class BatchScript:
         self._record = replace(
             claim,
             attempt=record.attempt + bool(record.outcome),
-            launch=replace(claim.launch, passed_over=record.launch.passed_over),
+            launch=replace(claim.launch, passed_over=record.launch.passed_over, ran=self._time_limit.ran),
             machine=processes.this_machine(),
             created_at=time.time(),
             keeper=None,
@@ -189,7 +191,8 @@ class BatchScript:
 
     def _heed_signals(self, step: Srun) -> None:
         received = {*self._signals, step.signal} - {0}
-        if received - {signal.SIGUSR1}:
+        self._time_limit.tick(self._loop.now(), has_started=step.settled)
+        if received - {signal.SIGUSR1} or (self._time_limit.cause and not received):
             step.interrupt(Halt(signal.SIGTERM, self._settings.stop_grace, from_slurm=signal.SIGTERM in received))
         elif received:
             step.interrupt(Halt(self._request.warning, self._request.grace))
@@ -199,7 +202,9 @@ class BatchScript:
         if step.nodes:
             self._record = replace(
                 record,
-                launch=replace(record.launch, members=step.launch.members, port=step.launch.port),
+                launch=replace(
+                    record.launch, members=step.launch.members, port=step.launch.port, ran=self._time_limit.noted
+                ),
                 node=step.nodes[0],
                 nodes=step.nodes,
                 versions=step.versions,
@@ -220,6 +225,8 @@ class BatchScript:
             return NextStep(Outcome(State.SUCCEEDED), Way.END)
         if fate is Fate.CANCELLED or STOP in self._signals or self._submission.is_stopped:
             return NextStep(Outcome(State.STOPPED), Way.END)
+        if self._time_limit.cause and step.interrupted and not step.fatal:
+            return NextStep(Outcome(State.STOPPED, self._time_limit.cause), Way.END)
         cause = step.fatal or ended.cause
         blames_node = cause is not None and cause.kind is Kind.LOST and cause.host is not None
         if not step.fatal and (step.interrupted or fate is not Fate.RUNNING) and not (blames_node and not step.signal):
@@ -277,7 +284,8 @@ class BatchScript:
         self._end()
 
     def _conclude(self, outcome: Outcome) -> None:
-        self._record = self._record.ended(outcome, time.time())
+        launch = replace(self._record.launch, ran=self._time_limit.ran)
+        self._record = replace(self._record, launch=launch).ended(outcome, time.time())
         self._writer.put(self._record)
         say(f"attempt {self._record.attempt} {outcome.state.value}. {outcome.cause or ''}".strip())
         processes.wait_until(lambda: self._writer.written, _RECORD_SECONDS)

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 
 from ..._job import roster
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
-from ..._job.reasons import COLLECTIVE_TIMEOUT, GROWTH, IF_ON_ALL_NODES, MISSING_PACKAGE, OF_A_VICTIM, REASONS, USAGE
+from ..._job.reasons import (
+    COLLECTIVE_TIMEOUT,
+    GROWTH,
+    IF_ON_ALL_NODES,
+    MISSING_PACKAGE,
+    OF_A_VICTIM,
+    REASONS,
+    TIME_LIMIT,
+    USAGE,
+)
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..protocol import SLACK, Failure, Halt, Order, Phase, Report, Step, Weight
@@ -309,7 +318,7 @@ class Gang:
         if self._stop:
             return Outcome(State.STOPPED)
         if self._abort:
-            return Outcome(State.STOPPED if self._abort.reason == GROWTH else State.FAILED, self._abort)
+            return Outcome(State.STOPPED if self._abort.reason in (GROWTH, TIME_LIMIT) else State.FAILED, self._abort)
         if self._loss and not (cause and cause.kind is Kind.FATAL):
             return Outcome(State.LOST, self._loss)
         return None
