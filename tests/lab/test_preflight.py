@@ -3,7 +3,8 @@
 import pytest
 
 PORT = 29517
-EVERY_FILE = "find ~ /tmp /var/tmp /dev/shm -newer $1 -not -type d -not -path '*/.ansible/*' 2>&- || true"
+EVERY_FILE = """find ~ /tmp /var/tmp /dev/shm -newer $1 -not -type d \
+    -not -path '*/.ansible/*' -not -path '/tmp/muster-code-*' 2>&- || true"""
 
 
 def found(play, severity="problem"):

@@ -1,4 +1,4 @@
-"""The code that came with this operation, and a job's own copy of it, which no upgrade touches."""
+"""The code of this operation, and a job's own copy of it, which no upgrade touches."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import shutil
 from .._job.folder import make_private
 
 NODE_CODE: dict[str, str] = {}
-"""The text of every file of this package, by its path, as the controller sent it."""
+"""The text of every file of this package, by its path, as the controller has it."""
 
 
 def install_code(place: str) -> None:

@@ -1,24 +1,50 @@
-"""The code that travels to a node with every operation.
+"""The code that runs on a node, and how a request travels with or without it.
 
-It is packed on import. Ansible imports an action once and then forks for each host and task, so all forks share it.
+It is read on import. Ansible imports an action once and then forks for each host and task, so all forks share it.
 """
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import json
+import os
 import zlib
+from collections.abc import Mapping
+from typing import Any
 
 from .._variables.definitions import COLLECTION
 
-_ROOT = COLLECTION / "plugins/module_utils"
-_RUN_AS_MODULES = "_prepare"
+CACHE = "/tmp/muster-code-"
+"""Not in the home, which may be shared, slow, read-only or hung."""
+_ROOT = str(COLLECTION / "plugins/module_utils")
+_NOT_SENT = ("_prepare", "__pycache__")
+"""The first runs as ordinary modules."""
+
+
+def _read(path: str) -> bytes:
+    with open(f"{_ROOT}/{path}", "rb", 0) as file:
+        return file.read()
 
 
 def node_code() -> dict[str, str]:
     """The text of each file, by its path in the package."""
-    paths = sorted(path for path in _ROOT.glob("*/**/*.py") if path.parent.name != _RUN_AS_MODULES)
-    return {"__init__.py": "", **{str(path.relative_to(_ROOT)): path.read_text("utf-8") for path in paths}}
+    paths = []
+    for folder, below, names in os.walk(_ROOT):
+        below[:] = [name for name in below if name not in _NOT_SENT]
+        paths += [f"{folder}/{name}"[len(_ROOT) + 1 :] for name in names if folder != _ROOT and name.endswith(".py")]
+    return {"__init__.py": "", **{path: _read(path).decode() for path in sorted(paths)}}
 
 
-BOOTSTRAP = (_ROOT / "_bootstrap.py").read_bytes()
-PACKED_CODE = zlib.compress(json.dumps(node_code()).encode(), 1)
+BOOTSTRAP, _CODE = _read("_bootstrap.py"), node_code()
+_RELEASE = hashlib.sha256(BOOTSTRAP + "\0".join([*_CODE, *_CODE.values()]).encode()).hexdigest()[:32]
+
+
+def standard_input(request: Mapping[str, Any], *, with_code: bool) -> bytes:
+    line = json.dumps({**request, "cache": CACHE, "release": _RELEASE}).encode()
+    return b"".join([BOOTSTRAP, line, b"\n", _packed() if with_code else b""])
+
+
+@functools.cache
+def _packed() -> bytes:
+    return zlib.compress(json.dumps(_CODE).encode(), 3)

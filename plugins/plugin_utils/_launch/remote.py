@@ -12,14 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from ...module_utils._bootstrap import REPLY_MARK
+from ...module_utils._bootstrap import NEEDS_CODE, REPLY_MARK
 from ...module_utils._job.codec import decode
 from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.source import SourceNeededError
 from ...module_utils._operations.base import Operation
 from ...module_utils._operations.source import Archive
 from .._source.source import Source
-from .node_code import BOOTSTRAP, PACKED_CODE
+from .node_code import BOOTSTRAP, standard_input
 
 R = TypeVar("R")
 
@@ -74,6 +74,8 @@ class Remote:
         self._connection, self._host = connection, host
         self._find = _FIND_PYTHON if python.startswith("auto") else ""
         self._python = '"$p"' if self._find else python
+        self._cache_misses = 0
+        """After the second, the node evidently cannot keep the code, and gets it with each request."""
         self.login, self.ssh_port = connection.login, connection.ssh_port
 
     def perform(self, operation: Operation[R], lasts: float | None = None) -> R:
@@ -83,7 +85,19 @@ class Remote:
         """
         lasts = operation.lasts if lasts is None else lasts
         seconds = self._patience or (None if lasts is None else lasts + self._slack)
-        sent = BOOTSTRAP + PACKED_CODE + json.dumps({**operation.request(), "seconds": seconds}).encode()
+        request = {**operation.request(), "seconds": seconds}
+        reply = self._ask(standard_input(request, with_code=self._cache_misses > 1), seconds)
+        if NEEDS_CODE in reply:
+            self._cache_misses += 1
+            reply = self._ask(standard_input(request, with_code=True), seconds)
+        if "cause" in reply:
+            cause = decode(Cause, reply["cause"])
+            raise Refusal(cause.summary, cause.remedy, host=self._host, detail=cause.detail)
+        if "held" in reply:
+            raise SourceNeededError(reply["held"])
+        return operation.read_reply(reply["reply"])
+
+    def _ask(self, sent: bytes, seconds: float | None) -> Any:
         program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(BOOTSTRAP)}))")
         command = f"{self._find}{self._connection.environment()} {self._python} -IS -Xutf8 -c {program}"
         try:
@@ -98,12 +112,7 @@ class Remote:
         reply = json.JSONDecoder().raw_decode(text)[0]
         if "\\ud" in text:  # bytes that are not UTF-8, which Ansible refuses in a result
             reply = json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
-        if "cause" in reply:
-            cause = decode(Cause, reply["cause"])
-            raise Refusal(cause.summary, cause.remedy, host=self._host, detail=cause.detail)
-        if "held" in reply:
-            raise SourceNeededError(reply["held"])
-        return operation.read_reply(reply["reply"])
+        return reply
 
     def perform_with_source(self, source: Source | None, operation: Any) -> Any:
         """For an operation with an `archive`."""
