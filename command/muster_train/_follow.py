@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import queue
 import sys
 import threading
 import time
 from typing import Any
 
+from ansible_collections.muster.train.plugins.module_utils._job.codec import decode
 from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
 from ansible_collections.muster.train.plugins.module_utils._job.record import Awaited
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
+from ansible_collections.muster.train.plugins.module_utils._node.frames import Frame
 from ansible_collections.muster.train.plugins.module_utils._node.tail import LogQuery
 from ansible_collections.muster.train.plugins.module_utils._operations.follow import Follow, Output, Position
 from ansible_collections.muster.train.plugins.plugin_utils._ansible.threads import TURN, in_thread, received
@@ -57,7 +60,7 @@ class Follower:
         """Returns the problems of the hosts whose lines are missing."""
         hosts, crew = self._hosts, self._play.crew()
         while hosts:
-            outputs = crew.ask(lambda task: self._read(task, self._positions.get(task.host), 0), hosts)
+            outputs = crew.ask(self._read, hosts)
             for host, output in outputs.items():
                 self._show(host, output)
             hosts = [host for host, output in outputs.items() if output.has_more]
@@ -102,16 +105,31 @@ class Follower:
             self._screen.add(host, piece)
             self.has_shown = True
 
-    def _read(self, task: Task, position: Position | None, seconds: float) -> Output:
-        return task.remote.perform(Follow(task.target, self._query, self._whole_launch, position, seconds))
+    def _read(self, task: Task) -> Output:
+        return task.remote.perform(
+            Follow(task.target, self._query, self._whole_launch, self._positions.get(task.host), 0)
+        )
 
     def _keep_reading(self, task: Task, outbox: queue.Queue[Any]) -> None:
-        position, is_away, host = None, False, task.host
+        position: Position | None = None
+        is_away, host = False, task.host
+
+        def take(frame: Frame) -> None:
+            nonlocal position
+            output = decode(Output, json.loads(frame.data))
+            position = output.position
+            with TURN.given_up():
+                outbox.put((host, output))
+
         while not self._is_over.is_set():
             try:
                 with TURN:
                     # It returns at once, unless we have a position and know that the node answers.
-                    output = self._read(task, position, _LONGEST_ROUND if position and not is_away else 1e-6)
+                    seconds = _LONGEST_ROUND if position and not is_away else 1e-6
+                    follow = Follow(
+                        task.target, self._query, self._whole_launch, position, seconds, task.remote.streams
+                    )
+                    output = task.remote.perform(follow, take=take)
             except Refusal as refusal:
                 if not is_away:
                     why = "the connection is lost" if isinstance(refusal, UnreachableError) else refusal.cause.summary

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from ansible_collections.muster.train.plugins.module_utils._job.result import Jo
 from ansible_collections.muster.train.plugins.plugin_utils._flows import heal, launch, logs
 from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import plan_in
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_unchanged
+from ansible_collections.muster.train.plugins.plugin_utils._output.meter import Meter
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 from ansible_collections.muster.train.plugins.plugin_utils._variables import convert
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
@@ -61,7 +63,7 @@ class Launch:
         """`options` are those that a later verb needs to find the job."""
         self._play, self._options = play.on(job_wait=False), options
         self._name = self._play.variables.read("job_name")
-        play.session.on_upload = _note_upload
+        play.session.on_upload = _Uploads().note
 
     def hint(self) -> str:
         words = shlex.join([self._name, *self._options])
@@ -97,9 +99,21 @@ class Launch:
         return Follower(play, job, whole_launch=plan.starts).show_until_the_end()
 
 
-def _note_upload(host: str, size: int) -> None:
-    if size >= 1e6:
-        _console.STAGE.set(f"Sending {size / 1e6:.0f} MB of the source to {host}")
+class _Uploads:
+    """Shows those of all hosts as one."""
+
+    def __init__(self) -> None:
+        self._lock, self._sent = threading.Lock(), dict[str, int]()
+        self._meter: Meter | None = None
+
+    def note(self, host: str, sent: int, size: int) -> None:
+        if not size:
+            return
+        with self._lock:
+            meter = self._meter = self._meter or Meter("Sending the source", _console.STAGE.set)
+            meter.total += 0 if host in self._sent else size
+            meter.advance(max(sent - self._sent.get(host, 0), 0))
+            self._sent[host] = max(sent, self._sent.get(host, 0))
 
 
 def _brief(job: Job, plan: Plan, whole: str) -> str:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ansible_collections.muster.train.plugins.plugin_utils._flows import logs as log_flows
@@ -14,12 +11,12 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.verdict impor
 from . import _console
 from ._follow import Follower
 from ._play import Play
-from ._questions import DISPLAYS
 
 
 def logs(play: Play, *, follow: bool) -> Verdict:
     if play.variables.read("logs_dest"):
-        return log_flows.logs(play.crew())
+        with _console.busy():
+            return log_flows.logs(play.crew())
     found = status(play.crew())
     if found.job is None:
         return found
@@ -43,22 +40,6 @@ def wait(play: Play) -> Verdict:
 def fetch(play: Play) -> Verdict:
     from ansible_collections.muster.train.plugins.plugin_utils._flows import fetch as flow  # noqa: PLC0415 - only this verb pays for it
 
-    with contextlib.ExitStack() as spinner:
-        spinner.enter_context(_console.busy())
-        verdict = flow.fetch(play.crew(), lambda total: _progress_bar(total, spinner))
+    with _console.busy():
+        verdict = flow.fetch(play.crew())
     return verdict if verdict.error else replace(verdict, result={**verdict.result, **verdict.returned})
-
-
-@contextlib.contextmanager
-def _progress_bar(total: int, spinner: contextlib.ExitStack) -> Iterator[Callable[[int], object]]:
-    from rich.console import Console  # noqa: PLC0415 - only a fetch pays for it
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn  # noqa: PLC0415
-
-    spinner.close()
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    progress = Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not _console.is_terminal(sys.stderr)
-    )
-    with DISPLAYS.shown(progress):
-        whole = progress.add_task("", total=total)
-        yield lambda size: progress.advance(whole, size)

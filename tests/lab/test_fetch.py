@@ -35,16 +35,14 @@ def test_a_folder_that_each_node_wrote_a_part_of_comes_whole_or_the_fetch_fails(
 
 
 def test_an_interrupted_fetch_goes_on_where_it_stopped_and_needs_no_master(make_job, command_for):
-    gate = 'while [ -e "$GATE" ] && ! mkdir "$GATE/$(ls "$GATE" | wc -l | grep -x "[01]")" 2>&-; do sleep 0.1; done'
+    stall = '{ head -c 8500000; [ "$(head -c 1 | wc -c)" = 0 ] || sleep 600; }'
     job = make_job(2, job_launcher="direct", job_wait=True)
     job.launch(["sh", "-c", '[ $RANK = 1 ] || head -c 20000000 /dev/urandom >"$MUSTER_OUTPUT/model"']).succeeds()
     muster, (master, worker), own = command_for(job), job.nodes, f"/tmp/{job.name}"
-    # While the gate is there, the master answers twice: with the listing, and with the first slice.
-    master.write(f"{own}/python", f'#!/bin/sh\nGATE={own}/gate\n{gate}\nexec python3 "$@"\n', "755")
-    master.run('mkdir "$1/gate"', own)
+    master.write(f"{own}/python", f'#!/bin/sh\npython3 "$@" | {stall}\n', "755")
     here = muster.folder / f"{job.name}-output"
     with muster.on_a_terminal("fetch", "-l", "node1", "-e", f"ansible_python_interpreter={own}/python") as terminal:
-        terminal.await_text("8.4/20.0 MB")
+        terminal.await_text("Fetching: 8.4/20.0 MB, ")
         terminal.type("\x03")
         assert terminal.wait() == 130
     assert not (here / "model").exists()

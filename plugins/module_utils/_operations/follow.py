@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Dict, Iterator, Optional, Tuple
 
 from .._backends.base import Backend
 from .._backends.registry import backend_for
-from .._job.codec import FormatError
+from .._job.codec import FormatError, encode
 from .._job.folder import JobFolder
 from .._job.record import Record
-from .._node import standby_file, times
+from .._node import frames, standby_file, times
 from .._node.processes import uptime
 from .._node.records import latest
 from .._node.tail import LogFile, LogQuery, start_of_last
 from .base import Operation, Target, controller_left
 
 _MOST_BYTES = 1 << 20
+_BEAT = 0.1
+"""Lines that come within one are sent together."""
 _SLOW_POLL_SECONDS = 0.25
 """For a job that waits, and for a sweep."""
 
@@ -65,12 +68,23 @@ class Follow(Operation[Output]):
     position: Optional[Position]
     longest: float
     """How long to wait for a line. With 0 this is the last call, which also takes a line that has no end."""
+    streams: bool = False
+    """Go on for all of that time, and send each `Output` with lines as a frame."""
 
     @property
     def lasts(self) -> float:
         return self.longest
 
     def perform(self) -> Output:
+        end, output = uptime() + self.longest, self._next()
+        while self.streams and output.pieces and uptime() < end - _BEAT:
+            frames.send(frames.Frame(0, json.dumps(encode(output)).encode()))
+            if not output.has_more:
+                time.sleep(-time.time() % _BEAT)  # the same moment on all nodes, so that equal lines can be folded
+            output = replace(self, position=output.position, longest=max(end - uptime(), _BEAT))._next()
+        return output
+
+    def _next(self) -> Output:
         record, began = latest(self.target.folder)[0], uptime()
         standby = standby_file.read(self.target.folder)
         if standby and standby.alive and not (record and record.launch.origin == standby.launch.origin):

@@ -1,8 +1,7 @@
-"""Listing and reading the files in a job's output folder."""
+"""Listing and comparing the files in a job's output folder."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import errno
 import hashlib
@@ -137,36 +136,3 @@ class HashOutput(Operation[Dict[str, str]]):
 def _is_as_listed(file: File, descriptor: int) -> bool:
     now = os.fstat(descriptor)
     return (now.st_size, now.st_mtime_ns) == (file.size, file.modified_ns)
-
-
-@dataclass(frozen=True)
-class Slice:
-    file: File
-    start: int
-    size: int
-
-
-@dataclass(frozen=True)
-class SliceRead:
-    base64: str = ""
-    failure: str = ""
-
-
-@dataclass(frozen=True)
-class ReadOutput(Operation[Tuple[SliceRead, ...]]):
-    folder: str
-    slices: Tuple[Slice, ...]
-
-    def perform(self) -> Tuple[SliceRead, ...]:
-        return tuple(map(self._read, self.slices))
-
-    def _read(self, wanted: Slice) -> SliceRead:
-        try:
-            with open(f"{self.folder}/{wanted.file.name}", "rb") as file:
-                file.seek(wanted.start)
-                data = file.read(wanted.size)
-                if len(data) != wanted.size or not _is_as_listed(wanted.file, file.fileno()):
-                    return SliceRead(failure="it changed while it was fetched")
-        except OSError as error:
-            return SliceRead(failure=error.strerror or str(error))
-        return SliceRead(base64.b64encode(data).decode())

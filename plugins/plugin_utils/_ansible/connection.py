@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import io
 import queue
 import re
 import shlex
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._job.model import Refusal
+from ...module_utils._node import frames
 from .logins import LINE, QUESTION
 from .ssh import Ssh
+from .stream import Stream
 from .threads import TURN, in_thread, received
 
-_MIB_UP, _MIB_DOWN = 16, 8
-"""In one command."""
-_SLICE = re.compile(r"muster-size\s+(\d+)(.*)muster-end", re.DOTALL)
+_FRAMES_AHEAD = 2
 _REQUIRETTY = re.compile(r"^sudo: .*\btty\b", re.MULTILINE)
+
+
+Take = Callable[[frames.Frame], object]
 
 
 class TaskConnection:
@@ -32,8 +35,8 @@ class TaskConnection:
         self._ssh = Ssh(self._connection, host) if self._connection.transport == "ssh" else None
         self._wants_terminal = getattr(self._connection, "_is_tty_requested", bool)()  # ansible-core 2.18.0 lacks it
         self._has_stdin = self._passes_stdin()
-        self._silent: queue.Queue[Any] | None = None
-        """The outbox of a command that has not answered in time."""
+        self._silent: threading.Event | None = None
+        """The end of a command that has not answered in time."""
         for name in ("exec_command", "put_file", "fetch_file"):
             setattr(self._connection, name, TURN.given_up()(getattr(self._connection, name)))
         self.login: tuple[str, ...] = self._ssh.login if self._ssh else ()
@@ -43,29 +46,57 @@ class TaskConnection:
         with self._errors():
             return str(self._action._compute_environment_string())
 
-    def run(self, command: str, stdin: bytes, seconds: float | None = None) -> tuple[int, str, str]:
+    @property
+    def streams(self) -> bool:
+        return self._ssh is not None and self._has_stdin
+
+    @property
+    def copies(self) -> bool:
+        """Ansible's own transfer ignores `become`, and over ssh it takes what start-up files print for content."""
+        return not (self._ssh or self._connection.become)
+
+    def run(
+        self, command: str, stdin: bytes, seconds: float | None = None, take: Take | None = None
+    ) -> tuple[int, str, str]:
         """A host that is still silent gets no further command, or each would leave a thread and an ssh behind."""
+        outbox, room = queue.Queue[Any](), threading.Semaphore(_FRAMES_AHEAD)
+        has_left, has_ended = threading.Event(), threading.Event()
+
+        def hand_over(frame: frames.Frame) -> None:
+            with TURN.given_up():
+                room.acquire()
+            if has_left.is_set():
+                room.release()
+                raise ConnectionError("nobody reads any more")
+            outbox.put(frame)
 
         def in_turn() -> tuple[int, str, str]:
-            with TURN:
-                return self._run(command, stdin)
+            try:
+                with TURN:
+                    return self._run(command, stdin, take and hand_over)
+            finally:
+                has_ended.set()
 
-        if self._silent and self._silent.empty():
+        if self._silent and not self._silent.is_set():
             raise TimeoutError
-        self._silent, outbox = None, queue.Queue[Any]()
         in_thread(in_turn, outbox)
-        while True:
-            with contextlib.suppress(queue.Empty):
-                done: tuple[int, str, str] = received(outbox, seconds)
-                return done
-            # The time starts anew whenever a login waits for the user, or for its place at a jump host.
-            if time.monotonic() - max(QUESTION.latest, LINE.latest) >= (seconds or 0):
-                self._silent = outbox
-                raise TimeoutError
+        try:
+            while isinstance(item := _heard(outbox, seconds), frames.Frame) and take:
+                take(item)
+                room.release()
+        except Exception as error:
+            self._silent = has_ended
+            has_left.set()
+            room.release()
+            with TURN.given_up():
+                has_ended.wait(0 if isinstance(error, TimeoutError) else seconds)
+            raise
+        done: tuple[int, str, str] = item
+        return done
 
-    def _run(self, command: str, stdin: bytes) -> tuple[int, str, str]:
+    def _run(self, command: str, stdin: bytes, take: Take | None) -> tuple[int, str, str]:
         if self._has_stdin:
-            code, stdout, stderr = self._execute(command, stdin)
+            code, stdout, stderr = self._execute_for(take, command, stdin)
             # Only sudo's refusal tells that it has `requiretty`. The command has not run then.
             if stdout.strip() or not (code and self._connection.become and _REQUIRETTY.search(stderr)):
                 return code, stdout, stderr
@@ -73,7 +104,16 @@ class TaskConnection:
         with self.upload(stdin) as path:
             file = shlex.quote(path)
             # The file is removed once it is open, unless the `become` user may not write to its folder.
-            return self._execute(f"{{ rm -f {file} 2>/dev/null; {command}; }} <{file}")
+            return self._execute_for(take, f"{{ rm -f {file} 2>/dev/null; {command}; }} <{file}")
+
+    def _execute_for(self, take: Take | None, command: str, stdin: bytes | None = None) -> tuple[int, str, str]:
+        if take and self.streams:
+            stream = Stream(self._connection)
+            with stream.receiving(take):
+                code, stdout, stderr = self._execute(command, stdin)
+            return code, stdout + stream.stdout, stream.stderr + stderr
+        code, stdout, stderr = self._execute(command, stdin)
+        return code, frames.receive(io.BytesIO(stdout.encode(errors="replace")), take) if take else stdout, stderr
 
     @contextlib.contextmanager
     def upload(self, content: bytes | Path) -> Iterator[str]:
@@ -81,43 +121,24 @@ class TaskConnection:
             folder = self._make_folder()
             path = f"{folder.rstrip('/')}/muster-upload"
             try:
-                if isinstance(content, Path):
-                    getattr(self._connection, "on_upload", int)(content.stat().st_size)  # the command shows it
+                size = content.stat().st_size if isinstance(content, Path) else 0
+                on_upload = getattr(self._connection, "on_upload", lambda _sent, _size: None)  # the command shows it
+                on_upload(0, size)
                 if self._ssh and not self._wants_terminal:
-                    self._pipe_to(path, content)
+                    self._pipe_to(path, content, lambda sent: on_upload(min(sent, size), size))
                 elif isinstance(content, Path):
                     self._action._transfer_file(str(content), path)
                 else:
                     self._action._transfer_data(path, content)
+                on_upload(size, size)
                 self._action._fixup_perms2([folder, path], execute=False)
                 yield path
             finally:
                 self._action._remove_tmp_path(folder, force=True)  # despite keep_remote_files: it may hold secrets
 
     def download(self, path: str, into: Path) -> None:
-        """Ansible's own transfer ignores `become`, and over ssh it takes what start-up files print for content."""
-        if not (self._ssh or self._connection.become):
-            with self._errors():
-                self._connection.fetch_file(path, str(into))
-            return
-        with into.open("wb") as file:
-            into.chmod(0o600)
-            size, data = self._slice(path, 0)
-            file.write(data)
-            while file.tell() < size:
-                file.write(self._slice(path, file.tell() >> 20)[1])
-
-    def _slice(self, path: str, from_mib: int) -> tuple[int, bytes]:
-        """The file's present size, and its bytes from there."""
-        read = f"dd if={shlex.quote(path)} bs={1 << 20} skip={from_mib} count={_MIB_DOWN}"
-        command = f"size=$(wc -c <{shlex.quote(path)}) && echo muster-size $size && {read} | base64 && echo muster-end"
-        _code, stdout, stderr = self.run(command, b"\n")
-        found = _SLICE.search(stdout)
-        size, data = (int(found[1]), base64.b64decode(found[2])) if found else (0, b"")
-        if not found or len(data) < max(min(size - (from_mib << 20), _MIB_DOWN << 20), from_mib > 0):
-            why = "it was cut short" if found else (stderr or stdout).strip().rpartition(": ")[2]
-            raise Refusal(f"cannot read {path}: {why}", "Check that file.", host=self._host)
-        return size, data
+        with self._errors():
+            self._connection.fetch_file(path, str(into))
 
     def _make_folder(self) -> str:
         """Ansible takes the last line of a command's output for the home. A start-up file may not end its own line."""
@@ -130,16 +151,15 @@ class TaskConnection:
         finally:
             del self._action._low_level_execute_command
 
-    def _pipe_to(self, path: str, content: bytes | Path) -> None:
+    def _pipe_to(self, path: str, content: bytes | Path, on_sent: Callable[[int], object]) -> None:
         """sftp and scp fail or hang if a start-up file prints anything, and Ansible's own pipe takes a file whole."""
-        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
-            while data := file.read(_MIB_UP << 20):
-                # Each part goes to its own offset, so that a command which is tried again does no harm.
-                write = f"umask 077; dd of={shlex.quote(path)} bs={1 << 20} seek={(file.tell() - len(data)) >> 20}"
-                code, _stdout, stderr = self._execute(write, data, sudoable=False)
-                if code:
-                    said = [line for line in stderr.splitlines() if line.startswith("dd:")]
-                    raise AnsibleError(f"the upload failed: {said[0] if said else stderr}")
+        stream = Stream(self._connection)
+        file = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+        with file, stream.sending(file, on_sent):
+            code, _stdout, stderr = self._execute(f"umask 077; cat >{shlex.quote(path)}", b"-", sudoable=False)
+        if code:
+            said = (stream.stderr + stderr).strip().splitlines() or [f"it ended with {code}"]
+            raise AnsibleError(f"the upload failed: {next((line for line in said if line[:4] == 'cat:'), said[-1])}")
 
     def _execute(self, command: str, stdin: bytes | None = None, *, sudoable: bool = True) -> tuple[int, str, str]:
         with self._errors():
@@ -168,3 +188,12 @@ class TaskConnection:
         if become and become.has_option("become_pass") and become.get_option("become_pass"):
             return bool(self._ssh and become.name == "sudo")  # the others read the password from a terminal
         return not become or bool(getattr(become, "pipelining", become.name != "su"))
+
+
+def _heard(outbox: queue.Queue[Any], seconds: float | None) -> Any:
+    """The time starts anew whenever a login waits for the user, or for its place at a jump host."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return received(outbox, seconds)
+        if time.monotonic() - max(QUESTION.latest, LINE.latest) >= (seconds or 0):
+            raise TimeoutError

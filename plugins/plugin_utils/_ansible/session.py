@@ -66,7 +66,8 @@ class Session:
 
     def __init__(self, options: Sequence[str]) -> None:
         """The options are those of `ansible-playbook`."""
-        self.on_upload: Callable[[str, int], object] = lambda _host, _size: None
+        self.on_upload: Callable[[str, int, int], object] = lambda _host, _sent, _size: None
+        """Hears, in any thread, how many of a file's bytes a host has been sent."""
         self.askpass: Callable[[], Mapping[str, str]] = dict
         """Gives the environment variables with which ssh asks its questions."""
         cli: Any = _Options(["muster", *options])
@@ -107,7 +108,7 @@ class Session:
         context: Any = PlayContext(passwords=self._passwords)
         binding = bind(task, variables, context, self._loader)
         connection = binding.action._connection
-        connection.on_upload = lambda size: self.on_upload(host, size)
+        connection.on_upload = lambda sent, size: self.on_upload(host, sent, size)
         if connection.transport == "ssh" and not (connection.get_option("password") or context.password):
             build = connection._build_command
             connection._build_command = lambda *words: [*self._before_ssh(), *build(*words)]

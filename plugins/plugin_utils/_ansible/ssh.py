@@ -43,6 +43,9 @@ _SHORT_FOLDER = Path(f"/tmp/muster-ssh-{os.getuid()}")
 class Ssh:
     def __init__(self, connection: Any, host: str) -> None:
         option = connection.get_option
+        if connection.get_option_and_origin("ssh_args")[1] == "default":
+            # With Ansible's -C, weights move at 25 MB a second. What gains from compression is sent compressed.
+            connection.set_option("ssh_args", option("ssh_args").removeprefix("-C "))
         extra = (option("ssh_extra_args") or "").removesuffix(_ADDED)
         connection.set_option("ssh_extra_args", extra + _ADDED)
         words = [*shlex.split(option("ssh_common_args") or ""), *shlex.split(extra)]

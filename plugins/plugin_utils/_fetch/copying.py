@@ -1,20 +1,22 @@
-"""Bringing one node's files here, in slices. A file gets its name only when it is whole."""
+"""Copying one node's output files, from where an earlier fetch has got to."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
+import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils._job.model import Refusal
-from ...module_utils._operations.output import ReadOutput, Slice, shown
+from ...module_utils._operations.output import shown
+from ...module_utils._operations.read import Part
 from .._launch.remote import Remote
+from .._output.meter import Meter
 from .choice import Wanted
+from .download import Download, download, quoted
 
-_BYTES_A_TRIP, _FILES_A_TRIP = 8 << 20, 2000
 _DRAFTS = ".muster-partial"
 
 
@@ -36,9 +38,8 @@ def is_here(each: Wanted, root: Path) -> bool:
 class Copy:
     """A file that fails does not keep the others from being copied."""
 
-    def __init__(self, root: Path, advance: Callable[[int], object]) -> None:
-        """`advance` hears of all bytes, also of those that were already here."""
-        self._root, self._advance = root, advance
+    def __init__(self, root: Path, meter: Meter) -> None:
+        self._root, self._meter = root, meter
         self.sent = 0
         self.failures: dict[Wanted, str] = {}
 
@@ -47,52 +48,23 @@ class Copy:
             if os.path.isabs(each.name) or ".." in Path(each.name).parts:
                 summary = f"the node names a file {shown(each.name)!r}, which is outside the output folder"
                 raise Refusal(summary, "Check that node.")
-        for trip in self._trips(wanted):
-            reads = remote.perform(ReadOutput(folder, tuple(part for _each, part in trip)))
-            for (each, part), read in zip(trip, reads, strict=True):
-                failure = read.failure or self._write(each, part, base64.b64decode(read.base64))
-                if failure:
-                    self.failures[each] = failure
-                    with contextlib.suppress(OSError):  # on a full disk, smaller files need its room
-                        _draft(each, self._root).unlink()
+        files = {each: self._plan(folder, each) for each in wanted if not is_here(each, self._root)}
+        self._meter.skip(sum(files[each].part.start if each in files else each.file.size for each in wanted))
+        download(remote, list(files.values()), self._advance)
+        for each, file in files.items():
+            if not file.is_whole:
+                here = file.error and f"cannot write it on the controller: {file.error.strerror}"
+                self.failures[each] = here or file.failure
 
-    def _write(self, each: Wanted, part: Slice, data: bytes) -> str:
-        """Returns why it failed, if it did."""
-        draft = _draft(each, self._root)
-        try:
-            draft.parent.mkdir(exist_ok=True)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                file.seek(part.start)
-                file.write(data)
-            if part.start + part.size == each.file.size:
-                _finish(each, self._root)
-        except OSError as error:
-            return f"cannot write it on the controller: {error.strerror}"
-        self.sent += part.size
-        self._advance(part.size)
-        return ""
+    def _plan(self, folder: str, each: Wanted) -> Download:
+        draft, file = _draft(each, self._root), each.file
+        start = min(draft.stat().st_size, file.size) if draft.exists() else 0
+        part = Part(quoted(f"{folder}/{file.name}"), start, file.size, file.modified_ns)
+        return Download(part, draft, functools.partial(_finish, each, self._root))
 
-    def _trips(self, wanted: Sequence[Wanted]) -> Iterator[list[tuple[Wanted, Slice]]]:
-        trip: list[tuple[Wanted, Slice]] = []
-        room = _BYTES_A_TRIP
-        for each in wanted:
-            draft, size = _draft(each, self._root), each.file.size
-            if is_here(each, self._root):
-                self._advance(size)
-                continue
-            start = min(draft.stat().st_size, size) if draft.exists() else 0
-            self._advance(start)
-            while each not in self.failures:
-                part = Slice(each.file, start, min(size - start, room))
-                trip.append((each, part))
-                start, room = start + part.size, room - part.size
-                if not room or len(trip) == _FILES_A_TRIP:
-                    yield trip
-                    trip, room = [], _BYTES_A_TRIP
-                if start == size:
-                    break
-        if trip:
-            yield trip
+    def _advance(self, size: int) -> None:
+        self.sent += size
+        self._meter.advance(size)
 
 
 def _draft(each: Wanted, root: Path) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,22 +14,20 @@ from ...module_utils._job.result import Job
 from ...module_utils._operations.output import Contents, HashOutput, ListOutput, shown
 from .._fetch import choice, copying
 from .._launch.remote import UnreachableError
+from .._output.meter import Meter
 from .._output.verdict import Expect, Verdict
 from .crew import Crew
 from .task import Task
 
-Progress = Callable[[int], contextlib.AbstractContextManager[Callable[[int], object]]]
-"""Takes the bytes in all, and gives a function that hears of each copied part."""
 
-
-def fetch(crew: Crew, progress: Progress = lambda _total: contextlib.nullcontext(int)) -> Verdict:
+def fetch(crew: Crew) -> Verdict:
     crew.on_stage("Listing and comparing the files")
     listed, first = crew.ask(_list_output), crew.first
     root = Path(first.variables.read("fetch_dest") or f"{first.job_name()}-output").expanduser().absolute()
     known = _Listings(crew.job, listed, root)
     known.hashes = crew.ask(lambda task: _compare(task, known), known.listings)
-    with progress(sum(each.file.size for own in known.wanted.values() for each in own)) as advance:
-        copied = crew.ask(lambda task: _copy(task, known, advance), known.listings).values()
+    meter = Meter("Fetching", crew.on_stage, sum(each.file.size for own in known.wanted.values() for each in own))
+    copied = crew.ask(lambda task: _copy(task, known, meter), known.listings).values()
     first.show("\n".join(answer.text for answer in crew.answers if answer.text))
     verdict, files = crew.verdict(Expect.ANY), [path for paths, _sent in copied for path in paths]
     text = verdict.text if verdict.error else ""
@@ -68,10 +66,10 @@ def _compare(task: Task, known: _Listings) -> dict[str, str]:
         return task.remote.perform(HashOutput(known.listings[task.host].folder, files)) if files else {}
 
 
-def _copy(task: Task, known: _Listings, advance: Callable[[int], object]) -> tuple[list[str], int]:
+def _copy(task: Task, known: _Listings, meter: Meter) -> tuple[list[str], int]:
     """Returns the files that are whole on the controller, and the bytes that were sent."""
     contents, wanted, root = known.listings[task.host], known.wanted[task.host], known.root
-    copied = copying.Copy(root, advance)
+    copied = copying.Copy(root, meter)
     if wanted and not task.check_mode:
         try:
             with _needing_the_host():

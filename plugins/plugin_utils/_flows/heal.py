@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 
 from ...module_utils._agent.model import Heal
 from ...module_utils._job.model import Refusal
@@ -13,6 +14,7 @@ from ...module_utils._job.settings import Settings
 from ...module_utils._operations.offer import OfferNode, ReadKey
 from ...module_utils._operations.source import Discard, PackSnapshot
 from .._ansible import scratch
+from .._fetch import download
 from .._launch.answers import views_of
 from .._launch.healing import Terms, decide
 from .._output.verdict import Expect, Verdict
@@ -71,9 +73,14 @@ def _fetch_for_spares(task: Task, view: NodeView) -> str:
     """Bring the job's snapshot to the controller. Returns the key of the job's agents, if one is there."""
     if view.record and view.record.settings.source:
         archive = task.remote.perform(PackSnapshot(task.target))
-        scratch.once(archive_name(view.record.settings.source), lambda into: task.remote.fetch(archive.path, into))
+        scratch.once(archive_name(view.record.settings.source), functools.partial(_fetch_archive, task, archive.path))
         task.remote.perform(Discard(archive))
     return task.remote.perform(ReadKey(task.target)) if view.stands_by else ""
+
+
+def _fetch_archive(task: Task, path: str, into: Path) -> None:
+    for refusal in download.copy(task.remote, {into: path}).values():
+        raise refusal
 
 
 def _offer(task: Task, decision: Heal, key: str) -> None:

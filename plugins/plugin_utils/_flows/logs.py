@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,20 @@ from ...module_utils._job.folder import host_folder_name
 from ...module_utils._job.model import Refusal
 from ...module_utils._node.tail import LogFile, LogQuery
 from ...module_utils._operations.tail import ReadLogs
-from .._launch.remote import UnreachableError
+from .._fetch import download
+from .._output.meter import Meter
 from .._output.verdict import Expect, Verdict
 from .crew import Crew
 from .task import Task
 
 
 def logs(crew: Crew) -> Verdict:
-    found = crew.ask(read)
+    meter = Meter("Fetching the logs", crew.on_stage)
+    found = crew.ask(lambda task: read(task, meter.advance))
     return replace(crew.verdict(Expect.LOGS), changed=any(each["files"] for each in found.values()))
 
 
-def read(task: Task) -> dict[str, Any]:
+def read(task: Task, advance: Callable[[int], object] = int) -> dict[str, Any]:
     """Returns what the module `job_logs` does."""
     variable = task.variables.read
     hosts, logins = variable("logs_host") or (), task.groups.get("slurm_login", ())
@@ -40,7 +42,7 @@ def read(task: Task) -> dict[str, Any]:
     heading = f"==> {task.host}, attempt {tail.attempt}: {tail.path} <=="
     task.tell(view=tail.view, text="\n".join([heading, *tail.lines]) if tail.path else "")
     files = (
-        _download(task, tail.files, Path(variable("logs_dest")).expanduser().absolute())
+        _download(task, tail.files, Path(variable("logs_dest")).expanduser().absolute(), advance)
         if variable("logs_dest")
         else []
     )
@@ -53,15 +55,16 @@ def read(task: Task) -> dict[str, Any]:
     }
 
 
-def _download(task: Task, wanted: Sequence[LogFile], root: Path) -> list[str]:
-    files, causes = [], []
+def _download(task: Task, wanted: Sequence[LogFile], root: Path, advance: Callable[[int], object]) -> list[str]:
+    places, causes = {}, []
     for file in wanted:
         try:
-            files.append(_download_one(task, file, root))
-        except UnreachableError:
-            raise
+            places[_place_for(task, file, root)] = file.path
         except Refusal as refusal:
             causes.append(refusal.cause)
+    failed = {} if task.check_mode else download.copy(task.remote, places, advance)
+    causes += [refusal.cause for refusal in failed.values()]
+    files = [str(path) for path in places if path not in failed]
     folder = os.path.commonpath([Path(file).parents[1] for file in files] or [root])
     task.tell(text=f"{task.host}: {len(files)} logs in {folder}" if files else "")
     if causes:
@@ -70,7 +73,7 @@ def _download(task: Task, wanted: Sequence[LogFile], root: Path) -> list[str]:
     return files
 
 
-def _download_one(task: Task, file: LogFile, root: Path) -> str:
+def _place_for(task: Task, file: LogFile, root: Path) -> Path:
     folder = root / (file.job or task.target.name) / (file.host or host_folder_name(task.host))
     path = folder / f"attempt-{file.attempt}" / (file.name or Path(file.path).name)
     if ".." in path.parts[len(root.parts) :] or not path.is_relative_to(root):
@@ -78,7 +81,6 @@ def _download_one(task: Task, file: LogFile, root: Path) -> str:
     try:
         if not task.check_mode:
             path.parent.mkdir(parents=True, exist_ok=True)
-            task.remote.fetch(file.path, path)
     except OSError as error:
         raise Refusal(f"cannot write {path} on the controller: {error.strerror}", "Correct logs_dest.") from None
-    return str(path)
+    return path

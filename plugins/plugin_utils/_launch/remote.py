@@ -5,9 +5,8 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -16,12 +15,14 @@ from ...module_utils._bootstrap import NEEDS_CODE, REPLY_MARK
 from ...module_utils._job.codec import decode
 from ...module_utils._job.model import Cause, Refusal
 from ...module_utils._job.source import SourceNeededError
+from ...module_utils._node.frames import Frame
 from ...module_utils._operations.base import Operation
 from ...module_utils._operations.source import Archive
 from .._source.source import Source
 from .node_code import BOOTSTRAP, standard_input
 
 R = TypeVar("R")
+Take = Callable[[Frame], object]
 
 _ANSWER_SECONDS = 40
 """For logging in, starting Python and reading the job's files."""
@@ -45,8 +46,19 @@ class Connection(Protocol):
     def environment(self) -> str:
         """`NAME=value` words for a shell, to put before a program."""
 
-    def run(self, command: str, stdin: bytes, seconds: float | None) -> tuple[int, str, str]:
-        """The exit code, standard output and standard error of a command for `sh`. Raises TimeoutError."""
+    @property
+    def streams(self) -> bool:
+        """Whether frames arrive as they are sent, and may hold any bytes."""
+
+    @property
+    def copies(self) -> bool:
+        """Whether `download` can be used."""
+
+    def run(self, command: str, stdin: bytes, seconds: float | None, take: Take | None) -> tuple[int, str, str]:
+        """The exit code, standard output and standard error of a command for `sh`.
+
+        `take` gets the frames in the output. Raises TimeoutError after so many seconds without a frame or an end.
+        """
 
     def upload(self, content: Path) -> contextlib.AbstractContextManager[str]:
         """The path of a private copy on the host, which is removed afterwards."""
@@ -78,10 +90,18 @@ class Remote:
         """After the second, the node evidently cannot keep the code, and gets it with each request."""
         self.login, self.ssh_port = connection.login, connection.ssh_port
 
-    def perform(self, operation: Operation[R], lasts: float | None = None) -> R:
+    @property
+    def streams(self) -> bool:
+        return self._connection.streams
+
+    @property
+    def copies(self) -> bool:
+        return self._connection.copies
+
+    def perform(self, operation: Operation[R], lasts: float | None = None, take: Take | None = None) -> R:
         """The code and the request, with its secrets, are Python's standard input, so no command line shows them.
 
-        `lasts` is for an operation that cannot know by itself how long it may take.
+        `lasts` is for an operation that cannot know by itself how long it may take. `take` gets its frames.
         """
         lasts = operation.lasts if lasts is None else lasts
         seconds = self._patience or (None if lasts is None else lasts + self._slack)
@@ -102,7 +122,7 @@ class Remote:
         command = f"{self._find}{self._connection.environment()} {self._python} -IS -Xutf8 -c {program}"
         try:
             with self._reachable():
-                code, stdout, stderr = self._connection.run(command, sent, seconds)
+                code, stdout, stderr = self._connection.run(command, sent, seconds, take)
         except TimeoutError:
             why = "; see --timeout" if self._patience else "; a filesystem may hang there"
             raise UnreachableError(self._host, f"no answer in {round(seconds or 0, 1):g} s{why}") from None
@@ -127,16 +147,10 @@ class Remote:
         with self._reachable(), self._connection.upload(archive) as path:
             return self.perform(replace(operation, archive=Archive(path=path)))
 
-    def fetch(self, path: str, into: Path) -> None:
-        """The file appears whole or not at all, and is private like its original."""
-        draft = into.with_name(f".{into.name}.{os.getpid()}")
-        try:
-            with self._reachable():
-                self._connection.download(path, draft)
-            draft.chmod(0o600)
-            draft.replace(into)
-        finally:
-            draft.unlink(missing_ok=True)
+    def copy(self, path: str, into: Path) -> None:
+        """Only where the connection `copies`."""
+        with self._reachable():
+            self._connection.download(path, into)
 
     @contextlib.contextmanager
     def _reachable(self) -> Iterator[None]:
