@@ -19,12 +19,15 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables.extent imp
 JOB_FILE, INVENTORY = "job.yml", "inventory.yml"
 _INVENTORIES = (INVENTORY, "inventory.yaml", "inventory.ini", "inventory")
 _HOST = re.compile(r"(?:(?P<user>[\w.-]+)@)?(?P<host>\w(?:[\w.-]|\[\w+:\w+\])*)(?::(?P<port>[0-9]{1,5}))?")
+# The stall timeout is four times the longest default wait in a collective (30 minutes, in gloo and Trainer). So torch
+# itself ends a job sooner whose ranks wait for one that evaluates or prepares data.
 _JOB = """\
 # The job. `muster run --help-all` lists every variable, as a flag.
 {given}
+job_max_restarts: 3
+job_stall_timeout: 2h  # restart after this long without output or a finished collective
 # job_command: train.py --out @{{MUSTER_OUTPUT}}  # or after `muster run --`
-# job_output_dir: /shared/{name}  # where a restart finds its checkpoints, if the nodes share it
-# job_max_restarts: 3
+# job_resume_args: --resume @{{MUSTER_CHECKPOINT}}  # added to the command once there is a whole checkpoint
 """
 
 
@@ -103,7 +106,7 @@ def create(hosts: Sequence[str], venv: str | None, *, slurm: bool) -> list[str]:
 def _job_text(venv: str | None) -> str:
     given = {"job_name": default_name(), "job_source": ".", "job_source_exclude": [f"/{INVENTORY}", f"/{JOB_FILE}"]}
     text = yaml.safe_dump({**given, **({"job_venv": venv} if venv else {})}, sort_keys=False, default_flow_style=None)
-    return _JOB.format(given=text.rstrip(), name=default_name())
+    return _JOB.format(given=text.rstrip())
 
 
 def _inventory_text(hosts: Sequence[str], venv: str | None, *, slurm: bool) -> str:
