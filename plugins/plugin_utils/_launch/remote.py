@@ -106,10 +106,10 @@ class Remote:
         lasts = operation.lasts if lasts is None else lasts
         seconds = self._patience or (None if lasts is None else lasts + self._slack)
         request = {**operation.request(), "seconds": seconds}
-        reply = self._ask(standard_input(request, with_code=self._cache_misses > 1), seconds)
+        reply = self._ask(standard_input(request, with_code=self._cache_misses > 1), seconds, take)
         if NEEDS_CODE in reply:
             self._cache_misses += 1
-            reply = self._ask(standard_input(request, with_code=True), seconds)
+            reply = self._ask(standard_input(request, with_code=True), seconds, take)
         if "cause" in reply:
             cause = decode(Cause, reply["cause"])
             raise Refusal(cause.summary, cause.remedy, host=self._host, detail=cause.detail)
@@ -117,7 +117,7 @@ class Remote:
             raise SourceNeededError(reply["held"])
         return operation.read_reply(reply["reply"])
 
-    def _ask(self, sent: bytes, seconds: float | None) -> Any:
+    def _ask(self, sent: bytes, seconds: float | None, take: Take | None) -> Any:
         program = shlex.quote(f"import sys; exec(sys.stdin.buffer.read({len(BOOTSTRAP)}))")
         command = f"{self._find}{self._connection.environment()} {self._python} -IS -Xutf8 -c {program}"
         try:
