@@ -26,7 +26,7 @@ def is_turned_away(words):
 
 def as_a_worker(greeting):
     """A keeper's own words, by its own code, but signed with another secret."""
-    channel = importlib.import_module("muster_node._keeper.link.channel").Channel("another secret", is_master=False)
+    channel = importlib.import_module("muster_node._node.channel").Channel("another secret", is_master=False)
     channel.feed(greeting)
     return channel.opening + channel.frame({"host": "node2"})
 

@@ -6,9 +6,9 @@ import socket
 from typing import Any, Callable
 
 from ..._job.codec import FormatError
+from ..._node.channel import MAX_LINE, Channel
 from ..._node.network import family_of
 from ..loop import Loop
-from .channel import MAX_LINE, Channel
 
 _SILENCE_SECONDS = 30
 

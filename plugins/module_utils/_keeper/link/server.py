@@ -7,8 +7,8 @@ import socket
 from typing import Any, Callable, Collection
 
 from ..._job.codec import FormatError
+from ..._node.channel import Channel
 from ..loop import Loop
-from .channel import Channel
 from .connection import Connection
 
 _INTRODUCTION_SECONDS = 10

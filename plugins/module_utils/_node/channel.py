@@ -7,7 +7,7 @@ import json
 import os
 from typing import Any
 
-from ..._job.codec import FormatError
+from .._job.codec import FormatError
 
 _NONCE_SIZE = 32
 _MAX_FIRST_LINE = 1024

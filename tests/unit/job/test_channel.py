@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.codec import FormatError
-from ansible_collections.muster.train.plugins.module_utils._keeper.link.channel import Channel
+from ansible_collections.muster.train.plugins.module_utils._node.channel import Channel
 
 
 def pair(worker_key="key"):
