@@ -6,16 +6,17 @@ import contextlib
 import ctypes
 import errno
 import os
-import random
 import socket
+import time
 from typing import Collection
 
 from .._job.addressing import Address, Candidate
 from .._job.model import Member, Refusal
-from .processes import this_machine
+from .processes import this_machine, uptime
 
 # Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
 _PORTS = range(20000, 30000)
+_TURN_SECONDS, _MOST_TURNS = 0.005, 2000
 _PROBE_SECONDS = 10
 _UP_AND_RUNNING = 0x1 | 0x40
 
@@ -140,8 +141,24 @@ def require_first_addresses_meet(own: Member, master: Member, port: int) -> None
     )
 
 
+def _locks(sock: socket.socket, port: int) -> bool:
+    with contextlib.suppress(OSError):
+        sock.bind(f"\0muster-port/{port}")
+        return True
+    return False
+
+
 def free_port(taken: Collection[int | None] = ()) -> int:
-    for port in random.SystemRandom().sample(_PORTS, 200):
-        if port not in taken and is_free(port):
+    """No other process on this machine gets the same one in the next 50 s, by when its owner has bound it.
+
+    The ports take turns by the clock. Each is given out only in its turn, to the process that holds its lock.
+    """
+    for _try in range(_MOST_TURNS):
+        turn = int(uptime() / _TURN_SECONDS)
+        port, end = _PORTS[turn % len(_PORTS)], (turn + 1) * _TURN_SECONDS
+        with socket.socket(socket.AF_UNIX) as lock:
+            is_ours = _locks(lock, port) and uptime() < end and port not in taken and is_free(port)
+            time.sleep(max(end - uptime(), 0))
+        if is_ours:
             return port
     raise Refusal(f"no free port from {_PORTS[0]} to {_PORTS[-1]}", "Set job_port and job_link_port.")
