@@ -11,7 +11,7 @@ from .._job.folder import JobFolder
 from .._job.record import Record
 from .storage import memory_file
 
-_NAME = "muster-claim"
+_NAME, _TITLE = "muster-claim", b"muster.train "
 
 
 def hold(folder: JobFolder) -> None:
@@ -23,9 +23,9 @@ def hold(folder: JobFolder) -> None:
 def held() -> dict[str, Record]:
     """The claims of this user's keepers, by their job's folder."""
     found = {}
-    for process in glob.glob("/proc/[0-9]*"):
-        with contextlib.suppress(OSError), open(f"{process}/cmdline", "rb") as title:
-            is_ours = os.stat(process).st_uid == os.geteuid() and title.read().startswith(b"muster.train ")
+    for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
+        with contextlib.suppress(OSError):
+            is_ours = os.stat(process).st_uid == os.geteuid() and _has_our_title(process)
             for path in glob.glob(f"{process}/fd/*") if is_ours else ():
                 with contextlib.suppress(OSError, FormatError):
                     if os.readlink(path).startswith(f"/memfd:{_NAME} "):
@@ -33,3 +33,8 @@ def held() -> dict[str, Record]:
                             root, _end, text = file.read().partition(b"\0")
                         found[os.fsdecode(root)] = Record.loads(text)
     return found
+
+
+def _has_our_title(process: str) -> bool:
+    with open(f"{process}/cmdline", "rb", 0) as title:
+        return title.read(len(_TITLE)) == _TITLE
