@@ -27,8 +27,8 @@ options:
       - Whether the caller will repeat the task with C(become) if a change turns out to need root. The module then
         changes nothing and returns the status V(needs_root).
       - V(auto) means yes where C(sudo) asks for no password.
-    type: raw
-    default: false
+    type: str
+    default: "false"
   optional:
     description: Return the status V(skipped), and do not fail, where there is no way to root.
     type: bool

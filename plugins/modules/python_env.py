@@ -28,9 +28,9 @@ options:
     type: str
     default: python3
   pip_args:
-    description: More arguments for C(pip install), as a list, or as text to split as a shell would.
-    type: raw
-    default: []
+    description: More arguments for C(pip install), split as a shell would. A list's items are not split.
+    type: str
+    default: ""
 """
 
 EXAMPLES = r"""
@@ -70,7 +70,7 @@ def main() -> None:
         path={"type": "str", "default": "~/.local/share/muster/venv"},
         requirements={"type": "str"},
         python={"type": "str", "default": "python3"},
-        pip_args={"type": "raw", "default": []},
+        pip_args={"type": "str", "default": ""},
         state=STATE,
     )
 

@@ -13,7 +13,7 @@ from .._job.terminal import printable
 from .base import Machine, NeedsRootError, Outcome, StepError, locked, run, skip
 
 STATE = {"type": "str", "choices": ["present", "absent"], "default": "present"}
-ESCALATE = {"type": "raw", "default": False}
+ESCALATE = {"type": "str", "default": "false"}
 OPTIONAL = {"type": "bool", "default": False}
 
 Step = Callable[[Machine, Mapping[str, Any]], Outcome]

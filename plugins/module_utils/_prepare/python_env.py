@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import json
 import os
@@ -48,15 +49,12 @@ def _require_idle(venv: Path) -> None:
                 )
 
 
-def _words(given: object) -> list[str]:
+def _words(text: str) -> list[str]:
+    """Ansible passes a list as Python writes it, and `-e name=value` passes it as JSON."""
     try:
-        if isinstance(given, str):
-            given = json.loads(given) if given.lstrip().startswith("[") else shlex.split(given)
-        if isinstance(given, list):
-            return [str(word) for word in given]
-    except ValueError as error:
+        return list(map(str, ast.literal_eval(text.lstrip()))) if text.lstrip().startswith("[") else shlex.split(text)
+    except (ValueError, SyntaxError) as error:
         raise StepError(f"python_env_pip_args cannot be split into words ({error}). Check its quotes.") from error
-    raise StepError("python_env_pip_args is neither a list nor text. Give pip's arguments as one of those.")
 
 
 def _packages(venv: Path) -> list[str]:

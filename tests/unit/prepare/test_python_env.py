@@ -5,6 +5,7 @@ import subprocess
 from functools import partial
 
 import pytest
+from ansible.module_utils.common.validation import check_type_str
 
 from ansible_collections.muster.train.plugins.module_utils._prepare import python_env
 from ansible_collections.muster.train.plugins.module_utils._prepare.base import Machine, StepError
@@ -30,7 +31,7 @@ def build(stand_in):
     stand_in("python3", PYTHON)
 
     def run(check=False, **params):
-        defaults = {"state": "present", "path": "~/venv", "python": "python3", "requirements": "a-1", "pip_args": []}
+        defaults = {"state": "present", "path": "~/venv", "python": "python3", "requirements": "a-1", "pip_args": ""}
         return python_env.apply(Machine(check), {**defaults, **params})
 
     return run
@@ -78,17 +79,17 @@ def test_a_venv_in_use_stays(build, venv, params):
         assert not build().changed
 
 
-@pytest.mark.parametrize("pip_args", [["-f", "a b"], "-f 'a b'", '["-f", "a b"]'])
+@pytest.mark.parametrize("pip_args", [["-f", "a, b"], "-f 'a, b'", '["-f", "a, b"]'])
 def test_pips_arguments_may_be_a_list_or_text(build, venv, pip_args):
-    build(pip_args=pip_args)
-    assert (venv / "arguments").read_text() == "-f\na b\n"
+    build(pip_args=check_type_str(pip_args))
+    assert (venv / "arguments").read_text() == "-f\na, b\n"
 
 
 @pytest.mark.parametrize(
     ("params", "error"),
     [
         ({"pip_args": "'a"}, "Check its quotes"),
-        ({"pip_args": 3}, "neither a list nor text"),
+        ({"pip_args": "[-f"}, "cannot be split into words"),
         ({"python": "python-none-such"}, "set python_env_python"),
         ({"requirements": None}, "Set python_env_requirements"),
     ],
