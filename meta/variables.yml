@@ -438,6 +438,10 @@ roles:
         type: flag
         doc: Run C(job_on_event) also when the job is found hung or slow, and when it has recovered.
         default: false
+      job_on_event_checkpoint:
+        type: flag
+        doc: Run C(job_on_event) also when a new checkpoint is whole, with its path in C(MUSTER_CHECKPOINT).
+        default: false
       job_watch_ranks:
         type: flag
         doc: Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named.

@@ -15,6 +15,7 @@ DEFAULTS: dict[str, Any] = {
     "job_max_heals": 20,
     "job_max_continuations": 100,
     "job_on_event_health": False,
+    "job_on_event_checkpoint": False,
     "job_watch_ranks": True,
     "job_on_event_timeout": 30.0,
     "pycache_enabled": False,

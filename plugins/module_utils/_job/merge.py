@@ -10,6 +10,7 @@ from .goodput import time_spent
 from .model import Cause, Kind, NodeStatus, State
 from .reasons import GROWTH
 from .record import NodeView, PastAttempt, Placement, Progress, Record
+from .repetition import started_over
 from .result import HEAL_REMEDY, Job
 
 
@@ -76,13 +77,35 @@ def _started(views: Sequence[NodeView], newest: Record) -> Job:
     # Until its ranks start, a heal may still be waiting for the lease of a node that it has passed over.
     if record.attempt == launch.first_attempt and not any(each.started_at for each in own.values()):
         unconfirmed += tuple(host for host in launch.passed_over if _unconfirmed(by_host.get(host), host in by_host))
+    # A master that has died has recorded less than its workers have heard from it.
+    figures = max([record, *(each for each in own.values() if each.attempt == record.attempt)], key=_seconds_known)
     current = replace(PastAttempt.of(record), state=state, cause=cause and replace(cause, detail=""))
     history = (*_history(views, record.attempt), current)
     results = {} if record.settings.is_gang else {host: _series(own.get(host), host in alive) for host in launch.hosts}
     current_views = [by_host[host] for host in launch.hosts if host in own and own[host].attempt == record.attempt]
     clock, progress = by_host[record.node.host].clock, _progress(current_views, is_active=state.active)
-    spent = time_spent(record, history, by_host[record.node.host])
-    return Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress, "", spent)
+    job = Job(record, state, cause, nodes, history, unconfirmed, stopped, results, clock, progress)
+    return _with_figures(job, figures)
+
+
+def _seconds_known(record: Record) -> float:
+    return sum(record.watched.spent.values()) if record.watched else 0
+
+
+def _with_figures(job: Job, record: Record) -> Job:
+    """The steps and times that this record has."""
+    *before, current = job.history
+    current = replace(current, steps=record.watched.steps if record.watched else None)
+    progress, last = job.progress, current.span[1]
+    if last is not None and (progress is None or progress.step is None):
+        progress = replace(progress or Progress(), step=last)
+    return replace(
+        job,
+        history=(*before, current),
+        progress=progress,
+        time_spent=time_spent(record),
+        started_over=started_over(record),
+    )
 
 
 def _waiting(views: Sequence[NodeView], newest: Record) -> Job:
@@ -190,7 +213,7 @@ def _of_one_record(login: NodeView, record: Record) -> Job:
     progress = _progress([login], is_active=record.state.active)
     merged = {run: merge(list(_views_of_run([login], run).values())) for run in login.runs}
     runs = {run: replace(job, outdated=login.runs[run].outdated) for run, job in merged.items() if job}
-    return Job(
+    job = Job(
         record,
         record.state,
         cause,
@@ -202,9 +225,9 @@ def _of_one_record(login: NodeView, record: Record) -> Job:
         login.clock,
         progress,
         login.host,
-        time_spent(record, history, login),
         runs=runs if record.settings.runs else None,
     )
+    return _with_figures(job, record)
 
 
 def _judge(
@@ -253,16 +276,13 @@ def _unconfirmed(view: NodeView | None, doubted: bool) -> bool:
     return doubted if view is None or view.unreachable else view.alive or view.strays
 
 
-def _authority(past: PastAttempt) -> tuple[int, ...]:
-    """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
-    return past.heals, past.by_master, bool(past.spent), past.state is not State.LOST, past.cause is not None
-
-
 def _history(views: Sequence[NodeView], before: int) -> list[PastAttempt]:
     attempts: dict[int, PastAttempt] = {}
     for view in views:
-        for past in (*view.history, *([PastAttempt.of(view.record)] if view.record else [])):
+        record = view.record
+        told = record.earlier.attempts if record and record.earlier else ()
+        for past in (*view.history, *told, *([PastAttempt.of(record)] if record else [])):
             known = attempts.get(past.attempt)
-            if known is None or _authority(past) > _authority(known):
+            if known is None or past.authority > known.authority:
                 attempts[past.attempt] = past
     return [attempts[number] for number in sorted(attempts) if number < before]

@@ -7,11 +7,12 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Dict, Iterable, Optional, Tuple
 
-from .checkpoint import CheckpointStatus
+from .checkpoint import Checkpoint, CheckpointStatus
 from .codec import FormatError, decode, encode
 from .health import Watched
 from .model import Cause, Launch, NodeStatus, Outcome, Refusal, State
 from .settings import Settings
+from .steps import Steps
 
 FORMAT = 1
 
@@ -118,7 +119,10 @@ class Record:
     versions: Dict[str, str] = field(default_factory=dict)
     invocation: Invocation = Invocation()
     watched: Optional[Watched] = None
-    """In the master's records alone."""
+    """In the master's records, and in a worker's once the attempt has ended."""
+    earlier: Optional[Earlier] = None
+    lost_at: Optional[float] = None
+    """When this node last heard from the one whose loss has ended the attempt."""
     waiting: Optional[Waiting] = None
     """Set until the job has nodes. The launch's members are then all the hosts that it may get."""
     fence: Optional[Fence] = None
@@ -131,6 +135,11 @@ class Record:
     def is_whole(self) -> bool:
         """This is the job's only record, and speaks for all nodes. Its host has none of the job's processes."""
         return self.settings.backend != "ssh"
+
+    @property
+    def is_first(self) -> bool:
+        """The user has started this attempt, and no restart or heal."""
+        return self.attempt == self.launch.first_attempt and not (self.launch.heals or self.launch.self_heals)
 
     @property
     def logged_nodes(self) -> tuple[NodeStatus, ...]:
@@ -204,6 +213,20 @@ class PastAttempt:
     created_at: Optional[float] = None
     spent: Dict[str, float] = field(default_factory=dict)
     heals: int = 0
+    steps: Optional[Steps] = None
+    resumed: Optional[Checkpoint] = None
+    """The checkpoint that its ranks were given."""
+
+    @property
+    def span(self) -> tuple[int | None, int | None]:
+        """The first and the last step, where the logs show them."""
+        return (self.steps.first, self.steps.last) if self.steps and self.steps.rises else (None, None)
+
+    @property
+    def authority(self) -> tuple[float, ...]:
+        """The master's verdict counts most. Without one, a member that saw the end beats one that only lost contact."""
+        saw_end = self.state is not State.LOST, self.cause is not None
+        return self.heals, self.by_master, bool(self.spent), *saw_end, sum(self.spent.values())
 
     @classmethod
     def of(cls, record: Record) -> PastAttempt:
@@ -219,7 +242,26 @@ class PastAttempt:
             record.created_at,
             record.watched.spent if record.watched else {},
             record.launch.heals,
+            record.watched.steps if record.watched else None,
+            record.checkpoints.resumed and replace(record.checkpoints.resumed, hosts=()),
         )
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The attempts since the user's launch that came before a record's own, whichever nodes ran them."""
+
+    attempts: Tuple[PastAttempt, ...] = ()
+    older: Optional[PastAttempt] = None
+    """Those before the latest few, summed up as one."""
+    began_at: Optional[float] = None
+    """When the first ranks started, on this node's clock."""
+    is_whole: bool = True
+    """False if the figures of an attempt were lost with its nodes."""
+
+    @property
+    def all(self) -> tuple[PastAttempt, ...]:
+        return (self.older, *self.attempts) if self.older else self.attempts
 
 
 @dataclass(frozen=True)

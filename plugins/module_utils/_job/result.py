@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .codec import encode
-from .goodput import goodput
+from .goodput import TimeSpent, goodput
 from .health import Health
 from .model import Cause, NodeStatus, State
 from .record import PastAttempt, Progress, Record, StandbyRecord, Standing
@@ -35,7 +35,7 @@ class Job:
 
     login: str = ""
     """The host that submitted a job to Slurm."""
-    time_spent: dict[str, float] | None = None
+    time_spent: TimeSpent | None = None
     standings: dict[str, Standing] = field(default_factory=dict)
     """By host, while the job waits for GPUs."""
     runs: dict[str, Job] | None = None
@@ -48,6 +48,8 @@ class Job:
     """By host, the ended ones too."""
     is_healing: bool = False
     """The launch has ended, and the standbys are about to start the next."""
+    started_over: str = ""
+    """Where the attempt is a restart that has not resumed from its checkpoint: that, and the remedy."""
 
     @property
     def out_of_reach(self) -> bool:
@@ -69,6 +71,15 @@ class Job:
     def health(self) -> Health:
         watched = self.record.watched
         return watched.health if watched and self.state is State.RUNNING else Health()
+
+    @property
+    def checkpoint(self) -> dict[str, Any] | None:
+        """The newest whole one."""
+        newest = self.record.checkpoints.newest
+        if newest is None:
+            return None
+        age = round(max(self.clock - newest.time, 0), 1)
+        return {"path": newest.path, "step": newest.step, "age": age, "hosts": list(newest.hosts)}
 
     @property
     def obstacles(self) -> list[str]:
@@ -126,7 +137,6 @@ class Job:
             {"fold": fold, **each._as_run(FOLD + fold), "nodes": encode(each.nodes), "unstaged": each.unstaged}
             for fold, each in self.folds.items()
         ]
-        shown = ("attempt", "state", "cause", "started_at", "ended_at")
         return {
             **self.node_results.get(launch.master.host, record.extra),
             "name": record.settings.name,
@@ -149,7 +159,10 @@ class Job:
             "health": encode(self.health),
             "goodput": goodput(self.time_spent),
             "time_spent": self.time_spent,
-            "history": [{key: encode(getattr(past, key)) for key in shown} for past in self.history],
+            "history": [_as_history(past) for past in self.history],
+            "checkpoint": self.checkpoint,
+            "kept_bytes": record.checkpoints.kept_bytes,
+            "started_over": self.started_over or None,
             "waiting": self._waiting(),
             **({} if self.runs is None else {"runs": [each._as_run(run) for run, each in self.runs.items()]}),
             **({"folds": folds} if record.settings.workload == "folds" else {}),
@@ -175,8 +188,14 @@ class Job:
             "ended_at": record.ended_at,
             "output_dir": record.output_dir,
             "progress": encode(self.progress),
+            "checkpoint": self.checkpoint,
             **record.extra,
         }
+
+
+def _as_history(past: PastAttempt) -> dict[str, Any]:
+    shown = {key: encode(getattr(past, key)) for key in ("attempt", "state", "cause", "started_at", "ended_at")}
+    return {**shown, "first_step": past.span[0], "last_step": past.span[1]}
 
 
 def refused_result(name: str, engine: str | None, cause: Cause) -> dict[str, Any]:

@@ -8,17 +8,19 @@ import os
 import signal
 import subprocess
 import threading
+import time
+from dataclasses import replace
 from typing import Mapping, NamedTuple, Sequence
 
 from .._job import credentials
 from .._job.environment import environment
 from .._job.folder import JobFolder
-from .._job.health import Condition
 from .._job.masking import mask
 from .._job.merge import merge
 from .._job.model import State
 from .._job.plan import NodePlan
-from .._job.record import NodeView, PastAttempt, Record
+from .._job.record import NodeView, PastAttempt, Progress, Record
+from .._node import progress
 from .._node.bash import ANY_LINE_ENDS
 from .._node.storage import memory_file
 from .logs.logfile import LogFile
@@ -26,6 +28,7 @@ from .ranks.diagnosis import describe_exit
 
 _OUTPUT_KEPT = 16 << 10
 _START_SECONDS = 1
+_LOG_SECONDS = 1
 
 
 class _Hook(NamedTuple):
@@ -34,20 +37,6 @@ class _Hook(NamedTuple):
     timeout: float
     env: Mapping[str, str]
     input: bytes = b""
-
-
-class HealthNews:
-    """Which changes of an attempt's health `job_on_event` is told of: a hang, a straggler, and the recovery."""
-
-    def __init__(self) -> None:
-        self._told = Condition.HEALTHY
-
-    def is_in(self, record: Record) -> bool:
-        verdict = record.watched.health.verdict if record.watched else Condition.UNKNOWN
-        if verdict in (self._told, Condition.UNKNOWN) or not record.settings.value("job_on_event_health"):
-            return False
-        self._told = verdict
-        return True
 
 
 class Hooks:
@@ -64,12 +53,14 @@ class Hooks:
 
     def alert(self, plan: NodePlan, event: str, record: Record, history: Sequence[PastAttempt] = ()) -> None:
         """Blocks for `job_on_event_timeout` at most. What goes wrong is only logged."""
-        alive, news = event in ("health", "heal"), {"change": record.launch.news} if event == "heal" else {}
-        job = merge([NodeView(record.node.host, record=record, alive=alive, history=tuple(history))])
+        alive, news = event not in ("restart", "end"), {"change": record.launch.news} if event == "heal" else {}
+        view = NodeView(record.node.host, record=record, alive=alive, clock=time.time(), history=tuple(history))
+        job = merge([replace(view, progress=_progress(record))])
         result = {key: value for key, value in job.as_result().items() if key != "spares"} if job else {}
         given = json.dumps({**result, "event": event, **news}).encode() + b"\n"
-        hook = _Hook("job_on_event", plan.on_event, plan.settings.on_event_timeout, {"MUSTER_EVENT": event}, given)
-        self._run_and_log(plan, hook)
+        newest = record.checkpoints.newest
+        env = {"MUSTER_EVENT": event, **({"MUSTER_CHECKPOINT": newest.path} if newest else {})}
+        self._run_and_log(plan, _Hook("job_on_event", plan.on_event, plan.settings.on_event_timeout, env, given))
 
     def tear_down(self, plan: NodePlan, state: State) -> None:
         """Blocks for `job_teardown_timeout` at most. What goes wrong is only logged."""
@@ -115,3 +106,12 @@ class Hooks:
             self._running.remove(process.pid)
             output.seek(0)
             return f"{os.fsdecode(output.read(_OUTPUT_KEPT)).rstrip()}\n{ending}".strip()
+
+
+def _progress(record: Record) -> Progress | None:
+    """A disk that hangs must not hold an alert back."""
+    found: list[Progress | None] = []
+    reader = threading.Thread(target=lambda: found.append(progress.of(record)), daemon=True)
+    reader.start()
+    reader.join(_LOG_SECONDS)
+    return found[0] if found else None

@@ -10,19 +10,21 @@ from dataclasses import replace
 from typing import Callable
 
 from .._job import credentials
-from .._job.model import Cause, Outcome, State
-from .._job.record import FORMAT, PastAttempt, Record
+from .._job.goodput import carried_on
+from .._job.model import Cause, Kind, Outcome, State
+from .._job.record import FORMAT, Earlier, PastAttempt, Record
 from .._job.self_healing import goes_to_standbys
 from .._job.time_limit import TimeLimit
 from .._node import processes
 from .._node.records import abort_cause
 from .boot import Boot
-from .hooks import HealthNews, Hooks
+from .hooks import Hooks
 from .link.follower import Follower
 from .link.leader import Leader
 from .logs.logfile import LogFile
 from .logs.recovery import LogRecovery
 from .loop import Loop, Task
+from .news import STARTED_OVER, News, log_started_over
 from .protocol import BEAT, FILE_SECONDS, SLACK, Order, Phase, Step
 from .ranks.attempt import Attempt
 from .record_writer import RecordWriter
@@ -50,6 +52,10 @@ class Keeper:
             self._link = Leader(loop, boot.settings, boot.launch, boot.key, listener)
         else:
             self._link = Follower(loop, boot.settings, boot.launch, boot.key, boot.site.host)
+        self._link.handover.read(boot.folder)
+        self._earlier: Earlier | None = None
+        self._is_master = isinstance(self._link, Leader)
+        self._owes_heal_alert = self._is_master and bool(boot.launch.news)
         loop.on_signal(signal.SIGUSR1, lambda: setattr(self, "_asked_to_stop", True))
         loop.on_signal(signal.SIGTERM, lambda: setattr(self, "_leaving", "the keeper was told to terminate"))
         self._supervisor = Supervisor(loop, boot, self._link, boot.launch.first_attempt, recovery, self._hooks.pids)
@@ -58,8 +64,6 @@ class Keeper:
         self._writer = RecordWriter(loop, boot.folder)
 
     def run(self) -> None:
-        if self._boot.launch.news and self._attempt.plan.node_rank == 0:
-            self._alert("heal", self._record)
         while (pause := self.turn()) is not None:
             self._loop.wait(pause)
         self.record_end()
@@ -84,7 +88,7 @@ class Keeper:
 
     def _begin(self, attempt: Attempt) -> None:
         self._attempt, plan = attempt, attempt.plan
-        self._health_news = HealthNews()
+        self._news = News()
         restarts = self._boot.launch.restarts + sum(past.state is State.FAILED for past in self._history)
         self._record = Record(
             format=FORMAT,
@@ -100,6 +104,7 @@ class Keeper:
             command=credentials.masked_words(plan.command, plan.site.environ),
             versions=self._boot.versions,
             output_dir=plan.output_dir,
+            earlier=self._earlier or self._link.handover.earlier,
             held_until=self._boot.hold_until,
             output_shared=self._link.output_shared,
         )
@@ -133,10 +138,11 @@ class Keeper:
             state=State.RUNNING if order.settled else record.state,
             started_at=record.started_at or (time.time() if running else None),
             output_shared=self._link.output_shared,
-            watched=self._link.watched(record.attempt),
+            watched=self._link.watched(record.attempt) if self._is_master else None,
+            earlier=self._earlier or self._link.handover.earlier,
         )
-        if self._health_news.is_in(self._record):
-            self._alert("health", self._record)
+        if order.step > Step.GATHER:
+            self._tell_news(self._record)
         if self._link.output_shared is not None:
             self._supervisor.outputs.remove_marker()
         if self._record != record:
@@ -144,6 +150,8 @@ class Keeper:
 
     def _ended(self, outcome: Outcome | None) -> Record:
         outcome = outcome or Outcome(State.LOST, by_master=False)
+        cause = outcome.cause
+        heard_at = self._link.heard_at(cause.host) if cause and cause.host and cause.kind is Kind.LOST else None
         return replace(
             self._record,
             launch=replace(self._record.launch, ran=self._time_limit.ran),
@@ -156,13 +164,16 @@ class Keeper:
             ended_uptime=self._loop.now(),
             extra=self._attempt.results,
             watched=self._link.watched(self._record.attempt),
+            lost_at=heard_at and time.time() - (self._loop.now() - heard_at),
         )
 
     def _restart(self, order: Order) -> None:
         ended = self._ended(order.previous)
+        self._tell_news(ended)
         if self._attempt.plan.node_rank == 0 and ended.outcome:
             self._alert("restart", replace(ended, outcome=replace(ended.outcome, final=True)))
         self._history.append(PastAttempt.of(ended))
+        self._earlier = carried_on(ended)
         self._begin(self._supervisor.attempt)
         self._writer.put(ended, self._record)
 
@@ -171,6 +182,7 @@ class Keeper:
         record = replace(self._ended(outcome), nodes=self._link.nodes, output_shared=self._link.output_shared)
         record = replace(record, fence=self._link.fence if record.settings.is_gang else None)
         self._writer.put(record)
+        self._tell_news(record)
         # If the master is gone and left no verdict, the first worker sends the alert.
         speaks = self._attempt.plan.node_rank == (0 if outcome and outcome.by_master else 1)
         if speaks and not goes_to_standbys(record, record.state, outcome.cause if outcome else None):
@@ -198,7 +210,18 @@ class Keeper:
             if not self._boot.folder.draw_on_reserve():
                 self._recovery.give_up()
 
+    def _tell_news(self, record: Record) -> None:
+        """A heal is told of once the gang has gathered, when the earlier attempts and the checkpoint are known."""
+        if self._owes_heal_alert:
+            self._owes_heal_alert = False
+            self._alert("heal", record)
+        for event in self._news.events(record) if self._is_master else ():
+            if event == STARTED_OVER:
+                self._loop.aside(lambda: log_started_over(record))
+            self._alert(event, record)
+
     def _alert(self, event: str, record: Record) -> None:
         plan, history = self._attempt.plan, tuple(self._history)
         if plan.on_event:
+            self._hook_runs = [each for each in self._hook_runs if not each.is_set()]
             self._hook_runs.append(self._loop.aside(lambda: self._hooks.alert(plan, event, record, history)))

@@ -149,7 +149,8 @@ def run_view(view: NodeView, of_sweep: Settings) -> RunView | None:
     whole = view.record.settings
     kept = ("name", "launcher", "backend", "done_file", "sweep", "values")
     settings = Settings(**{name: getattr(whole, name) for name in kept})
-    record = replace(view.record, settings=settings, command=(), invocation=Invocation(), versions={}, watched=None)
+    record = replace(view.record, settings=settings, command=(), invocation=Invocation(), versions={})
+    record = replace(record, watched=None, earlier=None)
     return RunView(record, view.alive, view.stopped, outdated=sweep.outdated(whole, of_sweep))
 
 

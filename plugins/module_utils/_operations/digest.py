@@ -60,6 +60,8 @@ class NodeAttempt:
     spells: Tuple[Spell, ...] = ()
     gpus: Optional[GpuSamples] = None
     """Only the latest attempt has the series, and the others their events."""
+    lost_at: Optional[float] = None
+    """When this node last heard from the one whose loss has ended the attempt."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Digested:
         def shift(run: NodeAttempt) -> NodeAttempt:
             started, ended = (moment and moment + seconds for moment in (run.past.started_at, run.past.ended_at))
             past = replace(run.past, started_at=started, ended_at=ended)
+            run = replace(run, lost_at=run.lost_at and run.lost_at + seconds)
             return replace(run, past=past, created_at=run.created_at + seconds, last_seen=run.last_seen + seconds)
 
         return replace(self, runs=tuple(map(shift, self.runs)))
@@ -161,6 +164,7 @@ def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> Node
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
     settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
     run = NodeAttempt(past, replace(node, ranks=()), part, record.launch.id, record.created_at, last_seen, settings)
+    run = replace(run, lost_at=record.lost_at)
     return replace(run, spells=record.watched.spells) if record.watched and node.node_rank == 0 else run
 
 

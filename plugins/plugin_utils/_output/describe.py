@@ -17,6 +17,7 @@ from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
 from .._variables.definitions import COLLECTION
 from .._variables.reader import Variables
+from .checkpoints import describe_checkpoints
 from .comparison import describe_comparison
 from .describe_queue import describe_waiting, foreign_in_brief, in_line
 from .describe_slurm import slurm_job, slurm_notes
@@ -66,6 +67,8 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
         *([table(("HOST", "STATE", "RANKS", "EXIT", "ADDRESS"), rows)] if rows else []),
         *_progress(job.progress),
         *in_brief(job),
+        *describe_checkpoints(job),
+        *([f"Warning: {job.started_over}"] if job.started_over else []),
         *(
             [f"Output: {record.output_dir}{sharing[record.output_shared if len(rows) > 1 else None]}"]
             if record.output_dir
@@ -80,8 +83,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
     if any(series["trials"] for series in job.node_results.values()):
         parts.append(describe_series(job.node_results))
     if history and len(job.history) > 1:
-        attempts = (_attempt(past, job.clock) for past in job.history[-_ATTEMPTS_SHOWN:])
-        parts.append(table(("ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), attempts))
+        parts.append(_attempts(job.history[-_ATTEMPTS_SHOWN:], job.clock))
     if "comparison" in record.extra:
         parts.append(describe_comparison(record.extra))
     if job.cause:
@@ -132,6 +134,15 @@ def describe_jobs(jobs: Mapping[str, Job], foreign: Sequence[Mapping[str, Any]] 
         for it in foreign
     ]
     return table(("JOB", "OWNER", "NODES", "ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"), rows) if rows else "No jobs."
+
+
+def _attempts(history: Sequence[PastAttempt], now: float) -> str:
+    header, rows = ["ATTEMPT", "STATE", "STARTED", "RAN", "CAUSE"], [list(_attempt(past, now)) for past in history]
+    if any(past.span[0] is not None for past in history):
+        header.insert(-1, "STEPS")
+        for row, (first, last) in zip(rows, (past.span for past in history), strict=True):
+            row.insert(-1, None if first is None else f"{first}-{last}")
+    return table(header, rows)
 
 
 def _attempt(past: PastAttempt, now: float, note: str = "") -> tuple[object, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._job.goodput import goodput
+from ...module_utils._job.goodput import TimeSpent, goodput
 from ...module_utils._job.health import Condition, Health
 from ...module_utils._job.model import name_some
 from ...module_utils._job.result import Job
@@ -14,7 +14,7 @@ from .text import duration, indent, spans
 
 _STACKS_SHOWN, _FRAMES_SHOWN = 8, 25
 _NO_NEWS = Health(summary="the master knows of no collective of torch.distributed")
-USES = {"startup": "start-up", "restarts": "restarts", "hangs": "hangs", "waiting": "waiting"}
+USES = {"redone": "repeated", "startup": "start-up", "restarts": "restarts", "hangs": "hangs", "waiting": "waiting"}
 
 
 def describe_health(health: Health) -> list[str]:
@@ -22,8 +22,8 @@ def describe_health(health: Health) -> list[str]:
     return [f"Health: {health.verdict.value}" + (f": {health.summary}" if health.summary else ""), *suspects]
 
 
-def describe_losses(spent: Mapping[str, float]) -> str:
-    return ", ".join(f"{words} {duration(spent[use])}" for use, words in USES.items() if spent[use] >= 0.5)
+def describe_losses(spent: TimeSpent) -> str:
+    return ", ".join(f"{words} {duration(lost)}" for use, words in USES.items() if (lost := spent[use] or 0) >= 0.5)
 
 
 def in_brief(job: Job) -> list[str]:
@@ -32,6 +32,8 @@ def in_brief(job: Job) -> list[str]:
     lines = describe_health(health) if health.verdict is not Condition.UNKNOWN or health.suspects else []
     if share is not None and job.time_spent:
         lines.append("; ".join(filter(None, (f"Goodput: {share:.0%}", describe_losses(job.time_spent)))))
+    elif job.time_spent and job.time_spent["redone"] is None:
+        lines.append("Goodput: unknown, since the logged steps do not show how much training was repeated")
     return lines
 
 

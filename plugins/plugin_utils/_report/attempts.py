@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...module_utils._job.model import Cause, State
 from ...module_utils._job.result import Job
@@ -27,6 +27,8 @@ class AttemptSummary:
     runs: dict[str, NodeAttempt]
     run_number: int = 1
     """Goes up with each new run."""
+    span: tuple[int | None, int | None] = (None, None)
+    """The first and the last step."""
 
     @property
     def title(self) -> str:
@@ -35,6 +37,11 @@ class AttemptSummary:
     @property
     def failed(self) -> bool:
         return self.cause is not None or self.state is State.LOST
+
+    @property
+    def lost_at(self) -> float | None:
+        """When the node whose loss has ended the attempt was last heard from."""
+        return max((each.lost_at for each in self.runs.values() if each.lost_at), default=None)
 
     @property
     def running_seconds(self) -> float:
@@ -63,7 +70,7 @@ def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]
     numbers: Counter[str] = Counter()
     for attempt, part in sorted(grouped, key=lambda key: key[0])[-MOST_ATTEMPTS:]:
         runs = grouped[attempt, part]
-        best = max(runs.values(), key=lambda each: (each.past.by_master, each.past.cause is not None))
+        best = max(runs.values(), key=lambda each: each.past.authority)
         is_latest = attempt == job.record.attempt and not part
         state, cause = (job.state, job.cause) if is_latest else (best.past.state, best.past.cause)
         created = min(each.created_at for each in runs.values())
@@ -71,9 +78,8 @@ def summarise(job: Job, digests: Mapping[str, Digested]) -> list[AttemptSummary]
         ended = max(created, *(each.last_seen for each in runs.values()))
         began_by = _began_by(best, earlier[part]) if part in earlier else "launch" if attempt == 1 else ""
         numbers[part] += began_by == _NEW_RUN
-        summaries.append(
-            AttemptSummary(part, attempt, began_by, state, cause, created, started, ended, runs, numbers[part] + 1)
-        )
+        summary = AttemptSummary(part, attempt, began_by, state, cause, created, started, ended, runs)
+        summaries.append(replace(summary, run_number=numbers[part] + 1, span=best.past.span))
         earlier[part] = best
     return summaries
 

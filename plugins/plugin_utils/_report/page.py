@@ -14,6 +14,7 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._node.curve import value_group
 from ...module_utils._operations.digest import MOST_ENDINGS, Digested, NodeAttempt
+from .._output.checkpoints import describe_checkpoints
 from .._output.health import describe_losses
 from .._output.text import duration, span
 from .._variables.definitions import COLLECTION
@@ -45,6 +46,7 @@ def render(
         "wall": attempts.wall_seconds(summaries),
         "share": attempts.running_share(summaries),
         "losses": describe_losses(job.time_spent) if job.time_spent else "",
+        "checkpoint": describe_checkpoints(job),
         "silent": [view.host for view in views if view.unreachable and view.host in members],
         "damage": [f"{view.host}: {view.damage}" for view in views if view.damage],
         "quantity": quantity_of(pattern),

@@ -62,9 +62,18 @@ def _of_run(summary: AttemptSummary) -> Iterator[tuple[str, _Part]]:
 
 
 def _of_nodes(summary: AttemptSummary, culprit: str | None) -> Iterator[tuple[str, _Part]]:
-    if culprit and culprit not in summary.runs:
+    lost_at = summary.lost_at if culprit else None
+    if culprit and lost_at:
+        # Its own record, if there is one, ends with its last line of output.
+        started = summary.started_at if summary.started_at and summary.started_at < lost_at else None
+        for part in _split(summary.created_at, started, lost_at, "running", "running until it was lost"):
+            yield culprit, part
+        yield culprit, (lost_at, summary.ended_at, "failed", "lost, until the other nodes had ended")
+    elif culprit and culprit not in summary.runs:
         yield culprit, (summary.created_at, summary.ended_at, "failed", "at fault, and its record is missing")
     for host, run in summary.runs.items():
+        if lost_at and host == culprit:
+            continue
         state, code = run.node.state, run.node.exit_code
         look = "failed" if host == culprit or state in (State.LOST, State.UNREACHABLE) else state.value
         words = state.value + ("" if code is None else f" with exit code {code}")

@@ -286,6 +286,11 @@ argument_specs:
         type: raw
         description: >-
           Run C(job_on_event) also when the job is found hung or slow, and when it has recovered. Default: V(false).
+      job_on_event_checkpoint:
+        type: raw
+        description: >-
+          Run C(job_on_event) also when a new checkpoint is whole, with its path in C(MUSTER_CHECKPOINT). Default:
+          V(false).
       job_watch_ranks:
         type: raw
         description: >-

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.muster.train.plugins.module_utils._job.checkpoint import Checkpoint, CheckpointStatus
+from ansible_collections.muster.train.plugins.module_utils._job.health import Health, Watched
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.model import (
     Cause,
@@ -18,11 +20,12 @@ from ansible_collections.muster.train.plugins.module_utils._job.model import (
 )
 from ansible_collections.muster.train.plugins.module_utils._job.record import Invocation, Machine, Record
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
+from ansible_collections.muster.train.plugins.module_utils._job.steps import Steps
 from ansible_collections.muster.train.plugins.module_utils._node.metrics import LOSS
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.digest import Digest
 from ansible_collections.muster.train.plugins.module_utils._trials.score import Series, Trial
-from ansible_collections.muster.train.plugins.plugin_utils._report import attempts, page
+from ansible_collections.muster.train.plugins.plugin_utils._report import attempts, page, timeline
 from ansible_collections.muster.train.plugins.plugin_utils._report.privacy import Redactor
 
 START = 1_700_000_000
@@ -143,3 +146,26 @@ def test_a_node_whose_clock_is_ahead_does_not_lengthen_the_attempt(cluster):
 
     assert attempts.wall_seconds(attempts.summarise(merge(views), {**digests, "b": ahead})) == 3710
     assert attempts.wall_seconds(attempts.summarise(merge(views), {**digests, "b": ahead.shifted(-3600)})) == 110
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_lost_node_is_drawn_as_running_until_it_was_last_heard_from(cluster, tmp_path, has_record):
+    cluster.attempt(1, (0, 10, 100), Cause(Kind.LOST, "the node was silent", "b"), lost_at=START + 40)
+    if not has_record:
+        (tmp_path / "jobs/job/b/attempt-1/record.json").unlink()
+    lane = timeline.draw(cluster.summaries(), cluster.hosts, 9).lanes["b"]
+    assert [(bar.look, bar.left, bar.width) for bar in lane] == [
+        ("pending", 0, 10),
+        ("running", 10, 30),
+        ("failed", 40, 60),
+    ]
+
+
+def test_the_page_shows_the_checkpoint_each_attempts_steps_and_a_restart_that_has_not_resumed(cluster):
+    saved = Checkpoint("/out/<b>", 1200, START, ("a",), "file")
+    watched = Watched(Health(), {"training": 5}, steps=Steps("c", 1, 1234))
+    cluster.attempt(1, (0, 1, 2), crash(), watched=watched)
+    cluster.attempt(2, (2, 3, 4), watched=watched, checkpoints=CheckpointStatus(saved, saved))
+    html = cluster.page()
+    for words in (">1,200<", "Checkpoint: /out/&lt;b&gt;, step 1200", "<td>1-1234</td>", "job_resume_args"):
+        assert words in html

@@ -14,14 +14,16 @@ from typing import Callable, Sequence
 
 from ..._job.codec import FormatError
 from ..._job.folder import JobFolder, write_durably
+from ..._job.goodput import carried_on
 from ..._job.model import Cause, Kind, Member, Outcome, Refusal, State
 from ..._job.plan import NodePlan, plan_node
 from ..._job.reasons import GPU_LOST
-from ..._job.record import PastAttempt, Record
+from ..._job.record import Earlier, PastAttempt, Record
 from ..._job.successor import faulty_hosts
 from ..._job.time_limit import TimeLimit
-from ..._keeper.hooks import HealthNews, Hooks
-from ..._keeper.loop import Loop
+from ..._keeper.hooks import Hooks
+from ..._keeper.loop import Loop, Task
+from ..._keeper.news import STARTED_OVER, News, log_started_over
 from ..._keeper.protocol import BEAT, Halt
 from ..._keeper.record_writer import RecordWriter
 from ..._node import processes
@@ -60,6 +62,7 @@ class BatchScript:
         self._plan: NodePlan | None = None
         self._gpus: dict[str, tuple[Gpu, ...]] = {}
         self._held: Srun | None = None
+        self._alerts: list[Task[None]] = []
         self._time_limit = TimeLimit(self._settings, self._record.launch.ran)
 
     def run(self) -> int:
@@ -82,21 +85,29 @@ class BatchScript:
         cause = Cause(Kind.LOST, "the allocation ended without warning, as it does when its first node fails", first)
         cause = policy.with_failed_nodes(cause, self._allocation.failed_nodes(self._record.extra["slurm"]["node_list"]))
         decision = policy.decide(self._settings, self._history(), cause, 0)
-        self._conclude(decision.outcome)
+        self._conclude(decision.outcome, self._last_sign_of_life())
         if decision.way is Way.END:
             self._end()
             return decision
         self._alert("restart")
         return None
 
+    def _last_sign_of_life(self) -> float:
+        """Of an attempt that has ended without warning, which may have been a long wait in the queue ago."""
+        record = self._record
+        moments = [record.started_at or record.created_at]
+        for path in (self._folder.record_path(record.attempt), *(node.log for node in record.nodes if node.log)):
+            with contextlib.suppress(OSError):
+                moments.append(os.path.getmtime(path))
+        return min(max(moments), time.time())
+
     def _attempt(self) -> NextStep:
         self._begin()
-        step, news = self._next_step(), HealthNews()
+        step, news = self._next_step(), News()
         while step.outcome is None and signal.SIGTERM not in self._signals:
             self._turn(step)
             self._note(step)
-            if news.is_in(self._record):
-                self._loop.aside(lambda: self._alert("health"))
+            self._tell(news.events(self._record))
         if step.holds_tasks:
             self._held = step
             restarting = self._loop.aside(lambda: self._restart_here(step))
@@ -175,6 +186,7 @@ class BatchScript:
             machine=processes.this_machine(),
             created_at=time.time(),
             keeper=None,
+            earlier=carried_on(record) if record.outcome else Earlier(),
             extra={"slurm": slurm},
         )
         self._writer.put(self._record)
@@ -283,15 +295,17 @@ class BatchScript:
             self._conclude(Outcome(State.FAILED, Cause(Kind.UNFINISHED, summary, remedy="Launch it again to go on.")))
         self._end()
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: Outcome, at: float | None = None) -> None:
         launch = replace(self._record.launch, ran=self._time_limit.ran)
-        self._record = replace(self._record, launch=launch).ended(outcome, time.time())
+        self._record = replace(self._record, launch=launch).ended(outcome, at or time.time())
         self._writer.put(self._record)
         say(f"attempt {self._record.attempt} {outcome.state.value}. {outcome.cause or ''}".strip())
         processes.wait_until(lambda: self._writer.written, _RECORD_SECONDS)
 
     def _end(self) -> None:
         self._allocation.end()
+        for alert in self._alerts:
+            alert.wait()
         self._alert("end")
         self._submission.forget_secrets()
         if STOP in self._signals:
@@ -321,6 +335,13 @@ class BatchScript:
         with contextlib.suppress(Refusal):
             return os.path.exists(self._local_plan().done_file)
         return False
+
+    def _tell(self, events: Sequence[str]) -> None:
+        for event in events:
+            if event == STARTED_OVER:
+                self._loop.aside(partial(log_started_over, self._record))
+            running = [alert for alert in self._alerts if not alert.is_set()]
+            self._alerts = [*running, self._loop.aside(partial(self._alert, event))]
 
     def _alert(self, event: str) -> None:
         if self._settings.on_event:

@@ -10,6 +10,7 @@ from typing import Mapping, Sequence
 from ..._job import after, sweep
 from ..._job.codec import FormatError
 from ..._job.folder import JobFolder
+from ..._job.goodput import carried_on
 from ..._job.merge import merge
 from ..._job.model import Cause, Kind, Outcome, Refusal, State
 from ..._job.record import NodeView, PastAttempt, Placement, Record
@@ -213,6 +214,7 @@ def _awaiting(record: Record) -> Record:
         nodes=(),
         settled=False,
         watched=None,
+        earlier=carried_on(record),
         started_at=None,
         ended_at=None,
         extra={"slurm": slurm},

@@ -15,6 +15,7 @@ from ..._job.settings import Settings
 from ..loop import Loop
 from ..protocol import BEAT, FENCE, SLACK, Order, Phase, Report, Step
 from .connection import Connection, dial
+from .handover import Handover
 
 _DIALS_AT_ONCE = 8
 _WENT_DOWN = "the keeper or its node went down"
@@ -32,6 +33,8 @@ class Follower:
         self._replaced: list[Connection] = []
         """Open until the master has taken their successor, or it could take their end for this keeper's."""
         self._order = Order(launch.first_attempt, Step.GATHER)
+        self.handover = Handover(launch)
+        self._figures: dict[int, Any] = {}
         self._sent: Report | None = None
         self._stop = False
         self._abort: Cause | None = None
@@ -60,8 +63,11 @@ class Follower:
         return Fence(self._heard + BEAT + self._settings.lease + SLACK + FENCE, sooner)
 
     def watched(self, attempt: int) -> Watched | None:
-        """Only the master knows."""
-        return None
+        """The steps and times that the master has last sent."""
+        return decode(Watched, self._figures[attempt]) if attempt in self._figures else None
+
+    def heard_at(self, host: str) -> float | None:
+        return self._heard if self._connection and host == self._launch.master.host else None
 
     def abandon(self, summary: str) -> None:
         """A heal may get here before we have given up a master that hung up. That loss still came first."""
@@ -89,6 +95,7 @@ class Follower:
     def _speak(self, report: Report, progress: int, now: float) -> None:
         if self._connection and (report != self._sent or now >= self._next_beat):
             news = {"report": encode(report)} if report != self._sent else {}
+            news.update(self.handover.message() if self._sent is None else {})
             clocks = {"clock": now, "seen": self._masters_clock + min(now - self._heard, BEAT)}
             self._connection.send({**clocks, "attempt": report.attempt, "progress": progress, **news})
             self._sent, self._next_beat = report, now + BEAT * 0.9
@@ -107,6 +114,13 @@ class Follower:
             self._connection, self._dials, self._sent, self._hung_up = connection, [], None, None
         if "now" in message:
             self._heard, self._masters_clock = self._loop.now(), message["now"]
+        self.handover.hear(message)
+        if "figures" in message:
+            attempt, figures = message["figures"]
+            self._figures = {
+                **{each: it for each, it in self._figures.items() if each >= attempt - 1},
+                attempt: figures,
+            }
         if "lease" in message:
             # Counted from when we sent the beat, so a late answer never lengthens the lease.
             self.lease_end = message["clock"] + message["lease"]

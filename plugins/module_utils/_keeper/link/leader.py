@@ -6,19 +6,23 @@ import socket
 from typing import Any
 
 from ..._job.codec import decode, encode
-from ..._job.health import Watched
+from ..._job.health import Health, Watched
 from ..._job.model import Launch, NodeStatus
 from ..._job.record import Fence
 from ..._job.settings import Settings
 from ..coordinator.gang import Gang
 from ..loop import Loop
 from ..protocol import BEAT, FENCE, SLACK, Order, Report
+from .handover import Handover
 from .server import Server
 
 
 class Leader:
     def __init__(self, loop: Loop, settings: Settings, launch: Launch, key: str, listener: socket.socket | None):
         self._loop, self._host = loop, launch.master.host
+        self.handover = Handover(launch)
+        self._heard_at: dict[str, float] = {}
+        self._figures: dict[str, Any] = {}
         self._gang = Gang(settings, launch, loop.now())
         self._hung_up: dict[str, float] = {}
         self._own: Report | None = None
@@ -41,9 +45,11 @@ class Leader:
             order = self._gang.decide(now)
             self.lease_end, self.nodes = self._gang.lease_end, self._gang.nodes
             self.output_shared = self._gang.output_shared
+            self._figures = self._latest_figures(order.attempt, now)
             if order != self._order:
+                ended = self._latest_figures(self._order.attempt, now)
                 self._order = order
-                self._server.broadcast({"order": encode(order)})
+                self._server.broadcast({"order": encode(order), **ended, **self.handover.message()})
         return self._order
 
     @property
@@ -57,6 +63,9 @@ class Leader:
     def watched(self, attempt: int) -> Watched | None:
         return self._gang.watch(attempt).watched
 
+    def heard_at(self, host: str) -> float | None:
+        return self._heard_at.get(host)
+
     def abandon(self, summary: str) -> None:
         self._gang.lose(self._host, summary)
 
@@ -68,18 +77,28 @@ class Leader:
     def close(self) -> None:
         self._server.close()
 
+    def _latest_figures(self, attempt: int, now: float) -> dict[str, Any]:
+        """For the workers, which keep an attempt's steps and times if this node dies."""
+        latest = self._gang.watch(attempt).latest(now)
+        return (
+            {"figures": [attempt, encode(Watched(Health(), latest.spent, steps=latest.steps))]} if latest.spent else {}
+        )
+
     def _greeting(self) -> dict[str, Any]:
-        return {"order": encode(self._order), "now": self._loop.now()}
+        return {"order": encode(self._order), "now": self._loop.now(), **self.handover.message()}
 
     def _hear(self, host: str, message: dict[str, Any]) -> None:
         now = self._loop.now()
         self._hung_up.pop(host, None)
+        self._heard_at[host] = now
+        self.handover.hear(message)
         if "clock" in message:
             self._gang.beat(host, message["attempt"], message["progress"], now, min(message["seen"], now))
             if "report" in message:
                 is_news = self._gang.hear(decode(Report, message["report"]), message["clock"], now)
                 self._next_decision = now if is_news else self._next_decision
-            self._server.connections[host].send({"clock": message["clock"], "lease": self.lease_end - now, "now": now})
+            answer = {"clock": message["clock"], "lease": self.lease_end - now, "now": now}
+            self._server.connections[host].send({**answer, **self._figures})
 
     def _notice_departures(self, now: float) -> None:
         self._server.drop_strangers(now)
