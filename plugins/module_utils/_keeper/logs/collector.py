@@ -54,6 +54,7 @@ class Logs:
         self._asked = self._answered = 0
         self._closing = False
         self.progress = 0
+        self._has_steps = settings.is_gang  # each trial of a series counts its own
         self._readers: dict[int, StepReader] = {}
         self._steps: Steps | None = None
         self._steps_due = 0.0
@@ -72,7 +73,7 @@ class Logs:
         destination = Destination(label, path, self._node_path)
         self._recovery.hold(fd, destination)
         stream = Stream(destination, self._node_log, self._secrets)
-        if rank is not None:  # most programs print on their first rank, and Megatron on its last
+        if rank is not None and self._has_steps:  # most programs print on their first rank, and Megatron on its last
             readers = {**self._readers, rank: StepReader()}
             self._readers = {each: readers[each] for each in (min(readers), max(readers))}
         self._arrivals.put(_Pipe(fd, os.fstat(fd).st_ino, rank, stream))
