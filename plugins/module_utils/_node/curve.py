@@ -1,19 +1,25 @@
-"""The numbers that a pattern picks from a log, in memory that depends neither on its size nor on its lines."""
+"""The numbers that a pattern picks from a log, in memory that depends neither on its size nor on its lines.
+
+The first pass sums up each span of the log. That tells how many numbers make one point. The second pass reads again
+only the spans in which a point ends.
+"""
 
 from __future__ import annotations
 
-import codecs
 import math
+import mmap
 import re
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, replace
 from typing import IO, Optional, Sequence, Tuple
 
 from . import metrics
+from .blocks import Block, Blocks, text_of
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
-_CHUNK = 256 << 10
-_LONGEST_MATCH = 4096
 _HUGE = 1e100
+_MOST_SPANS = 16384
+_SUMMARY = struct.Struct("qddddq")
+_TRIES_FOR_A_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,24 @@ class Point:
     step: Optional[float] = None
     """That of the last match."""
 
+    @classmethod
+    def of(cls, numbers: Sequence[float]) -> Point:
+        sound, total = numbers, sum(numbers)
+        low, high = min(numbers, default=0), max(numbers, default=0)
+        if math.isnan(total) or not -_HUGE < low <= high < _HUGE:
+            sound = [number for number in numbers if -_HUGE < number < _HUGE]
+            total, low, high = sum(sound), min(sound, default=0), max(sound, default=0)
+        if not sound:
+            return cls(0, broken=len(numbers))
+        return cls(len(sound), total / len(sound), low, high, sound[-1], len(numbers) - len(sound))
+
+    @property
+    def size(self) -> int:
+        return self.count + self.broken
+
     def joined(self, later: Point) -> Point:
+        if not self.size:
+            return later
         sound = [point for point in (self, later) if point.count] or [later]
         count = self.count + later.count
         return Point(
@@ -52,44 +75,64 @@ def value_group(pattern: re.Pattern[str]) -> int:
     return min(named or unnamed or [0])
 
 
-class Tracer:
-    """Takes a log's text piece by piece, and keeps at most `most` points."""
+class _Series:
+    """One pattern's numbers."""
 
-    def __init__(self, pattern: str, most: int) -> None:
+    def __init__(self, pattern: str, most: int, spans: int) -> None:
         self._pattern, self._most = re.compile(pattern, re.MULTILINE), most
-        self._group, self._stride = value_group(self._pattern), 1
-        self._text, self._start = "", 0
-        self.points: list[Point] = []
+        self._group = value_group(self._pattern)
+        self._summaries = mmap.mmap(-1, _SUMMARY.size * (spans + 1))
+        """Of each span, in memory that forks share."""
 
-    def feed(self, piece: str, *, ended: bool) -> None:
-        text = self._text + piece
-        text = _COLOUR.sub("", text) if "\x1b" in text else text
-        # A line waits for its end and for what follows it. Of an endless one, only what a match may span does.
-        settled = text.rfind("\n", 0, max(len(text) - 2 * metrics.NEAR, 0)) + 1
-        cut = len(text) if ended else max(settled, len(text) - _LONGEST_MATCH)
-        matches = list(self._pattern.finditer(text, self._start))
-        while matches and matches[-1].start() >= cut:
-            matches.pop()
-        resume = max(cut, self._start, matches[-1].end() if matches else 0)
-        kept = max(resume - metrics.NEAR, 0)
-        self._text, self._start = text[kept:], resume - kept
+    def add(self, span: int, block: Block, text: str) -> None:
+        """`text` is the block's own."""
+        figures = metrics.plain_figures(self._pattern, text) if block.has_whole_lines else None
+        numbers = _numbers([match[self._group] for match in self._matches(block, text)] if figures is None else figures)
+        if numbers:
+            point = self._summary(span).joined(Point.of(numbers))
+            fields = point.count, point.mean, point.low, point.high, point.last, point.broken
+            _SUMMARY.pack_into(self._summaries, _SUMMARY.size * span, *fields)
+
+    def points(self, blocks: Blocks, spans: Sequence[range]) -> tuple[Point, ...]:
+        """Each has the same power of two of the numbers, except the last."""
+        sizes = [each[0] + each[-1] for each in _SUMMARY.iter_unpack(self._summaries)]
+        left, stride = sum(sizes), 1
+        while left > stride * self._most:
+            stride *= 2
+        points = [Point(0)]
+        for number, (span, size) in enumerate(zip(spans, sizes)):
+            left -= size
+            if size and left and points[-1].size + size < stride:
+                points[-1] = points[-1].joined(self._summary(number))
+            elif size:
+                for block in map(blocks.read, span):
+                    self._extend(points, self._matches(block, text_of(block.own)), stride)
+        return tuple(point for point in points if point.size)
+
+    def _summary(self, span: int) -> Point:
+        return Point(*_SUMMARY.unpack_from(self._summaries, _SUMMARY.size * span))
+
+    def _matches(self, block: Block, text: str) -> list[re.Match[str]]:
+        """Those that start in the block."""
+        before = text_of(block.before)
+        matches = list(self._pattern.finditer(before + text + text_of(block.after)))
         if self._pattern.pattern in (metrics.LOSS, metrics.EVAL_LOSS):
             matches = metrics.readings(matches, of_training=self._pattern.pattern == metrics.LOSS)
-        self._take(matches)
+        start, end = len(before), len(before) + len(text)
+        return [match for match in matches if start <= match.start() < end]
 
-    def _take(self, matches: Sequence[re.Match[str]]) -> None:
-        done = 0
-        while done < len(matches):
-            points, stride = self.points, self._stride
-            filled = (points[-1].count + points[-1].broken) if points else stride
-            taken = matches[done : done + (stride - filled if filled < stride else stride)]
-            done += len(taken)
-            point = _point(taken, self._group)
-            if point:
-                points.append(points.pop().joined(point) if filled < stride else point)
-            if len(points) > self._most:
-                pairs = [first.joined(second) for first, second in zip(points[::2], points[1::2])]
-                self.points, self._stride = pairs + points[2 * len(pairs) :], 2 * stride
+    def _extend(self, points: list[Point], matches: list[re.Match[str]], stride: int) -> None:
+        numbers = _numbers([match[self._group] for match in matches])
+        if len(numbers) < len(matches):
+            matches = [match for match in matches if _number(match[self._group]) is not None]
+        start = 0
+        while start < len(numbers):
+            end = start + stride - points[-1].size
+            steps = (_step(match, self._group) for match in reversed(matches[start:end][-_TRIES_FOR_A_STEP:]))
+            step = next((step for step in steps if step is not None), None)
+            points[-1], start = points[-1].joined(replace(Point.of(numbers[start:end]), step=step)), end
+            if points[-1].size == stride:
+                points.append(Point(0))
 
 
 @dataclass(frozen=True)
@@ -103,30 +146,26 @@ class Curves:
 def trace(log: IO[bytes], size: int, pattern: str, most: int) -> Curves:
     """From the log's next `size` bytes; a running job's has no end to read to."""
     beside = (metrics.EVAL_LOSS, metrics.BROKEN_GRADIENT) if pattern == metrics.LOSS else ()
-    tracers = [Tracer(pattern, most), *(Tracer(each, most // 4 + 2) for each in beside)]
-    decoder, ended = codecs.getincrementaldecoder("utf-8")(errors="replace"), False
-    while not ended:
-        data = log.read(min(_CHUNK, size))
-        size -= len(data)
-        ended = not data
-        text = decoder.decode(data, ended).replace("\r", "\n")
-        for tracer in tracers:
-            tracer.feed(text, ended=ended)
-    return Curves(*(tuple(tracer.points) for tracer in tracers))
+    blocks = Blocks(log, size)
+    length = blocks.count // _MOST_SPANS + 1
+    spans = [range(first, min(first + length, blocks.count)) for first in range(0, blocks.count, length)]
+    series = [_Series(pattern, most, len(spans)), *(_Series(each, most // 4 + 2, len(spans)) for each in beside)]
+
+    def sum_up(span: int) -> None:
+        for block in map(blocks.read, spans[span]):
+            text = text_of(block.own)
+            for each in series:
+                each.add(span, block, text)
+
+    blocks.share_out(len(spans), sum_up)
+    return Curves(*(each.points(blocks, spans) for each in series))
 
 
-def _point(matches: Sequence[re.Match[str]], group: int) -> Point | None:
+def _numbers(texts: Sequence[str]) -> list[float]:
     try:
-        numbers = [float(match[group]) for match in matches]
+        return list(map(float, texts))
     except (ValueError, TypeError):
-        numbers = [number for number in (_number(match[group]) for match in matches) if number is not None]
-    if not numbers:
-        return None
-    sound, step = [number for number in numbers if -_HUGE < number < _HUGE], _step(matches[-1], group)
-    if not sound:
-        return Point(0, broken=len(numbers), step=step)
-    mean = math.fsum(sound) / len(sound)
-    return Point(len(sound), mean, min(sound), max(sound), sound[-1], len(numbers) - len(sound), step)
+        return [number for number in map(_number, texts) if number is not None]
 
 
 def _number(text: str | None) -> float | None:

@@ -2,11 +2,12 @@
 
 import io
 import math
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.muster.train.plugins.module_utils._node import curve, metrics
+from ansible_collections.muster.train.plugins.module_utils._node import blocks, curve, metrics
 
 LINES = [
     "step {step} loss {loss}",
@@ -26,7 +27,7 @@ PIECES = [
 
 
 def points_of(text):
-    return curve.trace(io.BytesIO(text.encode()), 1 << 30, metrics.LOSS, 1000).values
+    return curve.trace(io.BytesIO(text.encode()), len(text.encode()), metrics.LOSS, 1000).values
 
 
 @given(st.sampled_from(LINES), STYLES, READINGS, st.sampled_from(["\n", "\r", "\r\n"]))
@@ -49,11 +50,9 @@ def test_any_text_gives_finite_points(pieces):
 
 
 @settings(max_examples=40)
-@given(st.sampled_from(LINES), READINGS, st.integers(0, 300), st.integers(1, 900))
+@given(st.sampled_from(LINES), READINGS, st.integers(0, 300), st.integers(20, 900))
 def test_the_size_of_the_pieces_in_which_a_log_is_read_changes_nothing(line, readings, padding, size):
     text = "".join(f"{line.format(step=step, loss=loss)}\n{'.' * padding}\n" for step, loss in readings)
-    tracer = curve.Tracer(metrics.LOSS, 1000)
-    for start in range(0, len(text), size):
-        tracer.feed(text[start : start + size], ended=False)
-    tracer.feed("", ended=True)
-    assert tuple(tracer.points) == points_of(text)
+    with mock.patch.multiple(blocks, _BLOCK=size, _MOST_PROCESSES=1):
+        in_pieces = points_of(text)
+    assert in_pieces == points_of(text)

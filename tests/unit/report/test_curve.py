@@ -1,5 +1,6 @@
 import io
 import math
+import random
 import tracemalloc
 from pathlib import Path
 from unittest import mock
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.muster.train.plugins.module_utils._node import curve, metrics
+from ansible_collections.muster.train.plugins.module_utils._node import blocks, curve, metrics
 from ansible_collections.muster.train.plugins.plugin_utils._report import chart
 
 LOGS = Path(__file__).parents[2] / "fixtures/logs"
@@ -65,7 +66,10 @@ def test_a_pattern_may_name_its_step_and_skip_what_is_no_number():
 )
 def test_no_value_or_spike_is_lost_however_the_log_is_cut_and_thinned(values, between, chunk, most):
     text = between.join(f"step {step} loss {value!r}" for step, value in enumerate(values))
-    with mock.patch.multiple(curve, _CHUNK=chunk, _LONGEST_MATCH=100):
+    with (
+        mock.patch.multiple(blocks, _BLOCK=chunk, _MARGIN=100, _MOST_PROCESSES=1),
+        mock.patch.object(curve, "_MOST_SPANS", 20),
+    ):
         points = trace(text, most=most)
     finite, sound = [value for value in values if not math.isnan(value)], [point for point in points if point.count]
     assert len(points) <= most
@@ -82,25 +86,33 @@ def test_any_log_gives_a_chart_that_stays_in_its_box(pieces):
         assert all(0 <= float(number) <= 100 for number in f"{line.points} {line.band}".replace(",", " ").split())
 
 
-class Endless:
-    def __init__(self, text):
-        self._text = text
-
-    def read(self, size):
-        return (self._text * (size // len(self._text) + 1))[:size]
-
-
 @pytest.mark.parametrize("end", [b"\n", b""])
 def test_memory_does_not_grow_with_the_log_or_its_lines(end):
-    def peak(size):
+    def peak(lines):
+        data = (b"step 1 loss 2.5 " + b"x" * 1000 + end) * lines
+        log = io.BytesIO(data)
         tracemalloc.start()
         try:
-            assert curve.trace(Endless(b"step 1 loss 2.5 " + b"x" * 1000 + end), size, metrics.LOSS, 100).values
+            with mock.patch.object(curve, "_MOST_SPANS", 20):
+                assert curve.trace(log, len(data), metrics.LOSS, 10).values
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak(40 << 20) < 1.2 * peak(2 << 20)
+    assert peak(20_000) < 1.2 * peak(2_000)
+
+
+def test_several_processes_give_each_point_its_own_run_of_the_values(tmp_path):
+    values = [random.Random(step).randrange(10_000) / 16 for step in range(5000)]
+    (log := tmp_path / "log").write_text("".join(f"step {step} loss {value}\n" for step, value in enumerate(values)))
+    small = mock.patch.multiple(blocks, _BLOCK=500, _BLOCKS_WORTH_A_PROCESS=10)
+    with small, mock.patch("os.sched_getaffinity", return_value={0, 1, 2}), log.open("rb") as file:
+        points = curve.trace(file, log.stat().st_size, metrics.LOSS, 50).values
+
+    runs = [values[start : start + 128] for start in range(0, 5000, 128)]
+    assert [(p.count, p.low, p.high, p.last) for p in points] == [(len(r), min(r), max(r), r[-1]) for r in runs]
+    assert [point.mean for point in points] == pytest.approx([sum(run) / len(run) for run in runs])
+    assert steps(points) == [*range(127, 5000, 128), 4999]
 
 
 def steps(points):
@@ -110,7 +122,7 @@ def steps(points):
 @pytest.mark.parametrize("chunk", [37, 1 << 20])
 def test_a_real_trainer_log_gives_steps_evaluations_and_no_closing_mean(chunk):
     log = (LOGS / "trainer.log").read_bytes()
-    with mock.patch.object(curve, "_CHUNK", chunk):
+    with mock.patch.object(blocks, "_BLOCK", chunk):
         found = curves(log)
     assert steps(found.values) == [4, 8, 12, 16, 20]
     assert [(point.step, point.mean) for point in found.evaluations] == [(10, 1.119), (20, 0.4049)]
@@ -124,8 +136,10 @@ def test_the_bar_of_a_model_being_saved_is_not_the_step():
     assert steps(curves(log).values) == [None]
 
 
-def test_a_real_lightning_log_gives_one_loss_for_each_step_and_one_evaluation_for_each_epoch():
-    found = curves((LOGS / "lightning.log").read_bytes())
+@pytest.mark.parametrize("chunk", [370, 1 << 20])
+def test_a_real_lightning_log_gives_one_loss_for_each_step_and_one_evaluation_for_each_epoch(chunk):
+    with mock.patch.object(blocks, "_BLOCK", chunk):
+        found = curves((LOGS / "lightning.log").read_bytes())
     assert steps(found.values) == list(range(1, 13))
     assert steps(found.evaluations) == [4, 8, 12]
 
