@@ -59,6 +59,13 @@ _awx_templates:
     roles: [torchrun]
     ask: [job_hosts]
     required: []
+  ls:
+    description: List what a job has written
+    roles: [job.ls]
+  du:
+    description: Show the disk use of each job and node
+    roles: [job.du]
+    required: []
   fetch:
     description: Copy a job's output to the inventory's fetch_dest, a folder that AWX has mounted
     roles: [job.fetch]
@@ -78,8 +85,9 @@ _awx_templates:
     variables:
       report_to_node: true
   clean:
-    description: Remove an ended job's records, logs and snapshot
+    description: Remove the records, logs and snapshot of one ended job, or of all in a state or of an age
     roles: [job.clean]
+    required: []
 
 _awx_launch_questions:
   - job_name
@@ -103,6 +111,7 @@ _awx_launch_questions:
   - job_after
   - job_wait
   - job_replace
+  - job_fresh
 
 _awx_slurm_questions:
   - job_launcher

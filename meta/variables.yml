@@ -171,7 +171,9 @@ roles:
         when_unset: the snapshot, else the image's own, else the home
       job_output_dir:
         type: text
-        doc: Where checkpoints go. It is made on every node and never cleaned.
+        doc: >-
+          Where checkpoints go. It is made on every node. A new job of the same name resumes from a folder that you
+          name, also after a clean.
         when_unset: C(~/muster-output/NAME)
       job_venv:
         type: text
@@ -324,6 +326,13 @@ roles:
         doc: >-
           V(true): check and ship the new job, then stop the one of this name and start anew. V(if_changed): do so only
           if its settings or source differ.
+        default: false
+        controller_only: true
+      job_fresh:
+        type: flag
+        doc: >-
+          Move what earlier launches wrote aside, and start from nothing. Restarts and heals still resume. With
+          C(job_replace=if_changed), only a changed job starts afresh.
         default: false
         controller_only: true
       job_force:
@@ -585,8 +594,35 @@ roles:
       job_state_dir: *state_dir
       job_result_file: {}
 
+  job.ls:
+    summary: List what a job has written
+    description: *manages
+    variables:
+      job_name: *named
+      job_state_dir: *state_dir
+      job_result_file: {}
+      ls_path:
+        type: text
+        doc: A file or folder in the job's output folder or working folder.
+        when_unset: the top of both
+      ls_earlier:
+        type: flag
+        doc: &earlier Take the files that C(job_fresh) or a clean has put aside, in a folder for each time.
+        default: false
+
+  job.du:
+    summary: Show the disk use of each job and node
+    description:
+      - Sets the fact C(job_result), which has the keys C(jobs) and C(nodes) alone.
+    variables:
+      job_name:
+        doc: The job's name.
+        when_unset: all jobs
+      job_state_dir: *state_dir
+      job_result_file: {}
+
   job.fetch:
-    summary: Copy files from a job's output folder to the controller
+    summary: Copy what a job has written to the controller
     description: *manages
     variables:
       job_name: *named
@@ -594,11 +630,15 @@ roles:
       job_result_file: {}
       fetch_path:
         type: text
-        doc: A file or folder in the job's output folder.
-        when_unset: all of it
+        doc: A file or folder in the job's output folder or working folder.
+        when_unset: all of both
+      fetch_earlier:
+        type: flag
+        doc: *earlier
+        default: false
       fetch_dest:
         type: text
-        doc: The folder on the controller that stands for the output folder.
+        doc: The folder on the controller that gets the files.
         when_unset: C(NAME-output) in the current folder
 
   job.wait:
@@ -636,6 +676,22 @@ roles:
       job_force:
         doc: Remove another owner's job, and pass over members that cannot be reached.
       job_owner: *asker
+      clean_state:
+        type: choice
+        list: true
+        choices: [succeeded, failed, stopped, lost]
+        doc: >-
+          Clean all your jobs in these states, of V(succeeded), V(failed), V(stopped) and V(lost); this needs no
+          C(job_name).
+      clean_older_than:
+        type: seconds
+        doc: Clean all your jobs that ended this long ago, such as V(7d); this needs no C(job_name).
+      clean_output:
+        type: flag
+        doc: >-
+          Also delete all that the job wrote, and its earlier files. A folder that C(job_output_dir) names without
+          C(@{MUSTER_JOB}) stays.
+        default: false
       clean_pycache:
         type: flag
         doc: Also remove the bytecode folder; this needs no C(job_name).

@@ -39,7 +39,7 @@ _STYLES = {
 }
 _AS_THE_COMMAND = (
     (r"\bjob_(replace|force)=true", r"--\1"),
-    (r"(?:the )?\b(heal|stop|status|slurm) playbook", r"muster \1"),
+    (r"(?:[Tt]he )?\b(heal|stop|status|slurm|ls|nodes) playbook", r"muster \1"),
     (r"muster slurm\b", "--engine slurm"),
     (r"Run status without job_name to list the jobs", "muster ps --all lists the jobs"),
     (r"another job_name\b", "another --name"),

@@ -16,9 +16,10 @@ from ..plugin_utils._flows.task import Task
 # The file of each, and the function if it has another name. Only the one that is asked for is imported.
 _FLOWS = {
     "launch": "launch.launch_for_role",
-    **dict.fromkeys(("status", "nodes", "diagnose", "stop", "clean"), "manage"),
+    **dict.fromkeys(("status", "nodes", "diagnose", "stop"), "manage"),
+    **dict.fromkeys(("ls", "du"), "files"),
     **dict.fromkeys(("shuffle_plan", "shuffle_run", "shuffle_compare"), "shuffle"),
-    **{name: name for name in ("logs", "wait", "heal", "report", "fetch", "preflight")},
+    **{name: name for name in ("logs", "wait", "heal", "report", "fetch", "clean", "preflight")},
 }
 _SPEC: dict[str, dict[str, Any]] = {
     "run": {"type": "str", "choices": list(_FLOWS)},

@@ -17,4 +17,7 @@ class ModuleDocFragment:
     HEAL: str = documentation_of("job_heal", "job.heal")
     REPORT: str = documentation_of("job_report", "job.report")
     FETCH: str = documentation_of("job_fetch", "job.fetch")
+    LS: str = documentation_of("job_ls", "job.ls")
+    DU: str = documentation_of("job_du", "job.du")
+    CLEAN: str = documentation_of("job_clean", "job.clean")
     PREFLIGHT: str = documentation_of("preflight", "preflight")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ansible_collections.muster.train.plugins.plugin_utils._flows import clean as cleaning
 from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
+from .. import _console
 from .base import CHECK, NAMES, Call, verb
 
 
@@ -23,13 +25,17 @@ def stop(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
     return call.each(names, manage.stop)
 
 
-@verb("job_force", rare=["job_owner"])
+@verb("clean_state", "clean_older_than", "clean_output", "job_force", rare=["job_owner"])
 @NAMES
 @CHECK
 def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
-    """Remove ended jobs' records, logs and source. Their output stays.
+    """Remove ended jobs' records, logs and source. What they wrote stays, unless you add --output.
 
     \b
         muster clean run1 run2
+        muster clean --state failed,stopped --older-than 7d --output --check
     """
-    return call.each(names, manage.clean)
+    if names or not call.about(None).variables.given(cleaning.SELECTORS):
+        return call.each(names, cleaning.clean)
+    with _console.busy():
+        return [cleaning.clean(call.about(None).on(job_name="").crew())]

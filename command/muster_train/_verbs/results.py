@@ -8,7 +8,7 @@ import click
 
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
-from .. import _managing
+from .. import _console, _managing
 from .base import NAME, NAMES, Call, verb
 
 
@@ -26,11 +26,42 @@ def report(call: Call, names: Sequence[str]) -> Verdict:
     return flows.compare(crews) if crews[1:] else flows.report(crews[0])
 
 
-@verb("fetch_dest")
+@verb("ls_earlier")
+@NAME
+@click.argument("path", required=False)
+def ls(call: Call, name: str | None, path: str | None) -> Verdict:
+    """List what a job has written, with sizes and hosts.
+
+    \b
+        muster ls run1 out
+    """
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import files  # noqa: PLC0415 - few verbs pay for it
+
+    play = call.about(name)
+    with _console.busy():
+        return files.ls((play.on(ls_path=play.session.untemplated(path)) if path else play).crew())
+
+
+@verb()
+@NAMES
+def du(call: Call, names: Sequence[str]) -> Verdict:
+    """Show the disk use of each job and node.
+
+    \b
+        muster du
+    """
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import files  # noqa: PLC0415 - as above
+
+    checked = [call.about(name).variables.read("job_name") for name in names]
+    with _console.busy():
+        return files.du(call.about(None).on(job_name="").crew(), checked)
+
+
+@verb("fetch_dest", "fetch_earlier")
 @NAME
 @click.argument("path", required=False)
 def fetch(call: Call, name: str | None, path: str | None) -> Verdict:
-    """Copy PATH, or all, from a job's output folder to this machine.
+    """Copy PATH, or all that a job has written, to this machine.
 
     \b
         muster fetch run1 checkpoint-500 -o results

@@ -39,7 +39,17 @@ def init(hosts: Sequence[str], venv: str | None, slurm: bool) -> None:
 
 
 @verb(
-    *("job_name", "job_replace", "job_hosts", "job_gpus", "job_procs_per_node", "job_venv", "job_image", "job_env"),
+    *(
+        "job_name",
+        "job_replace",
+        "job_fresh",
+        "job_hosts",
+        "job_gpus",
+        "job_procs_per_node",
+        "job_venv",
+        "job_image",
+        "job_env",
+    ),
     *("job_env_file", "job_secret_env", "job_output_dir", "job_max_restarts", "job_time_limit", "job_launcher"),
     *("job_nodes", "job_gpus_per_node", "job_queue", "job_after", "job_sweep", "job_self_heal"),
     rare=(*_OF_A_LAUNCH, "wait_timeout", "logs_dest"),

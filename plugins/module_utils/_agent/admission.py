@@ -11,12 +11,12 @@ from .._job.model import Cause, Launch, Peer, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, may_heal_on
-from .._job.settings import other_settings
+from .._job.settings import other_settings, runs_on
 from .._job.waiting import unreached_quorum
 from .._launchers.registry import engine_class
 from . import queueing
 from .images import require_same_image
-from .model import Heal, Plan, Probe, Request
+from .model import Clearing, Heal, Plan, Probe, Request
 from .spares import with_standbys
 
 
@@ -25,6 +25,9 @@ def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = (
     gang, spares, rest = _roles(probes, request, others)
     request = _with_replace_decided(request, gang, [*spares, *rest])
     plan = _admit(gang, request, [*spares, *rest])
+    if plan.starts and (request.fresh or any(probe.has_cleaned_files for probe in (*gang, *spares))):
+        clearing = Clearing(request.stamp, request.fresh, gang[0].settings.output_dir)
+        plan = replace(plan, clearing=clearing, only_vacates=plan.only_vacates or request.fresh)
     heals_itself = plan.starts and gang[0].settings.value("job_self_heal") and not gang[0].settings.sweep
     plan = with_standbys(plan, gang, spares, request) if heals_itself and not gang[0].settings.runs else plan
     ports = {probe.view.host: probe.agent_port for probe in (*gang, *spares, *rest)}
@@ -57,9 +60,19 @@ def may_start(probes: Sequence[Probe], request: Request, others: Sequence[Probe]
 
 
 def _with_replace_decided(request: Request, probes: Sequence[Probe], others: Sequence[Probe]) -> Request:
-    """`job_replace: if_changed` becomes true or false."""
-    job = _job_of([*probes, *others], request) if request.replace_if_changed and not request.heal else None
-    return replace(request, replace=True) if job and _differences(job, probes, request) else request
+    """`job_replace: if_changed` becomes true or false, and so decides on `job_fresh`. That replaces an ended job."""
+    is_open = (request.replace_if_changed or request.fresh) and not request.heal
+    job = _job_of([*probes, *others], request) if is_open else None
+    if job is None or request.replace:
+        return request
+    if request.replace_if_changed:
+        is_changed = bool(_differences(job, probes, request))
+        return replace(request, replace=is_changed, fresh=request.fresh and is_changed)
+    if job.state.active or _running_on(others):
+        raise runs_on(
+            job.record.settings.name, "waiting" if job.waits_for else "running", job.record.launch.master.host
+        )
+    return replace(request, replace=True)
 
 
 def _roles(
@@ -149,7 +162,11 @@ def _after_earlier(
         has_gangs = job.record.settings.value("job_nodes") != 1
         notes = (*plan.notes, *(() if request.force else _runs_out_of_reach(job)))
         return replace(plan, notes=notes, hold=lease if has_gangs and (doubted or is_unsure) else 0)
-    if probes[0].used_output and _differences(job, probes, request):
+    if (
+        probes[0].used_output
+        and not (request.fresh or probes[0].has_cleaned_files)
+        and _differences(job, probes, request)
+    ):
         plan = replace(plan, notes=(*plan.notes, used_output_note(probes[0].used_output)))
     stops = tuple(dict.fromkeys([*(earlier.hosts if job.state.active else ()), *elsewhere]))
     # A member with the earlier launch's record knows its fence. A job that waits may be given none of those.
@@ -165,7 +182,7 @@ def _runs_out_of_reach(job: Job) -> tuple[str, ...]:
 def used_output_note(folder: str) -> str:
     return (
         f"The settings or the source have changed, and the output folder {folder} is not empty: the program may "
-        "resume from what is there, or overwrite it. For a fresh start, choose another job_output_dir."
+        "resume from what is there, or overwrite it. To start from nothing, set job_fresh=true."
     )
 
 

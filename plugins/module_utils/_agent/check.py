@@ -22,6 +22,7 @@ from .._launchers.gpu_choice import require_reserved
 from .._launchers.registry import engine_for
 from .._node import gpus, journal, logout, network, processes, reservations, snapshot, storage
 from .._node.gpus import Gpu
+from .._node.inheritance import Inheritance
 from .._node.records import is_kept, namesakes, recorded_view
 from .._node.rehearsal import rehearsal, restore
 from .._node.reservations import Posting
@@ -49,6 +50,7 @@ class NodeCheck:
         self.part, self.source = part, ""
         self.probe = Probe(recorded_view(part.folder, part.host), part.settings, revision=part.revision)
         self._held, self._is_rehearsing = held, False
+        self._plans: Sequence[NodePlan] = ()
         if part.after:
             self._look_at_followed()
         if part.settings.runs:
@@ -122,6 +124,9 @@ class NodeCheck:
             [plan_node(each, launch, site, 1) for each in sweep.all_runs(part.settings)] if part.settings.runs else []
         )
         require_runs_apart(runs)
+        self._plans = runs or [plan]
+        if part.fresh:
+            self.inheritance(fresh=True)  # what it refuses must not cost the job that runs
         for each in runs or [plan]:
             require_reserved(each)
         hello = Hello(
@@ -141,6 +146,7 @@ class NodeCheck:
             agent_port=self._agent_port([hello.port, link_port]),
             notes=_image_notes(image),
             used_output=plan.output_dir if view.record and storage.has_files(plan.output_dir) else "",
+            has_cleaned_files=bool(self.inheritance(fresh=False)),
             gpus=tuple(gpu.uuid for gpu in devices),
             shares=shares_of(runs, procs),
             busy=self._busy(devices, posted, link_port_is_ours=link_port_is_ours),
@@ -149,6 +155,11 @@ class NodeCheck:
             image=image,
             engine_env=site.engine_env,
         )
+
+    def inheritance(self, *, fresh: bool) -> Inheritance:
+        """Nothing, unless the check has got far enough to know the job's folders."""
+        part = self.part
+        return Inheritance.of(part.settings, part.folder, self._plans, fresh=fresh) if self._plans else Inheritance()
 
     def _agent_port(self, taken: Sequence[int]) -> int:
         """Many jobs wait on a node, so only one that heals itself takes the fixed port."""

@@ -9,10 +9,11 @@ from typing import Sequence
 from .._job.model import Refusal, name_some
 from .._keeper.protocol import SLACK
 from .._node import network
-from .._node.processes import uptime
-from .._node.records import abort, recorded_view
+from .._node.processes import this_machine, uptime
+from .._node.records import abort, latest, recorded_view
 from . import admission, notes
 from .check import NodeCheck
+from .hold import hold_until
 from .model import ALL_ASKED, GIVE_UP, Decision, Invitation, Plan, Probe
 from .pending import Exchange, Pending, Terms, went_away
 
@@ -94,11 +95,29 @@ class Master(Pending):
             )
         used = {*plan.launch.hosts, *(peer.host for peer in plan.launch.standbys)}
         hosts = [probe.view.host for probe in (*probes, *others)]
-        vacated = self._delegate(plan, [host for host in hosts if plan.only_vacates or host not in used])
-        problem = next((result.problem for result in vacated if result.problem), None)
+        vacated = self._require(plan, [host for host in hosts if plan.only_vacates or host not in used])
+        if plan.clearing:
+            self._wait(lambda: self.leaving, self._seconds_to_fence(plan))
+            cleared = self._require(replace(plan, clearing=replace(plan.clearing, is_due=True)), hosts)
+            places = tuple(dict.fromkeys(place for result in cleared for place in result.set_aside))
+            plan = replace(plan, shipment=replace(plan.shipment, set_aside=places))
+        return self._start(admission.after_vacating(plan, [view for result in vacated for view in result.views]))
+
+    def _seconds_to_fence(self, plan: Plan) -> float:
+        """A rank on a node that is cut off could still write into the emptied folder."""
+        part = self._check.part
+        if part.check_mode or not (plan.clearing and plan.clearing.fresh and (plan.doubted or plan.hold)):
+            return 0
+        earlier = latest(part.folder)[0]
+        return hold_until(plan, earlier, this_machine(), uptime()) - uptime() if earlier else part.settings.lease
+
+    def _require(self, plan: Plan, hosts: Sequence[str]) -> list[Decision]:
+        """A step without which the launch cannot go on."""
+        results = self._delegate(plan, hosts)
+        problem = next((result.problem for result in results if result.problem), None)
         if problem or self.leaving:
             raise Refusal.of(problem) if problem else self._withdrawn()
-        return self._start(admission.after_vacating(plan, [view for result in vacated for view in result.views]))
+        return results
 
     def _has_gathered(self) -> bool:
         if self.leaving or GIVE_UP in self.signals:

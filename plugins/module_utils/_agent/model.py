@@ -49,6 +49,9 @@ class Request:
     """The master first."""
     replace: bool = False
     replace_if_changed: bool = False
+    fresh: bool = False
+    stamp: str = ""
+    """In the names of what the launch moves aside."""
     force: bool = False
     runs_again: bool = False
     """The job is a benchmark, which is run anew although it has succeeded."""
@@ -85,6 +88,7 @@ class Part:
     revision: Optional[Revision] = None
     shipment: Shipment = field(default_factory=Shipment)
     after: Tuple[str, ...] = ()
+    fresh: bool = False
 
     @property
     def folder(self) -> JobFolder:
@@ -118,6 +122,8 @@ class Probe:
     shipment: Shipment = field(default_factory=Shipment)
     used_output: str = ""
     """The output folder, if it is not empty."""
+    has_cleaned_files: bool = False
+    """A job of this name was cleaned, and has left files where this one would find them."""
     gpus: Tuple[str, ...] = ()
     """The UUIDs of those that the job may use."""
     shares: Dict[str, RunShare] = field(default_factory=dict)
@@ -133,6 +139,19 @@ class Probe:
     """What the jobs that wait here follow."""
     is_unchecked: bool = False
     """The node waits for the master's word before it runs `job_setup`."""
+
+
+@dataclass(frozen=True)
+class Clearing:
+    """How a launch moves the files of earlier ones aside."""
+
+    stamp: str
+    fresh: bool
+    """Without it, only the files of a cleaned job go."""
+    output_dir: str = ""
+    """The setting, for the nodes that the job leaves."""
+    is_due: bool = False
+    """This step of the launch does it. The earlier launch has ended on all nodes, and the new one has begun on none."""
 
 
 @dataclass(frozen=True)
@@ -155,6 +174,7 @@ class Plan:
     force: bool = False
     only_vacates: bool = False
     """The earlier launch has agents, which may start something at any moment. So it is first ended on all nodes."""
+    clearing: Optional[Clearing] = None
     shipment: Shipment = field(default_factory=Shipment)
 
 
@@ -186,3 +206,4 @@ class Decision:
     previews: Dict[str, Preview] = field(default_factory=dict)
     stays: bool = False
     """The agent that tells this does not end with the launch."""
+    set_aside: Tuple[str, ...] = ()

@@ -20,6 +20,7 @@ from .._node.records import abort, recorded_view
 from .._runtimes.base import PULL_SECONDS
 from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
+from .clearing import clear
 from .link import Link
 from .model import Decision, Invitation, Plan, Probe, Request
 from .spawn import catch_signals
@@ -132,6 +133,8 @@ class Pending(ABC):
         part, probe = self._check.part, self._check.probe
         takes_part = part.host in plan.launch.hosts and not plan.only_vacates
         try:
+            if plan.clearing and plan.clearing.is_due:
+                return Decision(set_aside=clear(self._check, plan, plan.clearing))
             if part.check_mode:
                 shown = takes_part and part.is_member and preview(part, probe, plan.launch, self._check.source)
                 return Decision(previews={self._host: shown} if shown else {})

@@ -99,6 +99,17 @@ class JobFolder:
         names = os.listdir(jobs) if os.path.isdir(jobs) else []
         return [self.sibling(name) for name in names if name.startswith(prefix)]
 
+    def of_all_hosts(self) -> list[JobFolder]:
+        """The job's folders that this node sees. In a shared home, the other hosts' are among them."""
+        paths = sorted(glob.glob(f"{glob.escape(os.path.dirname(self.root))}/*"))
+        return [JobFolder(path, path) for path in paths]
+
+    @property
+    def earlier(self) -> str:
+        """What earlier jobs of this name wrote. It is outside the job's folder, since it outlives a clean."""
+        job, host = os.path.split(self.root)
+        return f"{os.path.dirname(os.path.dirname(job))}/earlier/{self.name}/{host}"
+
     def with_logs_of(self, record: Record) -> JobFolder:
         """The log folder is a setting of the launch, which those who manage the job need not know."""
         log = record.node.log
@@ -128,6 +139,10 @@ class JobFolder:
     def source_again(self) -> str:
         """Where a running job's `job_setup` runs again, to undo what the check of another launch has installed."""
         return f"{self.root}/again"
+
+    @property
+    def checkpoints(self) -> str:
+        return f"{self.root}/checkpoints"
 
     @property
     def incoming(self) -> str:

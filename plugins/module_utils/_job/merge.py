@@ -24,10 +24,13 @@ def merge(views: Sequence[NodeView]) -> Job | None:
     records = [record for record in records if record.launch.heals == heals[record.launch.origin]]
     newest = max(records, key=lambda it: (it.attempt, not it.waiting, it.started_at is not None, it.created_at))
     if newest.is_whole:
-        return _of_one_record(next(view for view in views if view.record is newest), newest)
-    if newest.waiting:
-        return _waiting(views, newest)
-    return _with_standbys(_started([_less_waiting(view) for view in views], newest), views)
+        job = _of_one_record(next(view for view in views if view.record is newest), newest)
+    elif newest.waiting:
+        job = _waiting(views, newest)
+    else:
+        job = _with_standbys(_started([_less_waiting(view) for view in views], newest), views)
+    written = {name for view in views if view.written and view.host in job.holders for name in view.written}
+    return replace(job, written=tuple(sorted(written))) if written else job
 
 
 def _with_standbys(job: Job, views: Sequence[NodeView]) -> Job:

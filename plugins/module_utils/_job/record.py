@@ -181,7 +181,10 @@ class Record:
         record = decode(cls, data)
         if record.node.host not in record.launch.hosts:
             raise FormatError("the node is not among the members")
-        return record
+        # Release 0.2.0 gave such folds and sweeps the folder that holds all jobs' output.
+        chosen = record.settings.output_dir
+        is_by_name = "@{MUSTER_JOB}" in chosen or (record.settings.workload == "folds" and not chosen)
+        return replace(record, output_dir="") if record.settings.runs and is_by_name else record
 
 
 @dataclass(frozen=True)
@@ -352,6 +355,8 @@ class NodeView:
     """Of a sweep: those that have been started on this host."""
     placements: Dict[str, Placement] = field(default_factory=dict)
     standby: Optional[StandbyRecord] = None
+    written: Tuple[str, ...] = ()
+    """The first few paths that the job has written into its snapshot."""
 
     @property
     def stands_by(self) -> bool:

@@ -50,6 +50,8 @@ class Job:
     """The launch has ended, and the standbys are about to start the next."""
     started_over: str = ""
     """Where the attempt is a restart that has not resumed from its checkpoint: that, and the remedy."""
+    written: tuple[str, ...] = ()
+    """Paths that the job has written into its working folder, on any of its nodes."""
 
     @property
     def out_of_reach(self) -> bool:
@@ -154,6 +156,7 @@ class Job:
             "port": launch.port,
             "output_dir": record.output_dir,
             "output_shared": record.output_shared,
+            "workdir_files": list(self.written),
             "source": encode(launch.revision),
             "progress": encode(self.progress),
             "health": encode(self.health),

@@ -185,6 +185,12 @@ def _shown(value: Any) -> str:
     return credentials.hidden(json.dumps(value, ensure_ascii=False))[:200]
 
 
+def runs_on(name: str, state: str, host: str | None = None) -> Refusal:
+    """For a launch with `job_fresh` that finds an active job of its name."""
+    summary = f"the job {name} is still {state}, so job_fresh cannot move its files aside"
+    return Refusal(summary, "Set job_replace=true to stop it first, or choose another job_name.", host=host)
+
+
 def other_settings(name: str, state: str, differences: Sequence[str], host: str | None = None) -> Refusal:
     """For a launch that finds an active job of its name."""
     summary = f"the job {name} is already {state} with other settings"

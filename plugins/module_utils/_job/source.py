@@ -61,9 +61,12 @@ class Shipment:
     """Since the source that the node has."""
     to_storage: Dict[str, str] = field(default_factory=dict)
     """Links to folders that are not shipped, with their targets."""
+    set_aside: Tuple[str, ...] = ()
+    """Where the files of earlier launches have been moved."""
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, (self.summary, self.changed and f"Changed: {self.changed}")))
+        aside = self.set_aside and f"Starts from nothing. Earlier files go to {name_some(self.set_aside, 4)}"
+        return "\n".join(filter(None, (self.summary, self.changed and f"Changed: {self.changed}", aside or "")))
 
 
 @dataclass(frozen=True)

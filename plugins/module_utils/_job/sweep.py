@@ -32,6 +32,10 @@ def name_of(sweep: str, run: str) -> str:
     return f"{sweep}.{run}"
 
 
+def default_output(name: str) -> str:
+    return f"~/muster-output/{name}"
+
+
 def name_taken(name: str, host: str | None = None) -> Refusal:
     summary = f"another job is named {name}, as a run of this sweep would be"
     return Refusal(summary, "Choose another job_name, or clean that job.", host=host)
@@ -41,7 +45,7 @@ def settings_of(sweep: Settings, run: str) -> Settings:
     """Runs never share an output folder, where each would resume from another's checkpoints."""
     is_fold = sweep.workload == "folds"
     naming = {"MUSTER_JOB", "MUSTER_FOLD" if is_fold else "MUSTER_RUN"}
-    output_dir = sweep.output_dir or ("" if is_fold else f"~/muster-output/{sweep.name}")
+    output_dir = sweep.output_dir or ("" if is_fold else default_output(sweep.name))
     if output_dir and naming.isdisjoint(re.findall(r"@\{(\w+)\}", output_dir)):
         output_dir = f"{output_dir.rstrip('/')}/{run}"
     return replace(

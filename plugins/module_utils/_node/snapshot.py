@@ -85,18 +85,58 @@ def _held(folder: JobFolder) -> Listing:
     return {name: each for name, each in shipped.items() if current and tree.has_file(folder.source, name)}
 
 
+class Written(NamedTuple):
+    """The outermost paths in a snapshot that are not as they were shipped."""
+
+    own: list[str]
+    installed: list[str]
+    """Venvs and the like, which `job_setup` makes. They are no result of the job."""
+
+
+def written(source: str, *, is_quick: bool = False) -> Written:
+    """A quick look misses the shipped files that were rewritten before the source last changed."""
+    shipped, found = shipped_in(source), Written([], [])
+    folders = {name[:at] for name in shipped for at, letter in enumerate(name) if letter == "/"}
+    since = os.path.getmtime(f"{source}.json") if is_quick and os.path.exists(f"{source}.json") else 0
+    waiting = [""] if os.path.isdir(source) else []
+    for parent in waiting:
+        for entry in sorted(os.scandir(f"{source}/{parent}"), key=lambda each: each.name):
+            name = parent + entry.name
+            with contextlib.suppress(FileNotFoundError):  # the job has just removed it
+                if name in folders and entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{name}/")
+                elif name in shipped:
+                    is_new = entry.stat(follow_symlinks=False).st_mtime >= since
+                    found.own.extend([name] if is_new and tree.content(entry.path) != content_of(shipped[name]) else [])
+                elif entry.name != "__pycache__":
+                    (found.installed if tree.is_installation(entry.path) else found.own).append(name)
+    return found
+
+
+def _rewritten(source: str) -> set[str]:
+    return shipped_in(source).keys() & written(source).own
+
+
 @contextlib.contextmanager
-def staged(folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: bool) -> Iterator[str]:
-    """Yield a folder that holds this source. With `keep` it stays for `install`; without, nothing is left."""
+def staged(
+    folder: JobFolder, digest: str, archive: IO[bytes] | None, *, keep: bool, fresh: bool = False
+) -> Iterator[str]:
+    """Yield a folder that holds this source. With `keep` it stays for `install`; without, nothing is left.
+
+    With `fresh`, a shipped file that the job has rewritten does not count as held.
+    """
     stage = f"{folder.incoming}/{digest}"
+    rewritten = _rewritten(folder.source) if fresh and digest else set()
+    if rewritten and keep and _rewritten(f"{stage}/source"):
+        shutil.rmtree(stage)
     if not digest:
         yield ""
-    elif _is_in_place(folder, digest):
+    elif _is_in_place(folder, digest) and not rewritten:
         yield folder.source
     elif os.path.isdir(stage) and _manifest(f"{stage}/source.json").shipped:
         yield f"{stage}/source"
     elif archive is None:
-        raise SourceNeededError(_held(folder))
+        raise SourceNeededError({name: each for name, each in _held(folder).items() if name not in rewritten})
     elif keep:
         _stage(folder, stage, archive)
         yield f"{stage}/source"

@@ -53,6 +53,11 @@ def is_noexec(path: str) -> bool:
     return bool(os.statvfs(path).f_flag & os.ST_NOEXEC)
 
 
+def shown(path: str) -> str:
+    """A path as text, with each byte that is not UTF-8 written out."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def has_files(folder: str) -> bool:
     """But for our own marker."""
     with contextlib.suppress(OSError), os.scandir(folder) as entries:

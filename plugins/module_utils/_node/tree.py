@@ -79,6 +79,12 @@ def has_file(root: str, name: str) -> bool:
     return is_reached(root, name) and stat.S_ISREG(os.lstat(f"{root}/{name}").st_mode)
 
 
+def is_installation(path: str) -> bool:
+    """Whether a tool has made this folder, and can make it again: a venv, a conda prefix, package data or a cache."""
+    signs = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+    return path.endswith(".egg-info") or any(os.path.exists(f"{path}/{sign}") for sign in signs)
+
+
 def move_in(staged: str, root: str, name: str, ours: tuple[str, ...]) -> None:
     """What is in its place is set aside, unless it has one of the contents in `ours`, or is only bytecode."""
     path = f"{root}/{name}"

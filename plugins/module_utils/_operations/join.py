@@ -96,7 +96,7 @@ class Join(Operation[Joined]):
     def _meet(self, held: contextlib.ExitStack, output: int) -> tuple[Joined, Pending | None]:
         part, terms = self.part, self.terms
         try:
-            source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode)
+            source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode, fresh=part.fresh)
             check = NodeCheck(part, source, held)
             pending = Worker(check, terms, terms.invitation) if terms.invitation else Master(check, terms)
             handle = Handle(processes.identify(os.getpid()), output)

@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import os
 from dataclasses import dataclass, replace
 from typing import Dict, Tuple
 
 from .._backends.registry import view_of
-from .._job.folder import jobs_dir
+from .._job.folder import JobFolder, jobs_dir
 from .._job.model import Refusal
 from .._job.notices import Notice
 from .._job.record import NodeView
-from .._node import claims, progress, reservations
+from .._node import claims, progress, reservations, snapshot
+from .._node.storage import has_files, shown
 from .base import Operation, Target
+
+_MOST_WRITTEN = 20
 
 
 def with_progress(view: NodeView) -> NodeView:
     runs = {run: replace(each, progress=progress.of(each.record)) for run, each in view.runs.items()}
     return replace(view, progress=progress.of(view.record) if view.record else None, runs=runs)
+
+
+def with_written(view: NodeView, folder: JobFolder) -> NodeView:
+    """It enters no folder that the job has made, so it takes no longer for a million checkpoints."""
+    if not (view.record and view.record.settings.source) or view.record.waiting:
+        return view
+    with contextlib.suppress(OSError):
+        paths = {name: f"{folder.source}/{name}" for name in snapshot.written(folder.source, is_quick=True).own}
+        folders = {name for name, path in paths.items() if os.path.isdir(path)}
+        names = (name + "/" * (name in folders) for name in paths if name not in folders or has_files(paths[name]))
+        return replace(view, written=tuple(map(shown, itertools.islice(names, _MOST_WRITTEN))))
+    return view
 
 
 @dataclass(frozen=True)
@@ -27,7 +44,8 @@ class Look(Operation[NodeView]):
     lasts = 0
 
     def perform(self) -> NodeView:
-        return with_progress(view_of(self.target.folder, self.target.host))
+        folder = self.target.folder
+        return with_written(with_progress(view_of(folder, self.target.host)), folder)
 
 
 @dataclass(frozen=True)

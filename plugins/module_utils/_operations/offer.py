@@ -13,6 +13,7 @@ from .._agent.model import Part, Plan
 from .._job.model import Launch, Peer, Refusal
 from .._job.record import NodeView
 from .._node import network, standby_file
+from .._node.earlier import stamp_now
 from .._node.records import recorded_view
 from .base import Operation, Target
 from .source import Archive
@@ -44,13 +45,15 @@ class OfferNode(Operation[NodeView]):
         part = self.part
         with contextlib.ExitStack() as held:
             source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode)
-            probe = NodeCheck(part, source, held).run()
+            check = NodeCheck(part, source, held)
+            probe = check.run()
             record = probe.view.record
             if probe.problem:
                 raise Refusal.of(probe.problem)
             if record and probe.view.alive and record.launch.id != self.launch.id:
                 raise Refusal(f"an earlier launch of {part.settings.name} is still ending there", "Run heal again.")
             if not part.check_mode:
+                check.inheritance(fresh=False).set_aside(stamp_now(), self.launch.owner)
                 me = Peer(
                     part.host,
                     network.address_towards(self.launch.standbys[0].address),

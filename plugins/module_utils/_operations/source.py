@@ -23,12 +23,12 @@ class Archive:
     path: str = ""
 
     @contextlib.contextmanager
-    def staged(self, folder: JobFolder, digest: str, *, keep: bool) -> Iterator[str]:
+    def staged(self, folder: JobFolder, digest: str, *, keep: bool, fresh: bool = False) -> Iterator[str]:
         with contextlib.ExitStack() as held:
             file: IO[bytes] | None = io.BytesIO(base64.b64decode(self.inline)) if self.inline else None
             if self.path:
                 file = held.enter_context(open(self.path, "rb"))
-            yield held.enter_context(snapshot.staged(folder, digest, file, keep=keep))
+            yield held.enter_context(snapshot.staged(folder, digest, file, keep=keep, fresh=fresh))
 
 
 @dataclass(frozen=True)

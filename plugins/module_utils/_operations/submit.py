@@ -27,11 +27,13 @@ from .._job.folder import JobFolder, make_private, write_durably
 from .._job.model import Launch, Member, NodeStatus, Outcome, Refusal, Revision, State
 from .._job.plan import NodePlan
 from .._job.record import FORMAT, NodeView, Record, require_owner
-from .._job.settings import Settings, other_settings
+from .._job.settings import Settings, other_settings, runs_on
 from .._job.source import Shipment
 from .._launchers.registry import engine_for
 from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
+from .._node.earlier import stamp_now
+from .._node.inheritance import Inheritance
 from .._node.rehearsal import rehearsal
 from .base import Operation
 from .source import Archive
@@ -66,6 +68,7 @@ class Submit(Operation[Submitted]):
     shipment: Shipment = field(default_factory=Shipment)
     after: Tuple[str, ...] = ()
     replace_if_changed: bool = False
+    fresh: bool = False
 
     def perform(self) -> Submitted:
         folder = self._folder(self.settings)
@@ -74,10 +77,20 @@ class Submit(Operation[Submitted]):
         with contextlib.ExitStack() as held:
             if not self.check_mode:
                 held.enter_context(folder.locked())
-            source = held.enter_context(self.archive.staged(folder, self.settings.source, keep=not self.check_mode))
-            before = view_of(folder, self.host)
-            is_changed = self.replace_if_changed and before.record and self._differences(before.record)
-            return replace(self, replace=self.replace or bool(is_changed))._submit(folder, source, before)
+            staged = self.archive.staged(folder, self.settings.source, keep=not self.check_mode, fresh=self.fresh)
+            source, before = held.enter_context(staged), view_of(folder, self.host)
+            return self._with_replace_decided(before.record)._submit(folder, source, before)
+
+    def _with_replace_decided(self, record: Record | None) -> Submit:
+        """By the same rule as over SSH."""
+        if record is None or self.replace:
+            return self
+        if self.replace_if_changed:
+            is_changed = bool(self._differences(record))
+            return replace(self, replace=is_changed, fresh=self.fresh and is_changed)
+        if self.fresh and record.state.active:
+            raise runs_on(self.settings.name, record.state.value)
+        return replace(self, replace=self.fresh)
 
     def _submit(self, folder: JobFolder, source: str, before: NodeView) -> Submitted:
         shipment = replace(self.shipment, changed=snapshot.changes(folder, source))
@@ -100,6 +113,7 @@ class Submit(Operation[Submitted]):
             plans = checks.check(submissions, copy, shipment.to_storage, check_mode=self.check_mode)
             if not self.settings.image:
                 engine_for(plans[0], plans[0].folder).require_one_launcher(ranks_per_node(self.settings))
+        inheritance, stamp = Inheritance.of(self.settings, folder, plans, fresh=self.fresh), stamp_now()
         parallel = _parallel(self.settings)
         dealt = lanes.deal(self.settings.name, parallel, len(submissions), queued) if parallel else [""] * len(plans)
         LOGIN.slurm.require_own_cluster()
@@ -111,8 +125,8 @@ class Submit(Operation[Submitted]):
             launch,
             names,
             script.render(submissions[0], dealt[0]),
-            shipment=shipment,
-            notes=self._notes(before, plans),
+            shipment=replace(shipment, set_aside=inheritance.preview(stamp)),
+            notes=() if inheritance else self._notes(before, plans),
         )
         if self.check_mode:
             replaced = tuple(record.settings.name for record in active if record.settings.name in names)
@@ -126,6 +140,7 @@ class Submit(Operation[Submitted]):
                 replace(each, launch=self._launch(each.launch.id, each.folder, followed)) for each in submissions
             ]
             launch = launch if is_group else submissions[0].launch
+        done = replace(done, shipment=replace(shipment, set_aside=inheritance.set_aside(stamp, self.owner)))
         if home != folder:
             snapshot.copy(source, home, self.settings.source)
         snapshot.install(home, self.settings.source)

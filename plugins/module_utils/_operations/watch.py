@@ -17,7 +17,7 @@ from .._node.records import latest
 from .._node.tail import last_lines
 from .base import Operation, Target, controller_left
 from .follow import heading_of
-from .look import with_progress
+from .look import with_progress, with_written
 
 _LINES_A_ROUND = 1000
 
@@ -77,9 +77,9 @@ class Watch(Operation[Round]):
             # The master's agent stays a while for its controller, which may have been killed.
             notes.withdraw([note for note in notes.pending(folder) if note.launch == view.record.launch.id])
         lines, cursor = self._news_of_runs(polled) if polled.runs else self.output(record)
-        return Round(
-            with_progress(view) if over else view, over, awaited, lines, replace(cursor, asked_at=wait.asked_at)
-        )
+        view = with_progress(view) if over else view
+        view = with_written(view, folder) if over and not view.alive else view
+        return Round(view, over, awaited, lines, replace(cursor, asked_at=wait.asked_at))
 
     def _has_news(self, view: NodeView) -> bool:
         if view.runs:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from ...module_utils._job.folder import host_folder_name
-from ...module_utils._operations.output import Contents, File
+from ...module_utils._operations.output import Contents, File, Part
+from ...module_utils._operations.places import OUTPUT
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,29 @@ class Wanted:
     file: File
     name: str
     """Its path on the controller, which has the host at its end where other content has its own name."""
+
+
+def as_one_tree(by_host: Mapping[str, Sequence[Part]]) -> dict[str, Contents]:
+    """A shared folder comes from the first host alone. The output folder's files keep their names."""
+    outputs = [part for parts in by_host.values() for part in parts if part.place.kind == OUTPUT]
+    names = {PurePosixPath(file.quoted) for part in outputs for file in part.contents.files}
+    taken = {str(path) for name in names for path in (name, *name.parents)}
+    shared: dict[str, str] = {}
+    listings = {}
+    for host, parts in by_host.items():
+        own = [it for it in parts if not it.place.is_shared or shared.setdefault(it.place.prefix, host) == host]
+        listings[host] = Contents(
+            tuple(
+                replace(file, quoted=f"{file.quoted}.workdir")
+                if it.place.kind != OUTPUT and file.quoted in taken
+                else file
+                for it in own
+                for file in it.contents.files
+            ),
+            tuple(name for it in own for name in it.contents.left_out),
+            tuple(failure for it in own for failure in it.contents.failures),
+        )
+    return listings
 
 
 def contested(listings: Mapping[str, Contents], host: str) -> tuple[File, ...]:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils._job.model import Refusal
-from ...module_utils._operations.output import shown
+from ...module_utils._node.storage import shown
 from ...module_utils._operations.read import Part
 from .._launch.remote import Remote
 from .._output.meter import Meter
 from .choice import Wanted
-from .download import Download, download, quoted
+from .download import Download, download
 
 _DRAFTS = ".muster-partial"
 
@@ -43,12 +43,12 @@ class Copy:
         self.sent = 0
         self.failures: dict[Wanted, str] = {}
 
-    def run(self, remote: Remote, folder: str, wanted: Sequence[Wanted]) -> None:
+    def run(self, remote: Remote, wanted: Sequence[Wanted]) -> None:
         for each in wanted:
             if os.path.isabs(each.name) or ".." in Path(each.name).parts:
                 summary = f"the node names a file {shown(each.name)!r}, which is outside the output folder"
                 raise Refusal(summary, "Check that node.")
-        files = {each: self._plan(folder, each) for each in wanted if not is_here(each, self._root)}
+        files = {each: self._plan(each) for each in wanted if not is_here(each, self._root)}
         self._meter.skip(sum(files[each].part.start if each in files else each.file.size for each in wanted))
         download(remote, list(files.values()), self._advance)
         for each, file in files.items():
@@ -56,10 +56,10 @@ class Copy:
                 here = file.error and f"cannot write it on the controller: {file.error.strerror}"
                 self.failures[each] = here or file.failure
 
-    def _plan(self, folder: str, each: Wanted) -> Download:
+    def _plan(self, each: Wanted) -> Download:
         draft, file = _draft(each, self._root), each.file
         start = min(draft.stat().st_size, file.size) if draft.exists() else 0
-        part = Part(quoted(f"{folder}/{file.name}"), start, file.size, file.modified_ns)
+        part = Part(file.quoted_path, start, file.size, file.modified_ns)
         return Download(part, draft, functools.partial(_finish, each, self._root))
 
     def _advance(self, size: int) -> None:

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from ...module_utils._job.model import Refusal, name_some
 from ...module_utils._job.result import Job
-from ...module_utils._operations.output import Contents, HashOutput, ListOutput, shown
+from ...module_utils._node.storage import shown
+from ...module_utils._operations.output import Contents, HashOutput, ListOutput, Part
+from ...module_utils._operations.places import OUTPUT
 from .._fetch import choice, copying
 from .._launch.remote import UnreachableError
 from .._output.meter import Meter
-from .._output.verdict import Expect, Verdict
+from .._output.verdict import Verdict
 from .crew import Crew
+from .files import about_files
 from .task import Task
 
 
@@ -24,24 +27,34 @@ def fetch(crew: Crew) -> Verdict:
     crew.on_stage("Listing and comparing the files")
     listed, first = crew.ask(_list_output), crew.first
     root = Path(first.variables.read("fetch_dest") or f"{first.job_name()}-output").expanduser().absolute()
-    known = _Listings(crew.job, listed, root)
+    is_earlier = first.variables.read("fetch_earlier")
+    known = _Listings(None if is_earlier else crew.job, listed, root, crew.hosts if is_earlier else ())
     known.hashes = crew.ask(lambda task: _compare(task, known), known.listings)
     meter = Meter("Fetching", crew.on_stage, sum(each.file.size for own in known.wanted.values() for each in own))
     copied = crew.ask(lambda task: _copy(task, known, meter), known.listings).values()
     first.show("\n".join(answer.text for answer in crew.answers if answer.text))
-    verdict, files = crew.verdict(Expect.ANY), [path for paths, _sent in copied for path in paths]
-    text = verdict.text if verdict.error else ""
-    return replace(verdict, text=text, changed=any(sent for _paths, sent in copied), returned={"files": files})
+    verdict, files = about_files(crew, is_earlier=is_earlier), [path for paths, _sent in copied for path in paths]
+    unseen = [f"{name_some(known.unseen)} cannot be reached, and may have more."] if known.unseen else []
+    verdict = replace(verdict, text=verdict.text if verdict.error else "", warnings=unseen)
+    return replace(verdict, changed=any(sent for _paths, sent in copied), returned={"files": files})
 
 
 class _Listings:
     """The files of the hosts that are copied from."""
 
-    def __init__(self, job: Job | None, listed: Mapping[str, Contents], root: Path) -> None:
-        members, is_shared = job.holders if job else (), bool(job and job.record.output_shared)
-        heard = [host for host in members if host in listed and listed[host].folder]
-        self.listings = {host: listed[host] for host in (heard[:1] if is_shared else heard)}
-        self.missing = [] if is_shared else [host for host in members if host not in heard]
+    def __init__(self, job: Job | None, listed: Mapping[str, Sequence[Part]], root: Path, hosts: Sequence[str]) -> None:
+        """`hosts` stand in for the job's, where earlier files are wanted."""
+        members = job.holders if job else hosts
+        needs_no_part = job is None or job.runs is not None or bool(job.record.waiting)
+        heard = {host: listed[host] for host in members if host in listed and (listed[host] or needs_no_part)}
+        self.listings = choice.as_one_tree(heard)
+        self.folders = [*dict.fromkeys(part.place.folder for parts in heard.values() for part in parts)]
+        kinds = {part.place.kind for parts in heard.values() for part in parts if part.contents.files}
+        # Only a working folder can be missing then, and nothing shows that the job writes there.
+        is_whole = job is None or (job.record.output_shared and kinds == {OUTPUT})
+        absent = [host for host in members if host not in heard]
+        self.missing = [] if is_whole else absent
+        self.unseen = absent if is_whole and (job is None or job.record.settings.source) else []
         self.hashes: dict[str, dict[str, str]] = {}
         self.root = root
 
@@ -54,16 +67,17 @@ class _Listings:
         return bool(self.missing) and os.path.lexists(self.root / each.name) and not copying.is_here(each, self.root)
 
 
-def _list_output(task: Task) -> Contents:
-    listed = task.remote.perform(ListOutput(task.target, task.variables.read("fetch_path") or "."))
+def _list_output(task: Task) -> tuple[Part, ...]:
+    read = task.variables.read
+    listed = task.remote.perform(ListOutput(task.target, read("fetch_path") or ".", read("fetch_earlier")))
     task.tell(view=listed.view)
-    return listed.contents
+    return listed.parts
 
 
 def _compare(task: Task, known: _Listings) -> dict[str, str]:
     files = choice.contested(known.listings, task.host)
     with _needing_the_host():
-        return task.remote.perform(HashOutput(known.listings[task.host].folder, files)) if files else {}
+        return task.remote.perform(HashOutput(files)) if files else {}
 
 
 def _copy(task: Task, known: _Listings, meter: Meter) -> tuple[list[str], int]:
@@ -74,7 +88,7 @@ def _copy(task: Task, known: _Listings, meter: Meter) -> tuple[list[str], int]:
         try:
             with _needing_the_host():
                 copying.make_folder(root)
-                copied.run(task.remote, contents.folder, wanted)
+                copied.run(task.remote, wanted)
         except OSError as error:
             summary = f"cannot write {error.filename or root} on the controller: {error.strerror}"
             raise Refusal(summary, "Correct fetch_dest, or free space there.") from None
@@ -90,7 +104,7 @@ def _shortfall(task: Task, known: _Listings, failures: Sequence[str]) -> Refusal
     """The first host also speaks for the whole job."""
     is_first, detail = task.host == next(iter(known.listings)), "\n".join(failures)
     if is_first and known.missing:
-        summary = f"the files of {name_some(known.missing)} are missing, and the nodes do not share the output folder"
+        summary = f"the files of {name_some(known.missing)} are missing, and no other node has them"
         detail = detail and f"Not copied from {task.host}:\n{detail}"
         remedy = "Fetch again once every node of the job can be reached."
         return Refusal(summary, remedy, host=known.missing[0], detail=detail)
@@ -98,8 +112,10 @@ def _shortfall(task: Task, known: _Listings, failures: Sequence[str]) -> Refusal
         remedy = "Fetch again once these are written and can be read, or name a path without them."
         return Refusal(f"all was copied from {task.host} except what is listed below", remedy, detail=detail)
     if is_first and not any(each.files or each.failures for each in known.listings.values()):
-        place = Path(known.listings[task.host].folder, task.variables.read("fetch_path") or "")
-        return Refusal(f"there is no file in {place}", "Correct the path; see the job's logs.")
+        path = task.variables.read("fetch_path") or ""
+        places = name_some([*dict.fromkeys(shown(str(Path(folder, path))) for folder in known.folders)], 2)
+        summary = f"there is no file in {places}" if places else f"{task.target.name} has no such files"
+        return Refusal(summary, "The ls playbook shows what the job has written.")
     return None
 
 

@@ -11,6 +11,7 @@ from ...module_utils._agent.pending import Terms
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import BENCHMARKS, Settings
+from ...module_utils._node.earlier import stamp_now
 from ...module_utils._operations.decision import AwaitDecision, Handle
 from ...module_utils._operations.join import Join, Joined
 from .._ansible import scratch
@@ -68,7 +69,7 @@ class Share:
             task.require_well_spelt()
             settings, source = read_settings(task.variables, name, engine)
         part = Part(settings, task.host, is_master, task.variables.force, task.check_mode, task.remote.ssh_port)
-        part = replace(part, after=() if heal else _after(task))
+        part = replace(part, after=() if heal else _after(task), fresh=_is_fresh(task, heal))
         if source:
             part = replace(part, revision=source.revision if is_master else None, shipment=source.shipment)
         return cls(part, source, _secrets_of(settings, read_secrets(task.variables)))
@@ -89,6 +90,11 @@ def _secrets_of(settings: Settings, given: Mapping[str, str]) -> dict[str, str]:
         summary = f"the job had the secrets {', '.join(missing)}, and secrets are not stored"
         raise Refusal(summary, "Give heal their values again, in job_secret_env or job_env.")
     return {name: given[name] for name in settings.secret_env}
+
+
+def _is_fresh(task: Task, heal: Heal | None) -> bool:
+    """A heal goes on with the job, also if its job file has `job_fresh`."""
+    return not heal and task.variables.read("job_fresh")
 
 
 def _after(task: Task) -> tuple[str, ...]:
@@ -116,6 +122,8 @@ def _request(task: Task, lineup: Lineup) -> Request:
         hosts=tuple(lineup.hosts),
         replace=task.variables.read("job_replace") is True,
         replace_if_changed=task.variables.read("job_replace") == "if_changed",
+        fresh=_is_fresh(task, heal),
+        stamp=stamp_now(),
         force=task.variables.force,
         runs_again=lineup.engine in BENCHMARKS,
         same_everywhere=same_everywhere(),

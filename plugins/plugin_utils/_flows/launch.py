@@ -143,6 +143,7 @@ def _submit(task: Task, engine: str) -> Submitted:
         secrets=read_secrets(variables),
         replace=variables.read("job_replace") is True,
         replace_if_changed=variables.read("job_replace") == "if_changed",
+        fresh=variables.read("job_fresh"),
         force=variables.force,
         check_mode=task.check_mode,
         archive=Archive(),

@@ -1,4 +1,4 @@
-"""Looking at jobs and nodes, and stopping and cleaning a job."""
+"""Looking at jobs and nodes, and stopping a job."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from ...module_utils._job.codec import encode
 from ...module_utils._job.record import NodeView
-from ...module_utils._operations.clean import Clean, Cleaned
 from ...module_utils._operations.look import ListJobs, Look
 from ...module_utils._operations.stacks import AskStacks
 from ...module_utils._operations.stop import Stop
@@ -68,24 +67,3 @@ def stop_here(task: Task) -> bool:
     )
     task.tell(view=stopped.view)
     return stopped.changed
-
-
-def clean(crew: Crew) -> Verdict:
-    reached = crew.ask(look)
-    verdict = crew.verdict(Expect.REMOVABLE)
-    if verdict.error:
-        return verdict
-    is_partial, cleaning = any(node["state"] == "unreachable" for node in verdict.result["nodes"]), crew.anew()
-    cleaned = cleaning.ask(lambda task: clean_here(task, keep_stop=is_partial), reached)
-    error = "\n".join(str(answer.problem) for answer in cleaning.answers if answer.problem)
-    text = "" if verdict.job else verdict.text
-    return replace(verdict, text=text, error=error, changed=any(each.changed for each in cleaned.values()))
-
-
-def clean_here(task: Task, *, keep_stop: bool) -> Cleaned:
-    cleaned = task.remote.perform(Clean(task.target, task.owner, task.check_mode, keep_stop))
-    if cleaned.changed and not task.check_mode:
-        task.show(f"{task.host}: removed {task.target.name}, and left its job_output_dir as it is")
-    if cleaned.kept:
-        task.show(f"{task.host}: kept the files that the job wrote in {cleaned.kept}")
-    return cleaned

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 import textwrap
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ from .comparison import describe_comparison
 from .describe_queue import describe_waiting, foreign_in_brief, in_line
 from .describe_slurm import slurm_job, slurm_notes
 from .health import in_brief
-from .text import duration, indent, span, table
+from .text import duration, indent, moment, span, table
 
 _ATTEMPTS_SHOWN = 10
 _COMMAND_WIDTH = 200
@@ -43,15 +42,11 @@ def _joined(words: Sequence[str]) -> str:
 
 def describe_unchanged(job: Job) -> str:
     record = job.record
-    past = f"succeeded at {_moment(record.ended_at)}" if record.ended_at else "has succeeded"
+    past = f"succeeded at {moment(record.ended_at)}" if record.ended_at else "has succeeded"
     state = f"is already {job.state.value}" if job.state.active else f"{past}, and this is that run's result"
     is_mixed = any(run.outdated for run in (job.runs or {}).values())
     how = "with these settings and earlier ones" if is_mixed else "with these settings"
     return f"Nothing was started: {how}, {record.settings.name} {state}. job_replace=true runs it anew."
-
-
-def _moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
@@ -74,6 +69,7 @@ def describe_job(job: Job, views: Sequence[NodeView], *, history: bool) -> str:
             if record.output_dir
             else []
         ),
+        *([f"In its working folder: {name_some(job.written)}"] if job.written else []),
         *(f"{node.host} {node.staged}" for node in job.nodes if node.staged and not node.staged.local),
         *(f"Passed over: {host} {why}." for host, why in job.passed_over.items()),
         *(f"Spare: {host} is {f'not fit: {why}' if why else 'fit'}." for host, why in job.spares.items()),
@@ -150,7 +146,7 @@ def _attempt(past: PastAttempt, now: float, note: str = "") -> tuple[object, ...
     return (
         past.attempt,
         past.state.value,
-        past.started_at and _moment(past.started_at),
+        past.started_at and moment(past.started_at),
         past.started_at and end and duration(end - past.started_at),
         note or (past.cause and f"{past.cause.host or 'job'}: {past.cause.summary}"[:110]),
     )

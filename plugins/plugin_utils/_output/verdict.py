@@ -123,7 +123,8 @@ def _judge_job(
         texts.insert(0, describe_unchanged(job))
     unreachable = {view.host for view in views if view.unreachable}
     error = "" if check_mode and expect is not Expect.REMOVABLE else _shortfall(job, expect, unreachable, force=force)
-    return Verdict(job.as_result(), "\n".join(texts), error, job, _warnings(job, plan))
+    result = {**job.as_result(), **({"set_aside": list(plan.shipment.set_aside)} if plan else {})}
+    return Verdict(result, "\n".join(texts), error, job, _warnings(job, plan))
 
 
 def _logs(job: Job, texts: Sequence[str], views: Sequence[NodeView]) -> Verdict:

@@ -161,8 +161,54 @@ argument_specs:
         type: raw
         description: >-
           A path on the controller, to which the result is written as JSON, also when the play fails.
+  ls:
+    short_description: List what a job has written
+    description:
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      ls_path:
+        type: raw
+        description: >-
+          A file or folder in the job's output folder or working folder. Default: the top of both.
+      ls_earlier:
+        type: raw
+        description: >-
+          Take the files that C(job_fresh) or a clean has put aside, in a folder for each time. Default: V(false).
+  du:
+    short_description: Show the disk use of each job and node
+    description:
+      - >-
+        Sets the fact C(job_result), which has the keys C(jobs) and C(nodes) alone.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name. Default: all jobs.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
   fetch:
-    short_description: Copy files from a job's output folder to the controller
+    short_description: Copy what a job has written to the controller
     description:
       - >-
         Acts on a job of any engine, and sets the fact C(job_result).
@@ -184,11 +230,15 @@ argument_specs:
       fetch_path:
         type: raw
         description: >-
-          A file or folder in the job's output folder. Default: all of it.
+          A file or folder in the job's output folder or working folder. Default: all of both.
+      fetch_earlier:
+        type: raw
+        description: >-
+          Take the files that C(job_fresh) or a clean has put aside, in a folder for each time. Default: V(false).
       fetch_dest:
         type: raw
         description: >-
-          The folder on the controller that stands for the output folder. Default: C(NAME-output) in the current folder.
+          The folder on the controller that gets the files. Default: C(NAME-output) in the current folder.
   wait:
     short_description: Follow a job to its end, and fail unless it succeeded
     description:
@@ -269,6 +319,20 @@ argument_specs:
         type: raw
         description: >-
           Who is asking. Default: the AWX user, else the user on the controller.
+      clean_state:
+        type: raw
+        description: >-
+          Clean all your jobs in these states, of V(succeeded), V(failed), V(stopped) and V(lost); this needs no
+          C(job_name).
+      clean_older_than:
+        type: raw
+        description: >-
+          Clean all your jobs that ended this long ago, such as V(7d); this needs no C(job_name).
+      clean_output:
+        type: raw
+        description: >-
+          Also delete all that the job wrote, and its earlier files. A folder that C(job_output_dir) names without
+          C(@{MUSTER_JOB}) stays. Default: V(false).
       clean_pycache:
         type: raw
         description: >-

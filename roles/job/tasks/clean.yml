@@ -1,6 +1,8 @@
 ---
 - name: Remove the job
-  when: job_name | default('') | string | length > 0 or not clean_pycache | default(false, true) | bool
+  when: >-
+    [job_name | default(''), clean_state | default('', true), clean_older_than | default('')] | join | length > 0
+    or not clean_pycache | default(false, true) | bool
   block:
     - name: Remove its records, logs and snapshot
       muster.train._flow:

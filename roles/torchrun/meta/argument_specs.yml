@@ -53,7 +53,8 @@ argument_specs:
       job_output_dir:
         type: raw
         description: >-
-          Where checkpoints go. It is made on every node and never cleaned. Default: C(~/muster-output/NAME).
+          Where checkpoints go. It is made on every node. A new job of the same name resumes from a folder that you
+          name, also after a clean. Default: C(~/muster-output/NAME).
       job_venv:
         type: raw
         description: >-
@@ -193,6 +194,11 @@ argument_specs:
         description: >-
           V(true): check and ship the new job, then stop the one of this name and start anew. V(if_changed): do so only
           if its settings or source differ. Default: V(false).
+      job_fresh:
+        type: raw
+        description: >-
+          Move what earlier launches wrote aside, and start from nothing. Restarts and heals still resume. With
+          C(job_replace=if_changed), only a changed job starts afresh. Default: V(false).
       job_force:
         type: raw
         description: >-

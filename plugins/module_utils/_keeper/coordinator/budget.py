@@ -47,7 +47,7 @@ class Budget:
         if old_done_file:
             summary += " again: that file is from before this launch"
         if self._idle_runs >= IDLE_RUNS:
-            remedy = f"It exited at once {IDLE_RUNS} times in a row. To train anew, choose another job_output_dir."
+            remedy = f"It exited at once {IDLE_RUNS} times in a row. To train anew, set job_fresh=true."
             return Outcome(State.FAILED, Cause(Kind.UNFINISHED, summary, host=master, remedy=remedy))
         if self._continuations >= self._settings.max_continuations:
             remedy = f"It went on {self._continuations} times. Check job_done_file, or raise job_max_continuations."
