@@ -9,6 +9,7 @@ import pytest
 from tools import checkout
 from tools.lab.apptainer import ensure_apptainer
 from tools.lab.command import Command
+from tools.lab.controller import Controller
 from tools.lab.dockerd import remove_containers, start_engines
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
@@ -24,6 +25,7 @@ def started_lab():
 @pytest.fixture(autouse=True)
 def _faster_plays(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("controller_site")), prepend=os.pathsep)
+    monkeypatch.setattr(Controller, "warms_up", True)
 
 
 @pytest.fixture

@@ -11,9 +11,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tools.lab.lab import ROOT
+from tools.lab.warm_plays import PlayServer, WarmPlay
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,20 @@ class Usage:
 class Play:
     """One run of ansible-playbook, or of the command."""
 
-    def __init__(self, argv: list[str], folder: Path, environment: Mapping[str, str], workdir: Path) -> None:
+    def __init__(
+        self,
+        argv: list[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        workdir: Path,
+        server: PlayServer | None = None,
+    ) -> None:
         self._folder, self._began = folder, time.monotonic()
+        self._process: WarmPlay | subprocess.Popen[bytes]
         with (folder / "output").open("w") as output:
+            if server:
+                self._process = WarmPlay(server, argv, environment, folder / "output")
+                return
             self._process = subprocess.Popen(
                 argv,
                 cwd=workdir,
@@ -106,6 +118,10 @@ class Play:
 class Controller:
     """A user's machine, with SSH connections of its own."""
 
+    warms_up = False
+    """Whether plays with the usual environment and folder are `warm_plays`. Never for a measurement."""
+    _server: ClassVar[PlayServer | None] = None
+
     def __init__(self, inventory: str) -> None:
         # In /tmp and briefly named, because a socket's path has 108 bytes at most.
         self._scratch = tempfile.TemporaryDirectory(prefix="muster-", dir="/tmp")
@@ -120,6 +136,7 @@ class Controller:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
         self.workdir = ROOT
+        self._usual = dict(self.environment), self.workdir
         self._plays: list[Play] = []
 
     def start(self, playbook: str | Path, options: Sequence[str], variables: Mapping[str, Any]) -> Play:
@@ -129,7 +146,13 @@ class Controller:
         extra.write_text(json.dumps({"job_result_file": str(folder / "result.json"), **variables}, ensure_ascii=False))
         path = playbook if "." in str(playbook) else f"playbooks/{playbook}.yml"
         argv = ["ansible-playbook", str(path), "-i", str(self.inventory), "-e", f"@{extra}", *options]
-        return self.watch(Play(argv, folder, self.environment, self.workdir))
+        return self.watch(Play(argv, folder, self.environment, self.workdir, self._warm()))
+
+    def _warm(self) -> PlayServer | None:
+        if not (self.warms_up and self._usual == (self.environment, self.workdir)):
+            return None
+        Controller._server = Controller._server or PlayServer(*self._usual)
+        return Controller._server
 
     def watch(self, play: Play) -> Play:
         """It ends when the controller hangs up."""
