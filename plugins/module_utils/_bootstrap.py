@@ -26,6 +26,8 @@ REPLY_MARK = "\nmuster-reply "
 NEEDS_CODE = "needs_code"
 KEPT_FILES = 8
 _LEAST_FREE_BYTES = 64 << 20
+_LEAST_SECONDS_TO_FILL = 20
+"""Compiling everything takes a second, or several on a busy node. A request with a short deadline cannot spare them."""
 _OBJECTS_BEFORE_COLLECTING = 50000
 
 
@@ -135,7 +137,7 @@ def _own(fd: int) -> int:
     return fd
 
 
-def _get_code(cache: Cache, packed: bytes) -> "Code | None":
+def _get_code(cache: Cache, packed: bytes, seconds: float) -> "Code | None":
     try:
         return cache.read()
     except OSError:
@@ -143,7 +145,8 @@ def _get_code(cache: Cache, packed: bytes) -> "Code | None":
             return None
     sources = json.loads(zlib.decompress(packed).decode())
     try:
-        cache.fill(sources)
+        if not 0 < seconds < _LEAST_SECONDS_TO_FILL:
+            cache.fill(sources)
         return cache.read()
     except OSError:
         return Code(sources, {})
@@ -155,7 +158,8 @@ def main() -> None:
         sys.exit(sys.executable + " is older than Python 3.8")
     # For speed: imports leave little garbage to look for, and nothing needs tidying at exit.
     gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
-    code, reply = _get_code(Cache(request["cache"], request["release"]), packed), json.dumps({NEEDS_CODE: True})
+    code = _get_code(Cache(request["cache"], request["release"]), packed, request.get("seconds") or 0)
+    reply = json.dumps({NEEDS_CODE: True})
     if code:
         code.install()
         reply = importlib.import_module(PACKAGE + "._operations.base").serve(code.sources, request)

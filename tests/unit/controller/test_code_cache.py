@@ -34,9 +34,9 @@ class Node:
         done = subprocess.run(["sh", "-c", command], input=stdin, capture_output=True, check=False)
         return done.returncode, done.stdout.decode(), done.stderr.decode()
 
-    def look(self, times=1):
+    def look(self, times=1, patience=0):
         """Reads a real job's record. Returns, for each round trip, whether it carried the code."""
-        remote, self._had_code = Remote(self, "blade1", sys.executable), []
+        remote, self._had_code = Remote(self, "blade1", sys.executable, patience), []
         for _time in range(times):
             assert remote.perform(Look(Target("chaos", "blade1", str(STATE)))).record.settings.name == "chaos"
         return self._had_code
@@ -132,3 +132,8 @@ def test_a_node_that_cannot_write_works_and_soon_gets_the_code_unasked(node):
 
     assert node.look(3) == [False, True, False, True, True]
     assert [path.name for path in node.cache.iterdir()] == ["draft"]
+
+
+def test_a_request_with_a_short_deadline_does_not_wait_for_the_cache_to_fill(node):
+    assert node.look(patience=19) == [False, True]
+    assert not node.cache.exists()
