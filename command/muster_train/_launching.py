@@ -1,5 +1,8 @@
 """`run` and `heal`: which engine and hosts they are for, and what follows the start."""
 
+# Every verb imports this file, and does not pay for the flows.
+# ruff: noqa: PLC0415
+
 from __future__ import annotations
 
 import os
@@ -11,7 +14,6 @@ from dataclasses import replace
 from ansible_collections.muster.train.plugins.module_utils._agent.model import Plan
 from ansible_collections.muster.train.plugins.module_utils._job.model import name_some
 from ansible_collections.muster.train.plugins.module_utils._job.result import Job
-from ansible_collections.muster.train.plugins.plugin_utils._flows import heal, launch, logs
 from ansible_collections.muster.train.plugins.plugin_utils._launch.answers import plan_in
 from ansible_collections.muster.train.plugins.plugin_utils._output.describe import describe_unchanged
 from ansible_collections.muster.train.plugins.plugin_utils._output.meter import Meter
@@ -20,7 +22,6 @@ from ansible_collections.muster.train.plugins.plugin_utils._variables import con
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
 from . import _console
-from ._follow import Follower
 from ._play import Play
 
 ENGINES = ("torchrun", "mpirun", "trials", "slurm", "folds")
@@ -70,6 +71,8 @@ class Launch:
         return f"Follow: muster logs -f {words}\nStop:   muster stop {words}"
 
     def run(self, engine: str, *, detach: bool) -> Verdict:
+        from ansible_collections.muster.train.plugins.plugin_utils._flows import launch, logs
+
         crew = self._play.crew()
         with _console.busy():
             if engine in ("slurm", "folds"):
@@ -83,6 +86,8 @@ class Launch:
         return verdict
 
     def heal(self) -> Verdict:
+        from ansible_collections.muster.train.plugins.plugin_utils._flows import heal
+
         crew = self._play.crew()
         with _console.busy():
             started = heal.heal(crew)
@@ -96,6 +101,8 @@ class Launch:
         if detach:
             return replace(started, text=f"{brief}\n{self.hint()}")
         _console.conclude(replace(started, text=brief, error=""))
+        from ._follow import Follower
+
         return Follower(play, job, whole_launch=plan.starts).show_until_the_end()
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ansible_collections.muster.train.plugins.plugin_utils._flows import clean as cleaning
 from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
@@ -35,6 +34,8 @@ def clean(call: Call, names: Sequence[str]) -> Iterable[Verdict]:
         muster clean run1 run2
         muster clean --state failed,stopped --older-than 7d --output --check
     """
+    from ansible_collections.muster.train.plugins.plugin_utils._flows import clean as cleaning  # noqa: PLC0415 - only this verb pays for it
+
     if names or not call.about(None).variables.given(cleaning.SELECTORS):
         return call.each(names, cleaning.clean)
     with _console.busy():

@@ -8,7 +8,7 @@ import click
 
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
-from .. import _console, _managing
+from .. import _console
 from .base import NAME, NAMES, Call, verb
 
 
@@ -68,4 +68,6 @@ def fetch(call: Call, name: str | None, path: str | None) -> Verdict:
     """
     call.on_interrupt = "The same command goes on where this one stopped."
     play = call.about(name)
+    from .. import _managing  # noqa: PLC0415 - only this verb pays for it
+
     return _managing.fetch(play.on(fetch_path=play.session.untemplated(path)) if path else play)

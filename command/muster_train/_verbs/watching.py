@@ -7,7 +7,7 @@ import click
 from ansible_collections.muster.train.plugins.plugin_utils._flows import manage
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
-from .. import _managing, _overview
+from .. import _overview
 from .base import NAME, PATIENCE, Call, verb
 
 
@@ -77,6 +77,8 @@ def logs(call: Call, name: str | None, follow: bool) -> Verdict:
     \b
         muster logs -f --rank 0 run1
     """
+    from .. import _managing  # noqa: PLC0415 - only this verb pays for it
+
     return _managing.logs(call.about(name), follow=follow)
 
 
@@ -88,4 +90,6 @@ def wait(call: Call, name: str | None) -> Verdict:
     \b
         muster wait run1 && muster fetch run1
     """
+    from .. import _managing  # noqa: PLC0415 - only this verb pays for it
+
     return _managing.wait(call.about(name))
