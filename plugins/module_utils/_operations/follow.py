@@ -59,6 +59,19 @@ def heading_of(folder: JobFolder, attempt: int) -> str:
     return f"--- attempt {attempt} ---"
 
 
+def first_shown(backend: Backend, record: Record, query: LogQuery) -> int:
+    """The latest attempt, or the one that failed before it while the restart has fewer lines than are asked for."""
+    with contextlib.suppress(FormatError, OSError):
+        before = backend.folder.load(record.attempt - 1)
+        has_crashed = before.launch.origin == record.launch.origin and not (before.outcome and not before.outcome.cause)
+        files = (file for file in backend.followed(record, query, [record.attempt], is_run=False) if file.attempt)
+        if has_crashed and not (
+            query.attempt or record.verdict or any(start_of_last(it.path, query.lines) for it in files)
+        ):
+            return before.attempt
+    return record.attempt
+
+
 @dataclass(frozen=True)
 class Follow(Operation[Output]):
     target: Target
@@ -111,7 +124,11 @@ class Follow(Operation[Output]):
         position = Position()
         for part in self._backend(record, self.target.folder).parts(record):
             own = latest(part)[0] or record
-            position.since[part.root] = own.launch.first_attempt if self.whole_launch else own.attempt
+            position.since[part.root] = (
+                own.launch.first_attempt
+                if self.whole_launch
+                else first_shown(self._backend(own, part), own, self.query)
+            )
             if record.waiting and self.whole_launch and part != self.target.folder:  # a run of an earlier launch
                 position.since[part.root] = record.waiting.attempts.get(own.settings.run, own.attempt + 1)
             for file in self._files(part, record, position):

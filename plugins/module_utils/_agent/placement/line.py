@@ -17,7 +17,7 @@ from .ledger import Ledger
 from .picking import Heard, place
 from .protocol import Act, Ask, Decree, Stage
 
-FOR_GPUS = "GPUs"
+FOR_GPUS, FOR_NODE = "GPUs", "a free node"
 ANSWER_SECONDS = 3.0
 """A node that takes longer to make its offer is passed over until it does."""
 IMPATIENCE = 10.0
@@ -99,13 +99,15 @@ class Line:
         untried = [host for host in hosts if host not in launch.passed_over]
         hosts = untried if len(untried) >= self._needed else hosts
         offered = {host: heard[host] for host in hosts if (offer := heard[host].offer) and offer.run == run}
-        ask = Ask(run, launch.id, why=ask.why and FOR_GPUS)
+        needs = [each.offer.needs_gpus for each in heard.values() if each.offer]
+        wanted = FOR_NODE if needs and not any(needs) else FOR_GPUS
+        ask = Ask(run, launch.id, why=ask.why and wanted)
         if len(offered) < len(hosts) and now - decreed_at < ANSWER_SECONDS:
             return ask, None
         ask, placed = place(launch, ask, offered, self._needed, self._settings)
         if placed is None:
             is_blocked = not ask.picks and (self._is_patient or len(offered) == len(hosts))
-            return replace(ask, why=FOR_GPUS) if is_blocked else ask, None
+            return replace(ask, why=wanted) if is_blocked else ask, None
         failed_starts = earlier.failed_starts if earlier else 0
         return ask, Decree(Act.START, replace(placed, after=dict(self._followed)), run, failed_starts=failed_starts)
 

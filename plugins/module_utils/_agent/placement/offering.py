@@ -156,7 +156,7 @@ class Offering:
     def _offer(self, checkup: Checkup, share: RunShare, free: tuple[str, ...] | None, unfit: str) -> Offer:
         run = self.ask.run if self.ask and self._checked_at >= self._asked_at else None
         machine = checkup.hello.node.network_id if checkup.hello else ""
-        offer = Offer(run, free, unfit, machine, checkup.attempt, checkup.is_clear)
+        offer = Offer(run, free, unfit, machine, checkup.attempt, checkup.is_clear, needs_gpus=bool(share.gpus))
         if self._locked is None or checkup.hello is None or self._checked_at < self._locked_at:
             return offer
         labels = tuple(checkup.gpus[gpu].label for gpu in self._locked) if self._count else None

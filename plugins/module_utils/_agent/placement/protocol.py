@@ -107,6 +107,7 @@ class Offer:
     hello: Optional[Hello] = None
     """With `link_port`, set while the node has its picks locked."""
     link_port: int = 0
+    needs_gpus: bool = True
 
 
 @dataclass(frozen=True)
