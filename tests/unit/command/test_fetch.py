@@ -5,12 +5,11 @@ import shutil
 
 import pytest
 
-# In place of a node's Python. It runs the file python-HOST.before-N before the Nth operation, and has no root powers.
+# In place of a node's Python. It runs the file python-HOST.after-listing once it has listed, and has no root powers.
 PYTHON = """#!/bin/sh
-echo >>"$0.count"; step="$0.before-$(wc -l <"$0.count")"
-[ ! -e "$step" ] || sh "$step"
-[ "$(id -u)" != 0 ] || exec setpriv --bounding-set=-dac_override,-dac_read_search python3 "$@"
-exec python3 "$@"
+[ ! -e "$0.after-listing" ] || ! grep -qs modified_ns "$0.said" || { sh "$0.after-listing"; rm "$0.after-listing"; }
+[ "$(id -u)" != 0 ] || unprivileged="setpriv --bounding-set=-dac_override,-dac_read_search"
+$unprivileged python3 "$@" | tee "$0.said"
 """
 
 
@@ -49,7 +48,7 @@ def test_all_that_can_be_copied_is_and_the_fetch_fails_with_the_rest(project, no
     (first / "closed").chmod(0)
     (first / "locked").chmod(0)
     (project.folder / "j-output/taken").mkdir(parents=True)
-    (project.folder / "python-a.before-2").write_text(f"cd {first}; echo 2 >>a.log; rm gone")
+    (project.folder / "python-a.after-listing").write_text(f"cd {first}; echo 2 >>a.log; rm gone")
 
     if way == "command":
         said = project.muster("fetch", "j", status=2)
