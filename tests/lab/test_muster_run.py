@@ -74,7 +74,7 @@ def test_a_failure_gives_its_cause_once_and_status_1_and_several_jobs_are_compar
     assert "hunter22" not in page
     assert "job_launcher" not in page
 
-    muster("clean", job.name, other).succeeds(f"removed {job.name},", f"removed {other},")
+    muster("clean", job.name, other).succeeds(f"removed {job.name}", f"removed {other}")
     assert muster.json("status", other, status=2)["cause"]["kind"] == "refused"
 
 
