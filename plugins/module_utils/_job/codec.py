@@ -14,6 +14,8 @@ from enum import Enum
 from typing import Any, Callable, Mapping, TypeVar, Union
 
 T = TypeVar("T")
+_PLAIN = frozenset((str, int, float, bool, type(None)))
+_LONG = 16
 
 
 class FormatError(ValueError):
@@ -21,17 +23,23 @@ class FormatError(ValueError):
 
 
 def encode(value: Any, special: Mapping[type, Callable[[Any], Any]] | None = None) -> Any:
-    if special and type(value) in special:
-        return special[type(value)](value)
-    if isinstance(value, Enum):
-        return value.value
+    kind: Any = type(value)
+    if special and kind in special:
+        return special[kind](value)
+    if kind in _PLAIN or isinstance(value, Enum):
+        return value if kind in _PLAIN else value.value
     if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name), special) for field in dataclasses.fields(value)}
+        return {name: encode(getattr(value, name), special) for name in _field_names(kind)}
     if isinstance(value, (list, tuple)):
         return [encode(item, special) for item in value]
     if isinstance(value, dict):
         return {key: encode(item, special) for key, item in value.items()}
     return value
+
+
+@functools.lru_cache(maxsize=None)
+def _field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(cls))
 
 
 def decode(cls: type[T], data: Any) -> T:
@@ -48,8 +56,7 @@ def _decoder(hint: Any) -> Callable[[Any, str], Any]:
     if origin is Union or type(hint).__name__ == "UnionType":  # the controller's `X | None`
         return lambda data, where: None if data is None else _decoder(arguments[0])(data, where)
     if origin is tuple:
-        item = _decoder(arguments[0])
-        return lambda data, where: tuple(item(each, where) for each in _expect(data, (list, tuple), where))
+        return _tuple_decoder(_decoder(arguments[0]))
     if origin is dict:
         item = _decoder(arguments[1])
         return lambda data, where: {key: item(each, where) for key, each in _expect(data, dict, where).items()}
@@ -57,6 +64,21 @@ def _decoder(hint: Any) -> Callable[[Any, str], Any]:
         fields = {key: _decoder(each) for key, each in typing.get_type_hints(hint).items()}
         return functools.partial(_decode_fields, hint, fields)
     return functools.partial(_decode_scalar, hint)
+
+
+def _tuple_decoder(item: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    """Each node's record lists all members, so equal long lists share one tuple, or the cost would be quadratic."""
+    last: tuple[Any, tuple[Any, ...]] = (None, ())
+
+    def decoder(data: Any, where: str) -> tuple[Any, ...]:
+        nonlocal last
+        (known, decoded), is_long = last, len(_expect(data, (list, tuple), where)) >= _LONG
+        if not (is_long and data is not known and data == known):
+            decoded = tuple(item(each, where) for each in data)
+            last = (data, decoded) if is_long else last
+        return decoded
+
+    return decoder
 
 
 def _decode_fields(cls: Any, fields: Mapping[str, Callable[[Any, str], Any]], data: Any, where: str) -> Any:

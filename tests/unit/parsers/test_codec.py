@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.muster.train.plugins.module_utils._job.codec import FormatError, decode, encode
-from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, NodeStatus
+from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member, NodeStatus
 from ansible_collections.muster.train.plugins.module_utils._job.record import PastAttempt, Waiting
 from ansible_collections.muster.train.plugins.module_utils._job.settings import Settings
 
@@ -57,3 +57,15 @@ def test_any_json_in_any_field_is_refused_or_gives_a_value_that_can_be_stored(cl
         with contextlib.suppress(FormatError):
             again = json.dumps(encode(decode(cls, {**stored, key: data.draw(JSON)})))
             assert json.dumps(encode(decode(cls, json.loads(again)))) == again
+
+
+def test_the_records_of_a_large_job_share_their_members_only_while_those_are_equal():
+    def launch(last):
+        return Launch(
+            "id", "id", "ada", 1, tuple(Member(host, "", "", 1) for host in (*map(str, range(99)), last)), 1, 2
+        )
+
+    first, same, other = (decode(Launch, encode(launch(last))) for last in ("a", "a", "b"))
+
+    assert (first, same, other) == (launch("a"), launch("a"), launch("b"))
+    assert first.members is same.members
