@@ -1,4 +1,4 @@
-"""`job_ulimits` as the numbers that setrlimit(2) takes."""
+"""Limits of a process: `job_ulimits` as the numbers that setrlimit(2) takes, and room for open files."""
 
 from __future__ import annotations
 
@@ -42,3 +42,9 @@ def _may_raise_limits() -> bool:
     cap_sys_resource = 1 << 24
     with open(f"/proc/{os.getpid()}/status", encoding="utf-8", errors="replace") as file:
         return any(line.startswith("CapEff:") and int(line.split()[1], 16) & cap_sys_resource for line in file)
+
+
+def allow_files(wanted: int) -> None:
+    """Raise the limit on open files. No further than needed, since ranks inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))

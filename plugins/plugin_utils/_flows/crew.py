@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.result import Job
+from ...module_utils._node.limits import allow_files
 from .._ansible.command_line import given_forks
 from .._ansible.threads import TURN, in_thread, received
 from .._launch.answers import Answer, views_of
@@ -20,6 +21,7 @@ from .task import Task
 
 T = TypeVar("T")
 _FORKS = 32
+_FILES_FOR_A_HOST, _OTHER_FILES = 6, 128
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Crew:
 
     @classmethod
     def of(cls, hosts: Sequence[str], task: Callable[[str], Task], on_stage: Callable[[str], object] = str) -> Crew:
+        allow_files(_FILES_FOR_A_HOST * len(hosts) + _OTHER_FILES)  # a wait has an ssh for every host at once
         return cls(hosts, functools.cache(task), on_stage)
 
     def anew(self, hosts: Sequence[str] | None = None) -> Crew:

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import resource
 import socket
 from typing import Any, Callable, Collection
 
 from ..._job.codec import FormatError
 from ..._node.channel import Channel
+from ..._node.limits import allow_files
 from ..loop import Loop
 from .connection import Connection
 
 _INTRODUCTION_SECONDS = 10
 _SPARE_CONNECTIONS = 128
 _OTHER_FILES = 256
-
-
-def _allow_files(wanted: int) -> None:
-    """No further than needed, since the ranks inherit it."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
 
 
 class Server:
@@ -47,7 +41,7 @@ class Server:
         self._hosts: dict[Connection, str] = {}
         self.connections: dict[str, Connection] = {}
         if listener:
-            _allow_files(2 * len(self._workers) + _SPARE_CONNECTIONS + _OTHER_FILES)
+            allow_files(2 * len(self._workers) + _SPARE_CONNECTIONS + _OTHER_FILES)
             loop.watch(listener, lambda: self._accept(listener))
 
     def broadcast(self, message: dict[str, Any]) -> None:
