@@ -54,6 +54,10 @@ _awx_templates:
   diagnose:
     description: Name the rank that is hung or slow
     roles: [job.diagnose]
+  exec:
+    description: Run a command inside a job, on its nodes
+    roles: [job.exec]
+    required: [job_name, exec_command]
   nodes:
     description: Show each node's jobs and GPUs, and who holds them
     roles: [torchrun]

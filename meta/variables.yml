@@ -453,8 +453,15 @@ roles:
         default: false
       job_watch_ranks:
         type: flag
-        doc: Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named.
+        doc: >-
+          Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Breakpoints
+          and the stack of a segfault need it too.
         default: true
+      job_breakpoint_timeout:
+        type: seconds
+        range: [1]
+        doc: Seconds that a rank at a breakpoint waits for a debugger's next command. Then the job fails for good.
+        default: 1800
       job_on_event_timeout:
         type: seconds
         range: [1]
@@ -586,6 +593,32 @@ roles:
       job_state_dir: *state_dir
       job_result_file: {}
 
+  job.exec:
+    summary: Run a command on a job's nodes, in its folder, environment and container
+    description: *manages
+    variables:
+      job_name: *named
+      job_state_dir: *state_dir
+      job_result_file: {}
+      exec_command:
+        type: words
+        doc: A list, or text that is split into words as a shell would but never run by one. It may have placeholders.
+      exec_host:
+        type: text
+        list: true
+        doc: Only these nodes.
+        when_unset: all of the job's
+      exec_timeout:
+        type: seconds
+        range: [1]
+        doc: Seconds after which the command is ended.
+        when_unset: 600, but no limit where C(muster exec) shows one node's output as it comes
+      job_force:
+        doc: Enter another owner's job.
+      job_owner: &asker
+        doc: Who is asking.
+        when_unset: the AWX user, else the user on the controller
+
   job.nodes:
     summary: Show each node's jobs and GPUs, and who holds them
     description:
@@ -662,9 +695,7 @@ roles:
       job_result_file: {}
       job_force:
         doc: Stop another owner's job, and accept members that cannot be confirmed.
-      job_owner: &asker
-        doc: Who is asking.
-        when_unset: the AWX user, else the user on the controller
+      job_owner: *asker
 
   job.clean:
     summary: Remove an ended job's records, logs and snapshot

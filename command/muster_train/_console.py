@@ -32,6 +32,7 @@ _STYLES = {
     "free": "green",
     "healthy": "green",
     "slow": "yellow",
+    "paused": "yellow",
     "hung": "red",
     "pending": "yellow",
     "failed": "red",

@@ -27,6 +27,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.verdict impor
 )
 
 from . import _console
+from ._keys import QuitKey
 from ._play import Play
 from ._questions import DISPLAYS
 
@@ -61,7 +62,7 @@ def nodes(play: Play, patience: float) -> Verdict:
 
 
 def top(play: Play, patience: float, interval: float | None) -> Verdict:
-    """Until Ctrl-C. Without an interval, and in a pipe, there is one view."""
+    """Until q or Ctrl-C. Without an interval, and in a pipe, there is one view."""
     crew = play.crew(patience)
     if interval is None or not _console.is_terminal(sys.stdout):
         jobs, foreign, found = _look(crew.anew())
@@ -73,14 +74,14 @@ def top(play: Play, patience: float, interval: float | None) -> Verdict:
 
     live = Live("Asking the nodes", screen=True, auto_refresh=False)
     try:
-        with DISPLAYS.shown(live):
+        with DISPLAYS.shown(live), DISPLAYS.shown(QuitKey()):
             while True:
                 live.refresh()
                 began = time.monotonic()
                 jobs, foreign, found = _look(crew.anew())
                 listed = _console.fitted(_HEADER, _rows(jobs, foreign))
                 tables = listed, "", _console.fitted(usage.HEADER, usage.rows(found))
-                live.update(Group(f"{time.strftime('%X')}  Ctrl-C leaves", "", *tables), refresh=True)
+                live.update(Group(f"{time.strftime('%X')}  q leaves", "", *tables), refresh=True)
                 time.sleep(max(began + interval - time.monotonic(), 0))
     except KeyboardInterrupt:
         return Verdict({}, "")

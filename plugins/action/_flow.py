@@ -16,6 +16,7 @@ from ..plugin_utils._flows.task import Task
 # The file of each, and the function if it has another name. Only the one that is asked for is imported.
 _FLOWS = {
     "launch": "launch.launch_for_role",
+    "exec": "inside.execute",
     **dict.fromkeys(("status", "nodes", "diagnose", "stop"), "manage"),
     **dict.fromkeys(("ls", "du"), "files"),
     **dict.fromkeys(("shuffle_plan", "shuffle_run", "shuffle_compare"), "shuffle"),

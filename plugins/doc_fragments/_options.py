@@ -20,4 +20,5 @@ class ModuleDocFragment:
     LS: str = documentation_of("job_ls", "job.ls")
     DU: str = documentation_of("job_du", "job.du")
     CLEAN: str = documentation_of("job_clean", "job.clean")
+    EXEC: str = documentation_of("job_exec", "job.exec")
     PREFLIGHT: str = documentation_of("preflight", "preflight")

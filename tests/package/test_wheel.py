@@ -8,7 +8,9 @@ import pytest
 
 from tools import cached, checkout
 
-VERBS = "clean diagnose fetch heal init logs nodes preflight ps report run status stop top wait".split()  # noqa: SIM905
+VERBS = """
+clean debug diagnose exec fetch forward heal init logs nodes preflight ps report run shell status stop top wait
+""".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,8 @@ import shutil
 import subprocess
 import tempfile
 import termios
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -54,16 +55,48 @@ class Terminal:
 
     def await_text(self, text: str) -> None:
         try:
-            until(lambda: text in self.output)
+            until(lambda: not self.is_running or text in self.output)
         except TimeoutError:
             raise TimeoutError(f"No {text!r} in {self.output!r}") from None
+        assert text in self.output, f"It has ended with no {text!r} in {self.output[-3000:]!r}"
 
     def type(self, keys: str) -> None:
         os.write(self._fd, keys.encode())
 
+    def resize(self, rows: int, columns: int) -> None:
+        termios.tcsetwinsize(self._fd, (rows, columns))
+
+    @property
+    def echoes(self) -> bool:
+        return bool(termios.tcgetattr(self._fd)[3] & termios.ECHO)
+
     def wait(self) -> int:
         until(lambda: self.output is not None and not self.is_running)
         return self._process.wait()
+
+
+@contextlib.contextmanager
+def on_a_terminal(
+    argv: Sequence[str], folder: Path, environment: Mapping[str, str], columns: int = 100, **variables: str
+) -> Iterator[Terminal]:
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (40, columns))
+    inherited = {name: value for name, value in environment.items() if name not in ("COLUMNS", "LINES")}
+    process = subprocess.Popen(
+        ["env", "--default-signal=INT", "setsid", "--ctty", *argv],
+        cwd=folder,
+        env={**inherited, "TERM": "xterm", **variables},
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+    )
+    os.close(theirs)
+    try:
+        yield Terminal(process, ours)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
 
 
 class Command:
@@ -97,23 +130,5 @@ class Command:
         assert done.returncode == status, done.stderr
         return json.loads(done.stdout)
 
-    @contextlib.contextmanager
-    def on_a_terminal(self, *words: str, columns: int = 100, **variables: str) -> Iterator[Terminal]:
-        ours, theirs = pty.openpty()
-        termios.tcsetwinsize(ours, (40, columns))
-        inherited = {name: value for name, value in self.environment.items() if name not in ("COLUMNS", "LINES")}
-        process = subprocess.Popen(
-            ["env", "--default-signal=INT", "setsid", "--ctty", self._program, *words],
-            cwd=self.folder,
-            env={**inherited, "TERM": "xterm", **variables},
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-        )
-        os.close(theirs)
-        try:
-            yield Terminal(process, ours)
-        finally:
-            process.kill()
-            process.wait()
-            os.close(ours)
+    def on_a_terminal(self, *words: str, columns: int = 100, **variables: str) -> AbstractContextManager[Terminal]:
+        return on_a_terminal([self._program, *words], self.folder, self.environment, columns, **variables)

@@ -92,7 +92,11 @@ Body = Callable[..., Verdict | Iterable[Verdict]]
 
 
 def verb(
-    *common: str, rare: Sequence[str] = (), reports: bool = True, **settings: Any
+    *common: str,
+    rare: Sequence[str] = (),
+    reports: bool = True,
+    kind: type[click.Command] = _flags.Command,
+    **settings: Any,
 ) -> Callable[[Body], click.Command]:
     """A verb with a flag for each of these variables."""
 
@@ -106,7 +110,7 @@ def verb(
                 finally:
                     hang_up()
 
-        command = muster.command(cls=_flags.Command, context_settings=settings)(callback)
+        command = muster.command(cls=kind, context_settings=settings)(callback)
         command.params += [
             *_flags.for_variables(body.__name__, [*rare, *_FINDING], common),
             *_flags.shared(reports=reports),

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 from .._job.folder import JobFolder
 from .._job.record import NodeView, Record
 from .._node.tail import LogFile, LogQuery, Tail
+
+if TYPE_CHECKING:
+    from .._inside.wire import Wire
 
 
 @dataclass
@@ -59,6 +62,10 @@ class Backend(ABC):
     @abstractmethod
     def followed(self, record: Record, query: LogQuery, attempts: Sequence[int], *, is_run: bool) -> Iterator[LogFile]:
         """The files to follow, oldest first. Some may not exist yet."""
+
+    @abstractmethod
+    def visit(self, view: NodeView, record: Record, node: str, wire: Wire) -> None:
+        """Has that node hold the conversation, until it ends. Raises Refusal if the node cannot be entered."""
 
     @abstractmethod
     def clean(self, record: Record | None) -> None:

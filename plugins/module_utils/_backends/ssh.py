@@ -8,7 +8,7 @@ import os
 import shutil
 import signal
 from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 from .._job import notices, sweep
 from .._job.folder import JobFolder, host_folder_name, prune
@@ -19,6 +19,9 @@ from .._node import journal, processes, reservations, standby_file
 from .._node.records import STOPPED_A_RUN, end, is_kept, latest, record_stop, recorded_view, runs_in, stop_runs
 from .._node.tail import LogFile, LogQuery, Tail, last_lines, logs_of
 from .base import Backend, WaitGoal
+
+if TYPE_CHECKING:
+    from .._inside.wire import Wire
 
 
 class SshBackend(Backend):
@@ -110,6 +113,11 @@ class SshBackend(Backend):
             is_of_launch = attempt >= record.launch.first_attempt and not is_run
             folder = self.folder.with_logs_of(record) if is_of_launch else logs_of(self.folder, attempt)
             yield LogFile(attempt, f"{folder.log_dir(attempt)}/{query.file_name}", job=job)
+
+    def visit(self, view: NodeView, record: Record, node: str, wire: Wire) -> None:
+        from .._inside.visits import serve  # noqa: PLC0415 - only a visit pays for it
+
+        serve(wire, self.folder, None if view.is_running else record)
 
     def clean(self, record: Record | None) -> None:
         parent = journal.sweep_of(self.folder)

@@ -17,6 +17,7 @@ DEFAULTS: dict[str, Any] = {
     "job_on_event_health": False,
     "job_on_event_checkpoint": False,
     "job_watch_ranks": True,
+    "job_breakpoint_timeout": 1800.0,
     "job_on_event_timeout": 30.0,
     "pycache_enabled": False,
     "binder_enabled": False,

@@ -177,6 +177,11 @@ class JobFolder:
         return f"{self.root}/ranks.sock"
 
     @property
+    def door(self) -> str:
+        """The socket for `exec`, `shell` and `debug`."""
+        return f"{self.root}/door.sock"
+
+    @property
     def warm_socket(self) -> str:
         return f"{self.root}/warm.sock"
 

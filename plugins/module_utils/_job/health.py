@@ -13,6 +13,7 @@ class Condition(str, Enum):
     HEALTHY = "healthy"
     HUNG = "hung"
     SLOW = "slow"
+    PAUSED = "paused"
     UNKNOWN = "unknown"
 
 

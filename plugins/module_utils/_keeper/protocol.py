@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Dict, Optional, Tuple
 
-from .._job.health import GpuEvent
+from .._job.health import GpuEvent, Suspect
 from .._job.model import Cause, NodeStatus, Outcome
 from .._job.reasons import GPU_LOST
 from .._job.roster import Hello, Roster
@@ -146,6 +146,8 @@ class Report:
     gpu_event: Optional[GpuEvent] = None
     """One that may explain a failure. It comes with the phase CLEAR."""
     sightings: Tuple[Sighting, ...] = ()
+    paused: Tuple[Suspect, ...] = ()
+    """The ranks that wait at a breakpoint."""
     steps: Optional[Steps] = None
 
 

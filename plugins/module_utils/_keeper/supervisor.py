@@ -123,6 +123,7 @@ class Supervisor:
             stop=self.stop,
             abort=self.abort,
             sightings=attempt.probes.sightings(),
+            paused=attempt.door.paused,
             steps=attempt.logs.steps(now),
             **last_fields,
         )

@@ -92,6 +92,10 @@ class Runtime:
         """The words before a shim that a launcher on the host starts, and whose variables it needs."""
         return ()
 
+    def around(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
+        """The words before a command that is to run where ranks do, in a container of its own if they have one."""
+        return ()
+
     def start_dir(self, plan: NodePlan) -> str:
         """Where on the host the starters run."""
         return plan.workdir

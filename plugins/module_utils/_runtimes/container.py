@@ -137,6 +137,9 @@ class Container(Runtime, ABC):
         }
         return environment(carried=carried, image=self._image(plan).environ, plan=plan.env)
 
+    def around(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
+        return self._run(plan, folder, self._image(plan), self._mounts(plan, folder))
+
     def start_dir(self, plan: NodePlan) -> str:
         return "/"
 
@@ -145,7 +148,7 @@ class Container(Runtime, ABC):
 
     def wrap(self, starters: list[Starter], plan: NodePlan, folder: JobFolder) -> list[Starter]:
         lines = [shlex.join([*map("=".join, starter.env.items()), *starter.argv]) for starter in starters]
-        run = self._run(plan, folder, self._image(plan), self._mounts(plan, folder))
+        run = self.around(plan, folder)
         environ = json.dumps(environment(plan=self.environ(plan), keeper={TREE_VARIABLE: folder.root}))
         return [Starter(self.name, (*run, *self._python(plan), folder.entry, *lines), input=environ.encode())]
 

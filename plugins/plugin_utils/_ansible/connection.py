@@ -17,6 +17,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._node import frames
+from .duplex import Duplex, Pipes
 from .logins import LINE, QUESTION
 from .ssh import Ssh
 from .stream import Stream
@@ -35,6 +36,7 @@ class TaskConnection:
         self._ssh = Ssh(self._connection, host) if self._connection.transport == "ssh" else None
         self._wants_terminal = getattr(self._connection, "_is_tty_requested", bool)()  # ansible-core 2.18.0 lacks it
         self._has_stdin = self._passes_stdin()
+        self._is_opening = False
         self._silent: threading.Event | None = None
         """The end of a command that has not answered in time."""
         for name in ("exec_command", "put_file", "fetch_file"):
@@ -54,6 +56,22 @@ class TaskConnection:
     def copies(self) -> bool:
         """Ansible's own transfer ignores `become`, and over ssh it takes what start-up files print for content."""
         return not (self._ssh or self._connection.become)
+
+    @property
+    def converses(self) -> bool:
+        """Whether `open` can be used."""
+        return self._has_stdin and self._connection.transport in ("ssh", "local")
+
+    def open(self, perform: Callable[[], object]) -> Pipes:
+        """`perform` runs an operation that begins a conversation, or else raises."""
+        self._is_opening = True
+        try:
+            perform()
+        except Pipes as pipes:
+            return pipes
+        finally:
+            self._is_opening = False
+        raise AssertionError("the operation has not listened")
 
     def run(
         self, command: str, stdin: bytes, seconds: float | None = None, take: Take | None = None
@@ -107,6 +125,11 @@ class TaskConnection:
             return self._execute_for(take, f"{{ rm -f {file} 2>/dev/null; {command}; }} <{file}")
 
     def _execute_for(self, take: Take | None, command: str, stdin: bytes | None = None) -> tuple[int, str, str]:
+        if self._is_opening and stdin:
+            duplex = Duplex(self._connection)
+            with duplex.opening():
+                code, stdout, stderr = self._execute(duplex.around(command, stdin), stdin)
+            return code, stdout + duplex.stdout, stderr
         if take and self.streams:
             stream = Stream(self._connection)
             with stream.receiving(take):

@@ -38,8 +38,8 @@ class Task:
         self.check_mode, self._no_log, self._default_name = binding.check_mode, binding.no_log, default_name
         python = self.variables.get("ansible_python_interpreter", convert.text, "auto")
         is_login_node = self.host in self.groups.get("slurm_login", ())
-        connection = TaskConnection(binding.action, self.host)
-        self.remote = Remote(connection, self.host, python, patience, asks_slurm=is_login_node)
+        self.connection = TaskConnection(binding.action, self.host)
+        self.remote = Remote(self.connection, self.host, python, patience, asks_slurm=is_login_node)
         self.answer = Answer(self.host)
 
     def anew(self) -> Task:

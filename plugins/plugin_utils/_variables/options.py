@@ -56,6 +56,7 @@ OPTIONS = {
     "job_ls": _of_verb("ls"),
     "job_du": _of_verb("du"),
     "job_clean": _options(["job_name", "job_state_dir", "clean_output"], "clean"),
+    "job_exec": _of_verb("exec", "job_force"),
     "job_diagnose": _of_verb("diagnose"),
     "preflight": _of_verb("preflight", "job_venv", "job_setup", "job_env", "job_gpus", "job_network"),
     "stage": {"src": _option_for("stage_source"), **_options(["stage_dir", "stage_keep_free"], "stage")},

@@ -147,6 +147,47 @@ argument_specs:
         type: raw
         description: >-
           A path on the controller, to which the result is written as JSON, also when the play fails.
+  exec:
+    short_description: Run a command on a job's nodes, in its folder, environment and container
+    description:
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      exec_command:
+        type: raw
+        description: >-
+          A list, or text that is split into words as a shell would but never run by one. It may have placeholders.
+      exec_host:
+        type: raw
+        description: >-
+          Only these nodes. Default: all of the job's.
+      exec_timeout:
+        type: raw
+        description: >-
+          Seconds after which the command is ended. Default: 600, but no limit where C(muster exec) shows one node's
+          output as it comes.
+      job_force:
+        type: raw
+        description: >-
+          Enter another owner's job. Default: V(false).
+      job_owner:
+        type: raw
+        description: >-
+          Who is asking. Default: the AWX user, else the user on the controller.
   nodes:
     short_description: Show each node's jobs and GPUs, and who holds them
     description:

@@ -300,8 +300,13 @@ argument_specs:
       job_watch_ranks:
         type: raw
         description: >-
-          Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Default:
-          V(true).
+          Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Breakpoints
+          and the stack of a segfault need it too. Default: V(true).
+      job_breakpoint_timeout:
+        type: raw
+        description: >-
+          Seconds that a rank at a breakpoint waits for a debugger's next command. Then the job fails for good. Default:
+          V(1800).
       job_on_event_timeout:
         type: raw
         description: >-

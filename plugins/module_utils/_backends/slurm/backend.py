@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from typing import Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 from ..._job.folder import JobFolder, host_folder_name, prune
 from ..._job.model import State
@@ -20,6 +20,9 @@ from ..base import Backend, WaitGoal
 from .login import LOGIN
 from .stop import stop
 from .view import runs_of, seen_by_slurm, submission_in, view_of
+
+if TYPE_CHECKING:
+    from ..._inside.wire import Wire
 
 _ASK_EVERY = 30
 _PLACE = re.compile(r"([^/]+)/attempt-([0-9]+)/([^/]+)$")
@@ -79,6 +82,11 @@ class SlurmBackend(Backend):
             place = _PLACE.search(path)
             if place and query.includes(place[3]) and (not nodes or place[1] in nodes):
                 yield LogFile(int(place[2]), path, job=self.folder.name, host=place[1])
+
+    def visit(self, view: NodeView, record: Record, node: str, wire: Wire) -> None:
+        from .overlap import enter  # noqa: PLC0415 - only a visit pays for it
+
+        enter(submission_in(self.folder), view, record, node, wire)
 
     def clean(self, record: Record | None) -> None:
         if record is None or record.settings.runs:

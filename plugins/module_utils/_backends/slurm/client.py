@@ -173,11 +173,26 @@ class Slurm:
     def host_names(self, node_list: str) -> list[str]:
         return self._run("scontrol", "show", "hostnames", node_list).split()
 
-    def _run(self, program: str, *args: str, script: str = "") -> str:
+    def run_beside(self, job_id: str, node: str, argv: Sequence[str], stdin: int, stdout: int) -> None:
+        """As a step that takes nothing from the job's own. It lasts as long as its program."""
+        place = (f"--jobid={job_id}", f"--nodelist={node}", "--nodes=1", "--ntasks=1", f"--immediate={_TIMEOUT}")
+        share = ("--overlap", "--gres=none", "--mem=0", "--cpu-bind=none", "--mpi=none")
+        step = [self._find("srun"), *place, *share, "--job-name=muster-visit", "--chdir=/", "--export=ALL", "--quiet"]
+        done = subprocess.run(
+            [*step, *argv], stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=self._environ, check=False
+        )
+        if done.returncode:
+            raise SlurmError("srun", done.stderr.decode(errors="replace"))
+
+    def _find(self, program: str) -> str:
         found = shutil.which(program, path=self._environ.get("PATH"))
         if found is None:
             remedy = "Put a Slurm login node in the group slurm_login, or add Slurm to the PATH in its ~/.profile."
             raise Refusal(f"{program} was not found on the login PATH", remedy)
+        return found
+
+    def _run(self, program: str, *args: str, script: str = "") -> str:
+        found = self._find(program)
 
         def run() -> subprocess.CompletedProcess[bytes]:
             return subprocess.run(

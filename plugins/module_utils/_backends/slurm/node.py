@@ -13,7 +13,7 @@ from functools import partial
 from typing import Mapping
 
 from ..._job.addressing import Candidate
-from ..._job.folder import JobFolder
+from ..._job.folder import JobFolder, make_private, write_durably
 from ..._job.masking import mask
 from ..._job.model import Member, Refusal, State, refusal_for
 from ..._job.plan import Site, plan_node
@@ -103,6 +103,8 @@ def serve(submission: Submission) -> int:
         folder, secrets = submission.node_folder(host, local), {}
         try:
             secrets = submission.secrets()
+            make_private(folder.log_root)
+            write_durably(submission.local_root_note(host), os.fsencode(local))
             site, introduction = _check(submission, folder, host, is_first=task == 0)
         except (Refusal, OSError) as error:
             cause = (error if isinstance(error, Refusal) else refusal_for(error)).cause

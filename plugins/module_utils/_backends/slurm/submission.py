@@ -70,6 +70,10 @@ class Submission:
     def node_folder(self, node: str, local_root: str = "") -> JobFolder:
         return JobFolder(local_root, f"{self.folder.log_root}/nodes/{host_folder_name(node)}")
 
+    def local_root_note(self, node: str) -> str:
+        """It holds the path of the job's folder on that node's own disk."""
+        return f"{self.node_folder(node).log_root}/local-root"
+
     def note_queued(self, job_id: str) -> None:
         write_durably(self._receipt, json.dumps(encode(Receipt(job_id, time.time()))).encode())
 

@@ -241,7 +241,11 @@ class Gang:
 
     def _watch_progress(self, now: float) -> None:
         settings = self._settings
-        if self._watch.judge(now) and not (settings.progress_pattern or settings.progress_file):
+        paused = [rank for report in self._reports() for rank in report.paused]
+        if paused:
+            self._watch.hold(paused, now)
+            self._quiet_since = now
+        elif self._watch.judge(now) and not (settings.progress_pattern or settings.progress_file):
             self._quiet_since, self._progressed = now, self._progressed or self._watch.has_trained
         limit = settings.stall_timeout if self._progressed else settings.stall_startup_timeout or settings.stall_timeout
         if settings.stall_timeout and now - self._quiet_since > limit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Sequence
 
@@ -36,6 +37,8 @@ class Watch:
         self._pause = "startup"
         """What the time since the last collective counts as."""
         self._spells: list[Spell] = []
+        self._held_at = -math.inf
+        """When a rank last waited at a breakpoint. No standstill is older than that."""
         self._pace = Pace()
         self._closed: float | None = None
         self._has_stalled = False
@@ -74,16 +77,29 @@ class Watch:
         is_stale = now - self._published > min(max((now - self._began) / 10, 2), _LONGEST_SILENCE)
         if is_stale and self.watched and self.watched.steps and not self._collectives:
             self._publish(now)
+        if self._health.verdict is Condition.PAUSED:
+            self._health = Health()
+            self._publish(now)
         if now - self._judged < 1 or not self._seen:
             return False
         self._age_the_unheard(now)
-        seen = self._sightings()
+        seen = [replace(each, quiet_for=min(each.quiet_for, now - self._held_at)) for each in self._sightings()]
         earlier, self._judged, self._health = self._health, now, self._health_of(seen)
         advanced = self._account(seen, now)
         self._note_spell(earlier, now - self._began, min(each.quiet_for for each in seen))
         if _gist(earlier) != _gist(self._health) or (is_stale and self._collectives):
             self._publish(now)
         return advanced
+
+    def hold(self, paused: Sequence[Suspect], now: float) -> None:
+        """In place of `judge`, while these ranks wait at a breakpoint."""
+        if self._began is None:
+            self._began = self._advanced = now
+        ranks = tuple(sorted(paused, key=lambda each: each.rank)[:_MOST_SUSPECTS])
+        earlier, self._health = self._health, Health(Condition.PAUSED, "muster debug attaches to a rank", ranks)
+        self._held_at, self._pause = now, "waiting" if self._pause == "training" else self._pause
+        if earlier != self._health:
+            self._publish(now)
 
     def close(self, now: float, *, has_stalled: bool) -> None:
         """When the ranks are told to end."""
@@ -101,6 +117,11 @@ class Watch:
 
     def explain_timeout(self, timeout: Cause) -> Cause:
         """The rank that timed out has only waited."""
+        if self._health.verdict is Condition.PAUSED:
+            first = self._health.suspects[0]
+            summary = f"rank {first.rank} waited at a breakpoint, at {first.where}. {timeout.summary}"
+            remedy = "Use torch.distributed.breakpoint(), or give init_process_group a longer timeout."
+            return Cause(Kind.FATAL, summary, host=first.host, rank=first.rank, remedy=remedy)
         late = [each for each in hangs.behind(self._sightings()) if not each.wait and each.trouble != "ended"]
         finding = self._hang or Finding("", tuple((each, hangs.why_absent(each)) for each in late))
         if not finding.suspects:

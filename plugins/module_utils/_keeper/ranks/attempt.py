@@ -27,6 +27,7 @@ from ..loop import Loop, Poll, Task
 from ..protocol import Phase, Weight
 from . import stall_report
 from .diagnosis import diagnose_silent
+from .door import Door
 from .failures import FailureJudge
 from .rank import Rank
 from .startup import Launcher, Startup
@@ -58,8 +59,9 @@ class Attempt:
         self._masked = credentials.to_mask(secrets, plan.site.environ)
         self.logs = Logs(loop, plan.settings, folder.node_log(plan.attempt), self._masked, recovery)
         self.probes = Probes(loop, plan, folder, self._masked)
+        self.door = Door(loop, plan, folder, self._masked, self._first_started)
         self._spared: Callable[[], list[int]] = lambda: [*spared(), *self.logs.patterns.pids()]
-        self.failures = FailureJudge(self.engine, self.logs)
+        self.failures = FailureJudge(self.engine, self.logs, self.probes.stacks)
         self.suspect: Cause | None = None
         self.results: dict[str, Any] = {}
         self._listener: socket.socket | None = None
@@ -106,6 +108,7 @@ class Attempt:
         self._kill_at = min(self._kill_at, now + grace)
         if not self._halted:
             self._halted = self._startup.cancelled = True
+            self.door.close_soon(now)
             for rank in self._ranks:
                 rank.send(signal=number, from_slurm=from_slurm)
 
@@ -126,6 +129,8 @@ class Attempt:
         for rank in self._ranks:
             rank.flush()
         self._notice_ends(now)
+        if forgotten := self.door.update(now):
+            self.failures.note(forgotten, Weight.FATAL, now)
         self.failures.update(now)
         if self._killing is None and (now >= self._kill_at or (self._sweeping and self._swept)):
             for rank in self._ranks:
@@ -226,6 +231,12 @@ class Attempt:
                 rank.released = True
                 self._rank_argv = credentials.masked_words(message["argv"], self.plan.site.environ)
 
+    def _first_started(self) -> tuple[Rank, Mapping[str, Any]] | None:
+        """A shim stays after its rank has ended."""
+        ranks = [rank for rank in self._ranks if rank.started and not (rank.closed or self._sweeping)]
+        first = min(ranks, key=lambda rank: rank.number, default=None)
+        return (first, self._start_messages[first].result()) if first else None
+
     def _is_shim(self, launcher: Launcher) -> bool:
         """A shim that was started directly is a rank, and is judged as one."""
         return any(rank.shim_pid == launcher.process.pid for rank in self._ranks)
@@ -288,5 +299,6 @@ class Attempt:
         if self._listener:
             self._loop.close(self._listener)
         self._closed.set()
+        self.door.close()
         self.probes.close()
         self.logs.close()

@@ -6,12 +6,13 @@ import contextlib
 import re
 import signal
 from dataclasses import replace
+from typing import Sequence
 
 from ..._job.model import Cause, Kind
 from ..._job.reasons import COLLECTIVE_TIMEOUT, CONNECTION, EXCEPTION, OF_A_VICTIM, PEER, REASONS, USAGE, Origin
 from ..._job.terminal import printable
 from ..protocol import Weight
-from . import tracebacks
+from . import crashes, tracebacks
 from .messages import recognise, with_telling
 from .tracebacks import LAST_FEW, Raised, Role
 
@@ -46,7 +47,10 @@ def describe_exit(code: int) -> str:
     return f"was killed by signal {-code}"
 
 
-def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> tuple[Cause, Weight]:
+def diagnose(
+    who: str, code: int, output: str, *, oom_killed: bool = False, last_seen: Sequence[str] = ()
+) -> tuple[Cause, Weight]:
+    """`last_seen` is the main thread's stack shortly before, for a crash in a thread that runs no Python."""
     lines, raised = _last_words(who, output, aborted=code in _ABORTED)
     raised = raised or (tracebacks.headless(lines) if code > 0 else None)
     said = with_telling(raised.text, _around(raised, lines)) if raised else _without_source(lines)[-LAST_FEW:]
@@ -68,9 +72,12 @@ def diagnose(who: str, code: int, output: str, *, oom_killed: bool = False) -> t
     if oom_killed and code in (-signal.SIGKILL, 128 + signal.SIGKILL):
         reason, words = "oom_killer", "the kernel's OOM killer ended it"
     fallback = "See its log." if spoke else "See its log, and the kernel's (dmesg) on that node."
+    summary = f"{who} {describe_exit(code)}" + (f": {_shortened(words)}" if words else "")
+    if (not reason or code == 1) and crashes.has_crashed(code, output):
+        summary, shown = crashes.with_stack(summary, shown, output, last_seen)
     cause = Cause(
         Kind.EXIT if code >= 0 else Kind.SIGNAL,
-        f"{who} {describe_exit(code)}" + (f": {_shortened(words)}" if words else ""),
+        summary,
         reason=reason,
         exit_code=code,
         remedy=REASONS[reason].remedy if reason else fallback,
@@ -100,7 +107,7 @@ def diagnose_silent(who: str, output: str) -> Cause | None:
 def _lines(output: str) -> list[str]:
     """Without torch's C++ stacks and NCCL's running commentary, which would push the error out of view."""
     lines = tracebacks.without_prefixes([printable(line)[:_LONGEST_LINE] for line in output.splitlines()])
-    return [line for line in lines if line.strip() and not _CHATTER.search(line)]
+    return crashes.split([line for line in lines if line.strip() and not _CHATTER.search(line)])[0]
 
 
 def _last_words(who: str, output: str, *, aborted: bool = False) -> tuple[list[str], Raised | None]:

@@ -6,6 +6,7 @@ import signal
 from dataclasses import replace
 from typing import Callable
 
+from ..._job.health import Stack
 from ..._job.model import Cause, Kind
 from ..._launchers.base import Engine
 from ..logs.collector import Logs
@@ -19,7 +20,8 @@ _AWAIT_OUTPUT = 5.0
 
 
 class FailureJudge:
-    def __init__(self, engine: Engine, logs: Logs) -> None:
+    def __init__(self, engine: Engine, logs: Logs, stacks: Callable[[], list[Stack]]) -> None:
+        self._stacks = stacks
         self._engine, self._logs, self._host = engine, logs, engine.plan.site.host
         self._pending: list[tuple[int, float, Callable[[], None]]] = []
         self._oom_counts = [oom_kills()] * 2
@@ -80,7 +82,9 @@ class FailureJudge:
         else:
             # A shim that is killed takes its rank with it, and cannot say so.
             code = -rank.outside_signal or rank.exit_code or -signal.SIGKILL
-            cause, weight = diagnose(who, code, output, oom_killed=self._oom_killed())
+            seen = next((stack.frames for stack in self._stacks() if stack.rank == rank.number), ())
+            output = output.replace(f'  File "{self._engine.plan.workdir}/', '  File "') if code < 0 else output
+            cause, weight = diagnose(who, code, output, oom_killed=self._oom_killed(), last_seen=seen)
             if rank.outside_signal and self._engine.signals_ranks:
                 weight = Weight.LATE  # its launcher may only have reacted to a failure elsewhere
             elif code in self._engine.peer_loss_codes:

@@ -37,6 +37,14 @@ class Rank:
         self._unsent += json.dumps(message).encode() + b"\n"
         self.flush()
 
+    def send_with(self, sock: socket.socket, **message: Any) -> None:
+        """The shim also gets that socket. Raises OSError if it has yet to read an earlier message."""
+        if self._unsent:
+            raise BlockingIOError
+        extras = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [sock.fileno()]))]
+        self._sock.sendmsg([b" "], extras, socket.MSG_NOSIGNAL)
+        self.send(**message)
+
     def flush(self) -> None:
         with contextlib.suppress(OSError):
             while self._unsent:

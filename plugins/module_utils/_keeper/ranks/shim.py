@@ -27,12 +27,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
 ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 FORWARDED = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
+GUEST = "import sys; sys.path.insert(0, sys.argv[1]); from muster_node._inside.guest import main; main()"
+"""The program that runs a command of the user's beside the ranks."""
 _SLURM_SECONDS = 2
 """How far apart Slurm's TERM may reach the processes of a job."""
-_CODE = os.path.abspath(__file__).rpartition("/muster_node/")[0]
+# An operation imports this file from memory, and needs no path.
+_CODE = os.path.abspath(globals().get("__file__", "")).rpartition("/muster_node/")[0]
 
 
 def _load(name: str) -> Any:
@@ -78,14 +81,33 @@ def take_on(order: Any, output: int) -> None:
         os.sched_setaffinity(0, shell["cpus"])
 
 
+def _start_guest(order: Any, visitor: int) -> None:
+    """If it cannot start, the visitor hears why, and the rank does not notice."""
+    with contextlib.suppress(OSError):
+        if not os.fork():
+            try:
+                os.setsid()
+                os.set_blocking(visitor, True)
+                take_on(order, visitor)
+                os.dup2(visitor, 0)
+                flags = "-ISB" if sys.dont_write_bytecode else "-IS"
+                os.execve(sys.executable, [sys.executable, flags, "-Xutf8", "-c", GUEST, _CODE], order["environ"])
+            except Exception as error:  # noqa: BLE001 - the child must not go on as a second shim
+                os.write(visitor, os.fsencode(f"{error}\n"))
+            finally:
+                os._exit(127)
+    os.close(visitor)
+
+
 class Shim:
     def __init__(self, environ: dict[str, str]) -> None:
         self._environ = environ
         self._alarm, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._libc = ctypes.CDLL(None)
-        self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._sock = socket.socket(socket.AF_UNIX)
         self._buffer = b""
+        self._visitors: list[int] = []
         self._child = self._outside_signal = self._kill_pipe = 0
         self._code: int | None = None
         self._recipients: list[Any] = []
@@ -118,7 +140,8 @@ class Shim:
         self._sock.sendall(json.dumps(message).encode() + b"\n")
 
     def _receive(self) -> list[Any]:
-        data = self._sock.recv(1 << 16)
+        data, extras, _flags, _address = self._sock.recvmsg(1 << 16, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+        self._visitors += [array.array("i", payload)[0] for _level, _kind, payload in extras]
         if not data:
             raise ConnectionResetError
         *lines, self._buffer = (self._buffer + data).split(b"\n")
@@ -127,6 +150,8 @@ class Shim:
     def _obey(self, message: Any, output: int) -> None:
         if "argv" in message:
             self._start(message, output)
+        elif "guest" in message:
+            _start_guest(message["guest"], self._visitors.pop(0))
         elif "signal" in message:
             self._told = True
             if message.get("from_slurm"):

@@ -10,6 +10,7 @@ import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
 import atexit
+import faulthandler
 import gc
 import os
 import sys
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 if TYPE_CHECKING or __package__:  # a warm process has it from the keeper's package
-    from . import _muster_torch
+    from . import _muster_changes, _muster_pause, _muster_torch
 else:
+    import _muster_changes
+    import _muster_pause
     import _muster_torch
 
 _SAMPLES = 10
@@ -94,6 +97,10 @@ class Probe:
 
     def start(self) -> None:
         self._quietly(_muster_torch.switch_recorder_on)
+        self._quietly(_muster_changes.install, _muster_pause)
+        if not faulthandler.is_enabled():
+            # One thread's stack, since those of all would push a watchdog's last words out of view.
+            self._quietly(faulthandler.enable, 2, False)
         self._stay.acquire()
         self._running.acquire()
         # The thread takes this mask along, so it never receives a signal that is meant for the program.

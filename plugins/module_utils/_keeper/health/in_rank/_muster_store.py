@@ -27,48 +27,4 @@ def _limit_to_the_agents_ports(rendezvous: Any) -> None:
     rendezvous._torchelastic_use_agent_store = uses_agent_store  # pylint: disable=protected-access
 
 
-class _ThisFile:
-    """Runs in the process that unpickles it."""
-
-    def __reduce__(self) -> Any:
-        return exec, (f"{_SOURCE}\ninstall()", {"__name__": __name__, "_SOURCE": _SOURCE})
-
-
-def _pass_on_to_workers(spawn: Any) -> None:
-    prepare = spawn.get_preparation_data
-    spawn.get_preparation_data = lambda name: {**prepare(name), __name__: _ThisFile()}
-
-
-_CHANGES = {"torch.distributed.rendezvous": _limit_to_the_agents_ports, "multiprocessing.spawn": _pass_on_to_workers}
-
-
-class _Finder:
-    """Changes each of those modules as soon as it has run."""
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name not in _CHANGES:
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
-        spec = next(filter(None, specs), None)
-        loader: Any = spec and spec.loader
-
-        def run_and_change(module: Any) -> None:
-            del loader.exec_module
-            loader.exec_module(module)
-            _CHANGES[name](module)
-
-        if loader and not isinstance(loader, type):
-            loader.exec_module = run_and_change
-        return spec
-
-
-def install() -> None:
-    for name in _CHANGES.keys() & sys.modules.keys():
-        _CHANGES[name](sys.modules[name])
-    sys.meta_path.insert(0, _Finder())
-
-
-if "__file__" in globals():  # a worker gets the text, since the job's code folder may have changed by then
-    with open(__file__, encoding="utf-8") as _file:
-        _SOURCE = _file.read()
+CHANGES = {"torch.distributed.rendezvous": _limit_to_the_agents_ports}

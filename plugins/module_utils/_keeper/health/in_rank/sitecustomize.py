@@ -13,7 +13,7 @@ if __name__ == "sitecustomize":
     except Exception:  # noqa: BLE001 - the program must not notice
         pass
     if "_MUSTER_AGENT_PORTS" in os.environ and sys.version_info >= (3, 8):
-        __import__("_muster_store").install()
+        __import__("_muster_changes").install(__import__("_muster_store"))
     sys.path[:] = [_entry for _entry in sys.path if _entry != _here]
     # This finds the program's own. If there is none, Python takes the ImportError to mean just that.
     _this = sys.modules.pop("sitecustomize")
