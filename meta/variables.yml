@@ -92,9 +92,13 @@ refused:
     why: folds are a sweep themselves
     remedy: Use the slurm playbook, with the fold as a name in job_sweep.
   - given: [job_preload]
-    beside: [launcher=torchrun|node]
-    why: that launcher cannot start ranks as forks
-    remedy: Set job_launcher=direct, which gives the ranks torchrun's variables.
+    beside: [launcher=node]
+    why: the command would start its ranks cold
+    remedy: Unset job_preload.
+  - given: [torchrun_args]
+    beside: [job_preload]
+    why: they are for torchrun's agent, and warm ranks run without it
+    remedy: Unset one of them.
   - given: [torchrun_args]
     beside: [launcher=direct|node]
     why: torchrun is not started
@@ -153,7 +157,7 @@ roles:
         list: true
         doc: >-
           Python modules to import once on each node, such as V(torch). The ranks then start and restart as forks of
-          that process. It needs C(job_launcher=direct).
+          that process.
       job_source:
         type: text
         doc: >-

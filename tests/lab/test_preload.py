@@ -10,6 +10,7 @@ from tools.lab.waiting import until
 
 WARM = "[preload] the ranks are forks of a process that has imported"
 PUPPETS = {"job_launcher": "direct", "job_preload": ["json"], "job_procs_per_node": 2, "job_stop_grace": 20}
+OF_THE_ATTEMPT = ("TORCHELASTIC_ERROR_FILE", "_MUSTER_AGENT_PORTS")
 TEARDOWN = 'echo >>"$MUSTER_OUTPUT/teardowns"'
 # Each fork of one warm process has the same `hash`.
 FAILS_THRICE = """
@@ -46,8 +47,8 @@ def slurm_job(cluster):
     print(job.login.run('tail -vn 25 "$1"/slurm.log "$1"/nodes/*/*/node.log 2>&- || true', job.folder))
 
 
-def test_forks_of_torch_are_like_cold_ranks_at_the_start_and_after_a_restart(make_job):
-    job = make_job(2, job_launcher="direct", job_max_restarts=1, job_env={"OMP_NUM_THREADS": "2"})
+def test_forks_of_torch_are_like_the_ranks_of_a_real_torchrun_at_the_start_and_after_a_restart(make_job):
+    job = make_job(2, job_max_restarts=1, job_env={"OMP_NUM_THREADS": "2"})
     job.launch("torch_state.py --stay", job_preload="torch numpy.random").succeeds()
     job.await_log("] report ")
     job.nodes[1].signal("KILL", *job.ranks(job.nodes[1], "torch_state.py"))
@@ -60,17 +61,21 @@ def test_forks_of_torch_are_like_cold_ranks_at_the_start_and_after_a_restart(mak
     for warm, expected in zip(first + restarted, cold * 2, strict=True):
         for state in (warm["state"], expected["state"]):
             state["env"] = {name: value for name, value in state["env"].items() if not name.startswith("SSH_")}
+            state["env"] |= {name: bool(state["env"][name]) for name in OF_THE_ATTEMPT}
         assert warm["state"] == expected["state"]
     assert cold[0]["state"]["sum"] == 3
     assert len({number for report in first + restarted for number in report["drawn"]}) == 12
 
 
 @pytest.mark.slow
-def test_after_an_import_that_ran_torchs_thread_pool_the_ranks_start_cold(make_job):
-    job = make_job(1, job_launcher="direct", job_env={"OMP_NUM_THREADS": "2", "PYTHONPATH": "@{MUSTER_OUTPUT}"})
-    job.nodes[0].write(f"{job.output_dir}/tables.py", "import torch; TABLE = torch.ones(1 << 22).exp()")
+def test_after_an_import_that_ran_torchs_thread_pool_the_master_starts_cold_beside_a_warm_worker(make_job):
+    job = make_job(2, job_env={"OMP_NUM_THREADS": "2", "PYTHONPATH": "/tmp/@{MUSTER_JOB}"})
+    job.nodes[1].write(f"/tmp/{job.name}/tables.py", "")
+    job.nodes[0].write(f"/tmp/{job.name}/tables.py", "import torch; TABLE = torch.ones(1 << 22).exp()")
     job.launch("torch_state.py", job_preload="torch,tables", job_wait=True).succeeds()
     assert "start cold: import tables started threads that do not survive a fork" in job.log(job.nodes[0])
+    assert WARM in job.log(job.nodes[1])
+    job.await_end()
 
 
 def test_a_launch_is_refused_for_a_wrapper_and_fails_for_a_module_that_a_node_lacks(make_job):

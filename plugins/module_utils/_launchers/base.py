@@ -105,6 +105,11 @@ class Engine(ABC):
         return self.plan.member.procs
 
     @property
+    def store_port(self) -> int:
+        """Where a warm process must host torch's store for all ranks. 0 on a node that hosts none."""
+        return 0
+
+    @property
     def default_procs(self) -> int | None:
         """None stands for one for each GPU."""
         return None

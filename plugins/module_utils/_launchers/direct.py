@@ -7,9 +7,10 @@ from .base import Engine
 
 
 class Direct(Engine):
-    def starters(self) -> list[Starter]:
+    def shared_variables(self) -> dict[str, object]:
+        """Those that all of the node's ranks have in common."""
         plan = self.plan
-        shared = {
+        shared: dict[str, object] = {
             "WORLD_SIZE": plan.world_size,
             "LOCAL_WORLD_SIZE": plan.member.procs,
             "GROUP_RANK": plan.node_rank,
@@ -24,7 +25,14 @@ class Direct(Engine):
         }
         if plan.member.procs > 1:
             shared["OMP_NUM_THREADS"] = plan.environ.get("OMP_NUM_THREADS", 1)
-        starters = []
+        return shared
+
+    def helpers(self) -> list[Starter]:
+        """What runs beside the shims."""
+        return []
+
+    def starters(self) -> list[Starter]:
+        plan, shared, starters = self.plan, self.shared_variables(), []
         for local_rank in range(plan.member.procs):
             rank = plan.first_rank + local_rank
             env = {**shared, "RANK": rank, "ROLE_RANK": rank, "LOCAL_RANK": local_rank}
@@ -39,4 +47,5 @@ class Direct(Engine):
         varying = [name for name in first.env if any(each.env[name] != first.env[name] for each in starters)]
         own = [",".join(f"{name}={each.env[name]}" for name in varying) for each in starters if varying]
         shared = {name: value for name, value in first.env.items() if name not in varying}
-        return self.runtime.wrap([Starter(first.name, (*first.argv, *own), shared)], self.plan, self.folder)
+        shims = Starter(first.name, (*first.argv, *own), shared)
+        return self.runtime.wrap([shims, *self.helpers()], self.plan, self.folder)

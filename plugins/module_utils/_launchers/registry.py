@@ -28,6 +28,10 @@ def engine_class(settings: Settings) -> type[Engine]:
         from .mpirun import Mpirun  # noqa: PLC0415
 
         return Mpirun
+    if settings.launcher == "torchrun" and settings.value("job_preload"):
+        from .warm_torchrun import WarmTorchrun  # noqa: PLC0415
+
+        return WarmTorchrun
     return LAUNCHERS[settings.launcher]
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from functools import cached_property
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
-from .._job.model import Refusal
+from .._job.model import Member, Refusal
 from .._node import network
 from .._runtimes.base import Starter
 from .base import Engine
 
+WITHOUT_AGENT = "without_agent"
 _AN_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 
 
@@ -25,6 +26,13 @@ class Torchrun(Engine):
                 summary = f"torchrun_args has --local_addr {given}, which is not an address of this node"
                 raise Refusal(summary, "Leave it out, and choose the nodes' addresses with job_network.")
         return super().check(check_mode=check_mode)
+
+    @classmethod
+    def check_gang(cls, facts: Sequence[Mapping[str, Any]], members: Sequence[Member]) -> None:
+        for own, member in zip(facts, members):
+            if own.get(WITHOUT_AGENT) != facts[0].get(WITHOUT_AGENT):
+                summary = f"job_preload is set on only one of {members[0].host} and {member.host}"
+                raise Refusal(summary, "Under torchrun, set it on all nodes or on none.", host=member.host)
 
     def starters(self) -> list[Starter]:
         plan = self.plan

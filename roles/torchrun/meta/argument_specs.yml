@@ -36,7 +36,7 @@ argument_specs:
         type: raw
         description: >-
           Python modules to import once on each node, such as V(torch). The ranks then start and restart as forks of
-          that process. It needs C(job_launcher=direct).
+          that process.
       job_source:
         type: raw
         description: >-

@@ -2,8 +2,10 @@
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.model import Refusal
+from ansible_collections.muster.train.plugins.module_utils._job.model import Member, Refusal
 from ansible_collections.muster.train.plugins.module_utils._launchers.python_command import PythonCommand
+from ansible_collections.muster.train.plugins.module_utils._launchers.torchrun import WITHOUT_AGENT, Torchrun
+from ansible_collections.muster.train.plugins.module_utils._launchers.warm_torchrun import WarmTorchrun
 from ansible_collections.muster.train.plugins.plugin_utils._launch.settings import read_settings
 from ansible_collections.muster.train.plugins.plugin_utils._variables.reader import Variables
 
@@ -14,14 +16,14 @@ def settings_of(engine, **variables):
 
 @pytest.mark.parametrize("given", ["torch, torch.nn", '["torch", "torch.nn"]', ["torch", "torch.nn"]])
 def test_the_modules_may_be_given_as_text(given):
-    assert settings_of("slurm", job_launcher="direct", job_preload=given).value("job_preload") == ["torch", "torch.nn"]
+    assert settings_of("slurm", job_preload=given).value("job_preload") == ["torch", "torch.nn"]
 
 
 @pytest.mark.parametrize(
     ("engine", "variables", "said"),
     [
-        ("torchrun", {}, "with the launcher torchrun.*Set job_launcher=direct"),
-        ("slurm", {"job_launcher": "node"}, "with the launcher .*node.*Set job_launcher=direct"),
+        ("torchrun", {"torchrun_args": "--role x"}, "torchrun_args does not go with job_preload"),
+        ("slurm", {"job_launcher": "node"}, "with the launcher .*node.*Unset job_preload"),
         ("mpirun", {}, "mpirun cannot.*Unset job_preload"),
         ("shuffle_bench", {}, "mpirun cannot.*Unset job_preload"),
         ("trials", {"job_image": "a:1"}, "each trial.*Unset job_preload"),
@@ -63,3 +65,11 @@ def test_the_node_refuses(command, said):
 def test_pythons_options_end_at_the_program(head, interpreter):
     command = PythonCommand.parse(f"{head} -I -m x".split())
     assert (" ".join(command.head), " ".join(command.interpreter)) == (head, interpreter)
+
+
+@pytest.mark.parametrize("engine", [Torchrun, WarmTorchrun])
+def test_under_torchrun_all_nodes_preload_or_none(engine):
+    members = [Member(host, "127.0.0.1", "lo", 1) for host in ("a", "b")]
+    engine.check_gang([{WITHOUT_AGENT: True}] * 2, members)
+    with pytest.raises(Refusal, match="set on only one of a and b"):
+        engine.check_gang([{WITHOUT_AGENT: True}, {}], members)

@@ -64,6 +64,7 @@ def measure(bench: Bench) -> Table:
             "`fsdp` with `job_launcher: direct`": fsdp(job_launcher="direct"),
             "`muster.train.fsdp` with torchrun, installed, default Ansible settings": from_galaxy,
             "`muster run -d` with torchrun": by_command(command),
+            "`muster run -d --preload torch`": by_command(command, "--preload=torch"),
             "`muster run -d --launcher direct`": by_command(command, "--launcher=direct"),
         }
         figures = bench.compare({name: partial(first_all_reduce, bench, how) for name, how in launchers.items()})

@@ -18,13 +18,15 @@ def peer(bench: Bench, launcher: Launcher) -> float:
 
 
 def ours(bench: Bench, **settings: Any) -> float:
-    return recover(bench, job_launcher="direct", **settings)[_FIGURE]
+    return recover(bench, **settings)[_FIGURE]
 
 
 def measure(bench: Bench) -> Table:
     contenders: dict[str, Contender] = {
         f"ft_launcher {VERSION}": partial(peer, bench, ft_launcher(bench.lab)),
-        "`direct`": partial(ours, bench),
-        "`direct` with `job_preload: [torch]`": partial(ours, bench, job_preload=["torch"]),
+        "torchrun": partial(ours, bench),
+        "torchrun with `job_preload: [torch]`": partial(ours, bench, job_preload=["torch"]),
+        "`direct`": partial(ours, bench, job_launcher="direct"),
+        "`direct` with `job_preload: [torch]`": partial(ours, bench, job_launcher="direct", job_preload=["torch"]),
     }
     return against_first("A rank's death to the next all-reduce on four nodes", "Seconds", bench.compare(contenders))

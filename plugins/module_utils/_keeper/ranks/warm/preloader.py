@@ -149,11 +149,14 @@ class Preloader:
         if changed:
             return f"{changed[0]} has changed"
         environs = _shim_environs(warm, startup)
-        warm.send(fork=environs, order=startup.start_message(environs[0], self._secrets))
+        order = startup.start_message(environs[0], self._secrets)
+        warm.send(fork=environs, order=order, store_port=startup.engine.store_port)
         try:
             answer = warm.receive(has_time)
         except (GoneError, TimeoutError) as error:
             raise _ColdError(self._describe_loss(error)) from None
+        if "no_store" in answer:
+            raise _ColdError(f"torch's store could not be opened: {answer['no_store']}")
         startup.starters = warm.starters
         return str(answer.get("outdated", ""))
 

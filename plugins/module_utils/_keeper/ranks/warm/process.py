@@ -9,6 +9,7 @@ import site
 import socket
 import sys
 
+from ...._launchers.torchrun_main import open_store
 from ...health.in_rank import _muster_probe
 from ..shim import Shim, serve_rank
 from . import appearance
@@ -71,6 +72,10 @@ class _WarmProcess:
             if change:
                 self._channel.send(outdated=change)
                 continue
+            failure = message["store_port"] and self._fork_store(message["store_port"], message["order"])
+            if failure:
+                self._channel.send(no_store=failure)
+                continue
             shims = []
             for environ in message["fork"]:
                 shims.append(os.fork())
@@ -85,6 +90,26 @@ class _WarmProcess:
         """For a shim, which imports some of it late."""
         sys.path[:], sys.dont_write_bytecode = self._our_path, True
         sys.modules.update(self._our_modules)
+
+    def _fork_store(self, port: int, order: Any) -> str:
+        """Returns once the store listens, or with why it does not. It is killed with the rest of the attempt."""
+        reader, writer = os.pipe()
+        if not os.fork():
+            try:
+                self._channel.sock.close()
+                appearance.show([f"muster.train store {self._request['job']}"])
+                _store = open_store(order["environ"]["MASTER_ADDR"], port)
+                os.write(writer, b"open")
+                os.close(writer)
+                signal.pause()
+            except Exception as error:  # noqa: BLE001 - the fork must not go on as a second warm process
+                os.write(writer, str(error).partition("\n")[0].encode(errors="replace"))
+            finally:
+                os._exit(1)
+        os.close(writer)
+        with open(reader, "rb") as pipe:
+            said = pipe.read().decode()
+        return "" if said == "open" else said or "its process died"
 
     def _be_shim(self, environ: dict[str, str]) -> Any:
         """Returns in the rank, with its order. The shim leaves without the exit hooks, which are the rank's."""

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 
+from ...health.in_rank import _muster_changes, _muster_store
 from ...health.in_rank._muster_probe import Probe
 from . import appearance, binding
 from .appearance import raw
@@ -40,6 +41,8 @@ class WarmRank:
         if self._request["probe"]:
             with contextlib.suppress(Exception):  # the program must not notice
                 Probe(self._request["probe"]).start()
+            if "_MUSTER_AGENT_PORTS" in self._environ:
+                _muster_changes.install(_muster_store)
         if self._imports.has_moved_program_folder:
             _drop_next_path_entry()
 
