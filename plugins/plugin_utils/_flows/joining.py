@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from .._launch.settings import read_secrets, read_settings
 from .._output.describe import describe_preview, describe_unchanged
 from .._source.source import Source
 from .._variables.definitions import same_everywhere
+from .relay import Relay
 from .task import Task
 
 MOST_NODES = 256
@@ -38,6 +40,7 @@ class Lineup:
     left_out: Sequence[str] = ()
     """They are down, and `job_nodes` lets the job do without them."""
     heal: Heal | None = None
+    relay: Relay = field(default_factory=Relay, compare=False)
 
 
 @dataclass(frozen=True)
@@ -74,14 +77,16 @@ class Share:
             part = replace(part, revision=source.revision if is_master else None, shipment=source.shipment)
         return cls(part, source, _secrets_of(settings, read_secrets(task.variables)))
 
-    def join(self, task: Task, request: Request, invitation: Invitation | None) -> Joined:
+    def join(self, task: Task, request: Request, invitation: Invitation | None, relay: Relay) -> Joined:
         """Start the node's agent. The master has no invitation, and returns the one for the others."""
         uploads = self.source is not None and not self.source.is_small
         patience = self.part.settings.start_timeout + (_UPLOAD_SECONDS if uploads else 0)
         key = scratch.link_key(request.launch)
         terms = Terms(request, key, self.secrets, patience, invitation)
         task.tell(login=task.remote.login)
-        joined: Joined = task.remote.perform_with_source(self.source, Join(self.part, terms))
+        is_alone = len(request.hosts) == 1 and not request.spares
+        bring = None if is_alone else functools.partial(relay.bring, task, self.part.settings.network, key)
+        joined: Joined = task.remote.perform_with_source(self.source, Join(self.part, terms), bring)
         return joined
 
 
@@ -108,7 +113,7 @@ def join_as_master(task: Task, lineup: Lineup) -> Meeting:
         summary = f"the job has {len(lineup.hosts)} nodes, and {MOST_NODES} is the most"
         raise Refusal(summary, "Use the slurm playbook.")
     request = _request(task, lineup)
-    joined = share.join(task, request, None)
+    joined = share.join(task, request, None, lineup.relay)
     if joined.problem or not joined.handle:
         raise Refusal.of(joined.problem) if joined.problem else absent(task.host)
     return Meeting(share.part.settings.name, request, joined.invitation, joined.handle)
@@ -164,7 +169,7 @@ def join(task: Task, lineup: Lineup, meeting: Meeting) -> bool:
 
 def _join_with_share(task: Task, lineup: Lineup, meeting: Meeting) -> bool:
     share = Share.read(task, lineup.engine, lineup.heal, is_master=False)
-    if problem := share.join(task, meeting.request, meeting.invitation).problem:
+    if problem := share.join(task, meeting.request, meeting.invitation, lineup.relay).problem:
         raise Refusal.of(problem)
     return True
 
@@ -174,7 +179,7 @@ def _join_as_other(task: Task, lineup: Lineup, meeting: Meeting) -> None:
     settings, request = Settings(meeting.name, state_dir=task.state_dir), meeting.request
     part = Part(settings, task.host, is_master=False, check_mode=task.check_mode, is_member=False, after=request.after)
     try:
-        joined = Share(part).join(task, request, meeting.invitation)
+        joined = Share(part).join(task, request, meeting.invitation, lineup.relay)
     except Refusal as refusal:
         task.warn(f"{task.host} could not be asked whether {meeting.name} runs there: {refusal.cause.summary}.")
         return

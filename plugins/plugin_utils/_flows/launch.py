@@ -74,13 +74,18 @@ def refused(crew: Crew, lineup: Lineup, missing: str) -> Verdict:
 
 def open_meeting(crew: Crew, lineup: Lineup) -> Meeting | None:
     crew.on_stage("Packing the source, and reaching the master")
-    return crew.ask_one(lambda task: joining.join_as_master(task, lineup), lineup.hosts[0])
+    meeting = crew.ask_one(lambda task: joining.join_as_master(task, lineup), lineup.hosts[0])
+    if meeting is None:
+        lineup.relay.close(crew)
+    return meeting
 
 
 def bring_in(crew: Crew, lineup: Lineup, meeting: Meeting, hosts: Sequence[str]) -> list[str]:
     """Returns those of the hosts on which the job may run."""
     crew.on_stage("Reaching the workers")
-    return [host for host, may in crew.ask(lambda task: joining.join(task, lineup, meeting), hosts).items() if may]
+    joined = crew.ask(lambda task: joining.join(task, lineup, meeting), hosts)
+    lineup.relay.close(crew)
+    return [host for host, may in joined.items() if may]
 
 
 def see_through(crew: Crew, lineup: Lineup, meeting: Meeting | None, joined: Sequence[str], *, waits: bool) -> Verdict:

@@ -23,6 +23,7 @@ from .node_code import BOOTSTRAP, standard_input
 
 R = TypeVar("R")
 Take = Callable[[Frame], object]
+Bring = Callable[[Path], contextlib.AbstractContextManager[str]]
 
 _ANSWER_SECONDS = 40
 """For logging in, starting Python and reading the job's files."""
@@ -134,8 +135,8 @@ class Remote:
             reply = json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
         return reply
 
-    def perform_with_source(self, source: Source | None, operation: Any) -> Any:
-        """For an operation with an `archive`."""
+    def perform_with_source(self, source: Source | None, operation: Any, bring: Bring | None = None) -> Any:
+        """For an operation with an `archive`. `bring` takes the place of `upload`."""
         if source and source.is_small:
             operation = replace(operation, archive=Archive(base64.b64encode(source.archive({}).read_bytes()).decode()))
         try:
@@ -144,8 +145,14 @@ class Remote:
             if source is None:
                 raise
             archive = source.archive(needed.held)
-        with self._reachable(), self._connection.upload(archive) as path:
+        with (bring or self.upload)(archive) as path:
             return self.perform(replace(operation, archive=Archive(path=path)))
+
+    @contextlib.contextmanager
+    def upload(self, content: Path) -> Iterator[str]:
+        """The path of a private copy on the host, which is removed afterwards."""
+        with self._reachable(), self._connection.upload(content) as path:
+            yield path
 
     def copy(self, path: str, into: Path) -> None:
         """Only where the connection `copies`."""
