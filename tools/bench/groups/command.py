@@ -38,12 +38,6 @@ def _following(bench: Bench, command: Callable[[Job], Command], rate: float, las
         return {"a line's median delay, s": statistics.median(delays), "MB": memory}
 
 
-def _fetching(bench: Bench, command: Callable[[Job], Command]) -> float:
-    with bench.job(job_launcher="direct", job_wait=True) as job:
-        job.launch(["sh", "-c", '[ $RANK != 0 ] || head -c 200M /dev/urandom >"$MUSTER_OUTPUT/model"']).succeeds()
-        return seconds(lambda: command(job)("fetch").succeeds())
-
-
 def _launching(bench: Bench, launch: Callable[[Job], object]) -> float:
     with bench.job(job_launcher="direct") as job:
         return seconds(partial(launch, job))
@@ -63,7 +57,6 @@ def measure(bench: Bench) -> Table:
             "`muster run -d`, s": partial(
                 _launching, bench, lambda job: command(job)("run", "-d", "sleep", "infinity").succeeds()
             ),
-            "`muster fetch` of 200 MiB, s": partial(_fetching, bench, command),
             "Following 2 lines a second": partial(_following, bench, command, 2, 10),
             "Following 10,000 a second for 3 s": partial(_following, bench, command, 10_000, 3),
             "Following 10,000 a second for 30 s": partial(_following, bench, command, 10_000, 30),
