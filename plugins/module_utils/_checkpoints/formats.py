@@ -1,0 +1,109 @@
+"""Whether a file was written to its end, and at which step. A pickle's opcodes are read, and never run."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import pickle
+import pickletools
+import re
+import zipfile
+from dataclasses import replace
+from typing import IO, Any
+
+from .model import File
+from .names import STATE
+
+_LARGEST_INDEX = 64 << 20
+"""Of a pickle or JSON text. Tensors lie outside it."""
+_LARGEST_WALKED = 8 << 20
+_STEP_KEYS = ("global_step", "global_steps", "iter_num", "iteration", "step", "steps", "iter")
+"""The most telling first."""
+_STATE_KEYS = re.compile(r"opt(im\w*)?|param_groups|epoch\w*", re.IGNORECASE)
+_SHARD = re.compile(rb"__[0-9]+_[0-9]+\.distcp")
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, RecursionError, zipfile.BadZipFile)
+
+
+def inspect(name: str, content: IO[bytes], file: File) -> File:
+    """The file, with what its content shows."""
+    if not (STATE.fullmatch(name) or name.endswith((".json", ".npz", ".zip"))):
+        return file
+    start = content.read(4)
+    content.seek(0)
+    try:
+        if b"PK\3\4".startswith(start):
+            return _zip(content, file)
+        if name.endswith(".safetensors"):
+            return _safetensors(content, file)
+        is_index = name.endswith((".metadata", ".json")) or (name.endswith(".pkl") and start.startswith(pickle.PROTO))
+        return _index(name, content.read(), file) if is_index and file.size <= _LARGEST_INDEX else file
+    except _DAMAGE:
+        return replace(file, is_sound=False)
+
+
+def _index(name: str, data: bytes, file: File) -> File:
+    if name.endswith(".metadata"):  # DCP renames it into place
+        return replace(file, is_sound=True, needs=_sorted(map(os.fsdecode, _SHARD.findall(data))))
+    return _json(name, data, file) if name.endswith(".json") else _pickle(data, file)[0]
+
+
+def _zip(content: IO[bytes], file: File) -> File:
+    """An exception during `torch.save` leaves a zip that is closed, and lacks tensors."""
+    with zipfile.ZipFile(content) as archive:
+        entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
+        index = entries.get("data.pkl")
+        if index is None or index.file_size > _LARGEST_INDEX or index.compress_type != zipfile.ZIP_STORED:
+            return replace(file, is_sound=True)
+        file, tensors = _pickle(archive.read(index), file)
+    sums = sorted((name, entry.CRC) for name, entry in entries.items() if name.startswith("data"))
+    same = hashlib.sha256(repr(sums).encode()).hexdigest()[:16] if index.CRC else ""
+    return replace(file, is_sound=all(f"data/{key}" in entries for key in tensors), content=same)
+
+
+def _pickle(data: bytes, file: File) -> tuple[File, set[str]]:
+    """Also the keys of the tensors that it refers to."""
+    if len(data) > _LARGEST_WALKED:
+        return replace(file, is_sound=data.endswith(b".")), set()
+    steps: dict[str, int] = {}
+    memo: dict[Any, str] = {}
+    tensors, has_state, text, digits = set(), False, "", ""
+    for opcode, value, _position in pickletools.genops(io.BytesIO(data)):
+        kind = opcode.name
+        if kind.endswith("PUT") or kind == "MEMOIZE":
+            memo[len(memo) if value is None else value] = text
+        elif kind != "FRAME":
+            if text in _STEP_KEYS and isinstance(value, int) and ("INT" in kind or kind == "LONG1"):
+                steps.setdefault(text, value)
+            if kind == "BINPERSID":
+                tensors.add(digits)
+            text = memo.get(value, "") if kind.endswith("GET") else str(value) if "UNICODE" in kind else ""
+            digits = text if text.isdecimal() else digits
+            has_state = has_state or bool(_STATE_KEYS.fullmatch(text))
+    step = next((steps[key] for key in _STEP_KEYS if key in steps), None)
+    return replace(file, is_sound=True, step=step, has_state=has_state or step is not None), tensors
+
+
+def _safetensors(content: IO[bytes], file: File) -> File:
+    length = int.from_bytes(content.read(8), "little")
+    header = json.loads(content.read(min(length, _LARGEST_INDEX)))
+    end = max((entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__"), default=0)
+    return replace(file, is_sound=8 + length + end == file.size)
+
+
+def _json(name: str, text: bytes, file: File) -> File:
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":  # one value on each line
+            return file
+        raise
+    data = data if isinstance(data, dict) else {}
+    step = next((data[key] for key in _STEP_KEYS if isinstance(data.get(key), int)), None)
+    needs = _sorted(data.get("weight_map", {}).values()) if name.endswith(".index.json") else ()
+    return replace(file, is_sound=True, step=step, needs=needs)
+
+
+def _sorted(names: Any) -> tuple[str, ...]:
+    return tuple(sorted(set(map(str, names))))

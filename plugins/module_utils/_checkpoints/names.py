@@ -1,0 +1,65 @@
+"""What the name of a file or folder says about a checkpoint. Pure."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+_FLAGS = re.IGNORECASE
+STATE = re.compile(r".*\.(pt|pth|pth\.tar|ckpt|bin|safetensors|pkl|distcp|metadata)", _FLAGS)
+"""A file that may hold weights or other state."""
+TORCH_FILE = re.compile(r".*\.(pt|pth|pth\.tar|ckpt)", _FLAGS)
+NUMBERED = re.compile(r"(?:checkpoint|ckpt|chkpt|snapshot|save|steps?|iter(?:ation)?|epoch)[-_=]?[0-9]+", _FLAGS)
+"""Each save has a name of its own."""
+TELLING = re.compile(rf"checkpoint|ckpt|chkpt|snapshot|resume|(?<![a-z])(?:last|latest)|{NUMBERED.pattern}", _FLAGS)
+LATEST = re.compile(r"(?:last|latest)(?![a-z])", _FLAGS)
+BEST = re.compile(r"(?<![a-z])best(?![a-z])", _FLAGS)
+ROLE = re.compile(
+    r"(?<![a-z])(?:model|weights|opt(?:im(?:izer)?)?|sched(?:uler)?|scaler|ema|rng|state)s?(?![a-z])", _FLAGS
+)
+"""The files of one save differ in such a word."""
+OF_A_SAVE = re.compile(
+    r"(pytorch_)?(model|optimizer|scheduler|scaler|sampler|dl_state_dict|custom_checkpoint|meta|rng_state)"
+    r"([-_](fsdp|of|[0-9]+))*(\.\w+)*"
+)
+"""What the frameworks write at each save, besides their shards."""
+DRAFT = re.compile(r"(?<![a-z])(?:tmp|temp|partial|incomplete)(?![a-z])|^\.tmp", _FLAGS)
+"""It gets its real name once it is written."""
+_RANK = re.compile(r"(?<![a-z])(?:rank|shard|node)[-_=]?[0-9]+(?:[-_]of[-_][0-9]+)?", _FLAGS)
+_STEP = re.compile(r"(?:(?:steps?|iter(?:ation)?)[-_=]?|checkpoint-)([0-9]{1,15})(?![0-9])", _FLAGS)
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+
+
+def key_of(name: str) -> str:
+    """The same for the files of one save, such as `model_5.pt` and `optim_5_rank1.pt`."""
+    folder, base = posixpath.split(name)
+    stem = re.sub(r"(\.pth)?\.[A-Za-z]\w*$", "", base)
+    return posixpath.join(folder, "*" + re.sub(r"[-_.]+", "-", ROLE.sub("", _RANK.sub("", stem))).strip("-"))
+
+
+def series_of(name: str) -> str:
+    """The same for all saves of one kind."""
+    return _NUMBER.sub("#", name)
+
+
+def numbers_in(name: str) -> list[float]:
+    return [float(number) for number in _NUMBER.findall(name)]
+
+
+def step_in(name: str) -> int | None:
+    found = _STEP.search(posixpath.basename(name))
+    return int(found[1]) if found else None
+
+
+def is_numbered(name: str) -> bool:
+    base = posixpath.basename(name)
+    return bool(NUMBERED.search(base)) or base.isdecimal()
+
+
+def without_rank(name: str) -> str:
+    return _RANK.sub("", name)
+
+
+def is_plain(name: str) -> bool:
+    """Whether it stays below the folder that it is joined to."""
+    return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))
