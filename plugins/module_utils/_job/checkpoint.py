@@ -31,3 +31,5 @@ class CheckpointStatus:
     """The space that our copies and the files that we set aside take, on all nodes together."""
     notes: Tuple[str, ...] = ()
     """Sentences for `status`, such as what was set aside."""
+    setback: Optional[int] = None
+    """The step at which a restart has saved, if that is before the step of the checkpoint that it was given."""

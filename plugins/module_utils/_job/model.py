@@ -125,6 +125,8 @@ class Peer:
     port: int
     token: int = 0
     """Not 0 for one that `heal` has added. It knows nothing of what an earlier one on that host has promised."""
+    files_port: int = 0
+    """Where it serves the output of the jobs of `job_after`."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ class Launch:
     """The hosts that the user named, where the members are picked from them."""
     after: Dict[str, str] = field(default_factory=dict)
     """The jobs of `job_after`, each with the origin of the launch that this one follows."""
+    after_outputs: Dict[str, str] = field(default_factory=dict)
+    """Their output folders, with `~` for a node's home. Empty for a sweep whose runs have no folder in common."""
     standbys: Tuple[Peer, ...] = ()
     """Of the members and the spares. Empty unless the job heals itself."""
     self_heals: int = 0

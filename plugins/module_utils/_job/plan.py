@@ -42,6 +42,8 @@ class Site:
     gpus: Tuple[str, ...] = ()
     """The GPUs that the job holds, where the names in its environment would lead the ranks to others."""
     imports: Imports = field(default_factory=Imports)
+    checkpoint: str = ""
+    """The one that the attempt starts from, as the ranks see it."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class NodePlan:
     mounts: tuple[Mount, ...] = ()
     stage_source: str = ""
     stage_dir: str = ""
+    after_dirs: tuple[str, ...] = ()
+    """The output folders of `job_after`."""
+    checkpoints: tuple[str, ...] = ()
+    """The patterns of `job_checkpoints`."""
 
     @property
     def snapshot(self) -> str:
@@ -130,6 +136,9 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     # The output folder is the same in every attempt, so it is settled before MUSTER_ATTEMPT is known.
     output_dir = path(settings.output_dir or f"~/muster-output/{settings.name}", "job_output_dir", site.home)
     own.update(MUSTER_OUTPUT=output_dir, MUSTER_ATTEMPT=str(attempt))
+    own.update({"MUSTER_CHECKPOINT": site.checkpoint} if site.checkpoint else {})
+    after_dirs = tuple(_from_home((each,), site.home)[0] for each in launch.after_outputs.values())
+    own.update({"MUSTER_AFTER": after_dirs[0]} if any(after_dirs[:1]) else {})
     values.update(own)
     stage_source = path(settings.options.get("stage_source", ""), "stage_source", site.home)
     if stage_source:
@@ -158,12 +167,17 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
     start = site.moved_to or site.source_dir or (site.image.workdir if site.image else "") or site.home
     workdir = path(settings.workdir, "job_workdir", start) or start
     binder = settings.value("binder_path") if settings.options.get("binder_enabled") else ""
+    command = _from_home(words(settings.command, "job_command"), site.home) + words(settings.args, "job_args")
+    patterns = words(settings.checkpoint_patterns, "job_checkpoints")
+    # These are expanded also without a checkpoint, so that a mistake in them refuses the launch.
+    resuming = {**values, "MUSTER_CHECKPOINT": site.checkpoint}
+    resume_args = tuple(expand(word, resuming, "job_resume_args") for word in settings.value("job_resume_args") or ())
     return NodePlan(
         settings=settings,
         launch=launch,
         site=site,
         attempt=attempt,
-        command=_from_home(words(settings.command, "job_command"), site.home) + words(settings.args, "job_args"),
+        command=command + resume_args if site.checkpoint else command,
         env=env,
         workdir=workdir,
         output_dir=output_dir,
@@ -177,6 +191,8 @@ def plan_node(settings: Settings, launch: Launch, site: Site, attempt: int) -> N
         mounts=mounts,
         stage_source=stage_source,
         stage_dir=path(settings.value("stage_dir") if stage_source else "", "stage_dir", site.home),
+        after_dirs=after_dirs,
+        checkpoints=tuple(_from_home((each,), site.home)[0] for each in patterns),
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Sequence
 
-from .checkpoint import CheckpointStatus
 from .model import State
 from .record import PastAttempt, Record
 from .steps import Steps
@@ -56,7 +55,7 @@ def started_over(record: Record) -> str:
     earlier = record.earlier.all if record.earlier else ()
     if steps and _is_behind(steps, given.step, earlier) and counts_on([*earlier, PastAttempt.of(record)]):
         found = f"trains from step {steps.first} again"
-    elif not steps and (saved := _lower_save(record.checkpoints)) is not None:
+    elif not steps and (saved := record.checkpoints.setback) is not None:
         found = f"has saved step {saved}, so it has started over"
     else:
         return ""
@@ -79,14 +78,6 @@ def _is_behind(steps: Steps, saved: int | None, earlier: Sequence[PastAttempt]) 
         return max(reached) > steps.first if reached else saved is not None
     # A number in a checkpoint's name that is far beyond the logged steps counts something else, such as tokens.
     return saved is not None and saved <= 2 * max(reached, default=0)
-
-
-def _lower_save(checkpoints: CheckpointStatus) -> int | None:
-    """The step of a checkpoint that is newer than the given one, and yet of an earlier step."""
-    given, newest = checkpoints.resumed, checkpoints.newest
-    if not (given and newest) or given.step is None or newest.step is None:
-        return None
-    return newest.step if newest.time > given.time and newest.step < given.step else None
 
 
 def _is_at_start(steps: Steps, earlier: Sequence[PastAttempt]) -> bool:

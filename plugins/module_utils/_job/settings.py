@@ -119,6 +119,15 @@ class Settings:
         return self.workload != "trials"
 
     @property
+    def has_checkpoints(self) -> bool:
+        """Whether the nodes look after the job's checkpoints. A benchmark starts from nothing each time."""
+        return self.workload not in BENCHMARKS and [*map(str.lower, self.value("job_checkpoints") or ())] != ["none"]
+
+    @property
+    def checkpoint_patterns(self) -> tuple[str, ...]:
+        return tuple(self.value("job_checkpoints") or ()) if self.has_checkpoints else ()
+
+    @property
     def venv_variable(self) -> str:
         """The variable that `venv` came from."""
         return "shuffle_conda_env" if self.options.get("shuffle_conda_env") else "job_venv"

@@ -18,7 +18,7 @@ from .._job.model import Refusal
 from .._job.plan import NodePlan
 from .._job.record import Record
 from .._job.settings import Settings
-from . import earlier, output_folder, snapshot
+from . import earlier, output_folder, snapshot, vaults
 from .records import latest, runs_in
 from .storage import has_files
 
@@ -92,6 +92,8 @@ class Inheritance:
         places = []
         for heir in self.heirs:
             entry, paths = earlier.Entry.of(heir.folder, heir.settings, stamp), list(_own_files(heir))
+            if heir.has_snapshot:
+                vaults.retire(heir.folder, stamp)
             output = output_folder.move_aside(heir.output, stamp) if heir.output else ""
             if output or paths:
                 entry.write(earlier.Note(owner, time.time(), output, output_folder.follows_name(heir.settings)))
@@ -108,7 +110,6 @@ def _own_files(heir: _Heir) -> Iterator[str]:
     folder = heir.folder
     if heir.has_snapshot:
         yield from (f"{folder.source}/{name}" for name in snapshot.written(folder.source).own)
-        yield from [folder.checkpoints] if has_files(folder.checkpoints) else ()
 
 
 def _is_left_by_clean(folder: JobFolder) -> bool:

@@ -75,6 +75,12 @@ def shipped_in(source: str) -> Listing:
     return _installed(JobFolder(os.path.dirname(source), "")).shipped
 
 
+def shipped_until(source: str) -> tuple[set[str], float]:
+    """The shipped files' names, and a time after which only the job has written to them."""
+    manifest = JobFolder(os.path.dirname(source), "").source_manifest
+    return set(shipped_in(source)), os.path.getmtime(manifest) if os.path.exists(manifest) else 0
+
+
 def _is_in_place(folder: JobFolder, digest: str) -> bool:
     current, files, _shipped = _manifest(folder.source_manifest)
     return current == digest and all(os.path.lexists(f"{folder.source}/{name}") for name in files)

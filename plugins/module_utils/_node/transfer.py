@@ -56,12 +56,20 @@ class _Line:
 
 
 class FileServer:
-    def __init__(self, address: str, key: str, locate: Callable[[str], str | None]) -> None:
-        """`locate` gives the path for a name, or None if this node has no such file to give."""
-        self._key, self._locate = key, locate
-        self._listener = network.listen(address, 0)
+    def __init__(
+        self,
+        listener: socket.socket,
+        key: str,
+        locate: Callable[[str], str | None],
+        known_hash: Callable[[str], str] = lambda _name: "",
+    ) -> None:
+        """`locate` gives the path for a name, or None if this node has no such file to give.
+
+        `known_hash` gives the SHA-256 that the file should have, or nothing.
+        """
+        self._listener, self._key, self._locate, self._known_hash = listener, key, locate, known_hash
         self._room = threading.Semaphore(_MOST_PEERS)
-        self.address, self.port = address, int(self._listener.getsockname()[1])
+        self.address, self.port = listener.getsockname()[:2]
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
@@ -100,7 +108,10 @@ class FileServer:
                 line.sock.sendall(buffer[:count])
                 left -= count
             has_changed = os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns
-        line.say(**{"error": "the file changed meanwhile"} if has_changed else {"sha256": digest.hexdigest()})
+        if has_changed or self._known_hash(name) not in ("", digest.hexdigest()):
+            line.say(error="the file changed meanwhile" if has_changed else "its copy is damaged")
+        else:
+            line.say(sha256=digest.hexdigest())
 
 
 class FileClient:
@@ -112,19 +123,20 @@ class FileClient:
         except (OSError, FormatError) as error:
             raise TransferError(f"cannot connect to {network.endpoint(*address)}: {_words(error)}") from None
 
-    def pull(self, name: str, size: int, file: IO[bytes], on_bytes: Callable[[int], None]) -> str:
-        """Write the peer's file, which must have this size, and return its SHA-256. `on_bytes` may raise to cancel."""
+    def pull(self, name: str, size: int | None, file: IO[bytes], on_bytes: Callable[[int], None]) -> str:
+        """Write the peer's file, of `size` if that is given, and return its SHA-256. `on_bytes` may raise to cancel."""
         digest, buffer = hashlib.sha256(), memoryview(bytearray(_CHUNK))
         self._of_peer(lambda: self._line.say(name=name))
-        if self._answer("size") != size:
+        left = self._answer("size")
+        if size not in (None, left):
             raise TransferError("its file has another size")
-        while size:
-            count = self._of_peer(lambda left=size: self._line.reader.readinto(buffer[:left]))
+        while left:
+            count = self._of_peer(lambda most=left: self._line.reader.readinto(buffer[:most]))
             if not count:
                 raise TransferError("it hung up")
             digest.update(buffer[:count])
             file.write(buffer[:count])
-            size -= count
+            left -= count
             on_bytes(count)
         if self._answer("sha256") != digest.hexdigest():
             raise TransferError("the file was damaged on the way")

@@ -37,12 +37,18 @@ def hash_of(file: IO[bytes], copy: IO[bytes] | None = None) -> str:
     return digest.hexdigest()
 
 
+def clone(source: IO[bytes], copy: IO[bytes]) -> bool:
+    """Whether the filesystem has made a reflink, as Btrfs and XFS do: the two share blocks until one is written."""
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(copy, _FICLONE, source.fileno())
+        return True
+    return False
+
+
 def copy_file(original: str, path: str) -> None:
-    """Btrfs and XFS share the blocks until one of the two is written."""
-    try:
-        with open(original, "rb") as source, open(path, "wb", opener=open_private) as copy:
-            fcntl.ioctl(copy, _FICLONE, source.fileno())
-    except OSError:
+    with open(original, "rb") as source, open(path, "wb", opener=open_private) as copy:
+        is_cloned = clone(source, copy)
+    if not is_cloned:
         shutil.copyfile(original, path)
     shutil.copymode(original, path)
 
@@ -65,7 +71,7 @@ def make_folders(root: str, name: str) -> None:
     for path in _folders_above(root, name):
         if not _is_folder(path):
             if os.path.lexists(path):
-                _set_aside(path)
+                set_aside(path)
             os.mkdir(path, FOLDER_MODE)
 
 
@@ -92,7 +98,7 @@ def move_in(staged: str, root: str, name: str, ours: tuple[str, ...]) -> None:
     if _is_folder(path):
         prune(path)
     if os.path.lexists(path) and content(path) not in filter(None, ours):
-        _set_aside(path)
+        set_aside(path)
     os.replace(staged, path)
 
 
@@ -125,6 +131,6 @@ def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _set_aside(path: str) -> None:
+def set_aside(path: str) -> None:
     names = (f"{path}.kept-{number}" for number in itertools.count(1))
     os.rename(path, next(name for name in names if not os.path.lexists(name)))

@@ -135,7 +135,7 @@ def test_a_new_master_learns_of_the_earlier_attempts_on_its_own_clock(monkeypatc
     assert earlier.is_whole is is_whole
 
 
-LOWER_SAVE = {"checkpoints": CheckpointStatus(saved(50, 20), saved(100, 10))}
+LOWER_SAVE = {"checkpoints": CheckpointStatus(saved(100, 10), saved(100, 10), setback=50)}
 
 
 @pytest.mark.parametrize(

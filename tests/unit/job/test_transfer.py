@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import socket
 import tracemalloc
 
 import pytest
@@ -16,7 +17,9 @@ CONTENT = bytes(range(256)) * 9000
 def connect(tmp_path):
     (tmp_path / "weights").write_bytes(CONTENT)
     (tmp_path / "empty").touch()
-    server = FileServer("127.0.0.1", "key", {path.name: str(path) for path in tmp_path.iterdir()}.get)
+    server = FileServer(
+        socket.create_server(("127.0.0.1", 0)), "key", {path.name: str(path) for path in tmp_path.iterdir()}.get
+    )
     clients = []
 
     def dial(key="key"):
