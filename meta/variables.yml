@@ -378,6 +378,22 @@ roles:
         doc: How often the whole gang starts again after a failure.
         default: 0
         same_everywhere: true
+      job_resume_args:
+        type: words
+        doc: >-
+          Words that are appended to the command when there is a whole checkpoint, such as C(--resume_from_checkpoint
+          @{MUSTER_CHECKPOINT}).
+      job_checkpoints:
+        type: paths
+        doc: Patterns for the job's checkpoints, from the output folder or the working directory, or V(none).
+        when_unset: those of the usual frameworks, in the output folder and the snapshot
+        same_everywhere: true
+      job_checkpoint_copies:
+        type: whole
+        range: [0, 255]
+        doc: How many other nodes keep a copy of each node's part of a checkpoint, where its folder is not shared.
+        when_unset: V(1) with C(job_self_heal), else V(0)
+        same_everywhere: true
       job_self_heal:
         type: flag
         doc: >-

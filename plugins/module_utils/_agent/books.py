@@ -49,8 +49,7 @@ class RealBooks:
         if plan and launch.standbys:
             key_file = storage.memory_file("key")
             os.write(key_file, claim.key.encode())
-            sees_output = None if terms or host in launch.hosts else os.path.isdir(plan.output_dir)
-            self._standby = StandbyRecord(launch, processes.this_machine(), me, key_file, sees_output=sees_output)
+            self._standby = StandbyRecord(launch, processes.this_machine(), me, key_file)
             standby_file.save(self._folder, self._standby)
 
     def _blank(self, launch: Launch) -> Record:

@@ -316,8 +316,6 @@ class StandbyRecord:
     """A successor that it has voted for. It may have been chosen without this node hearing of it."""
     unfit: str = ""
     """Why the node could not run the job now."""
-    sees_output: Optional[bool] = None
-    """On a spare: whether the output folder that the master has made was there."""
     outcome: Optional[Outcome] = None
     """Where the standbys have given the job up."""
     alive: bool = False

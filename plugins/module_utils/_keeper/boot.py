@@ -33,6 +33,8 @@ class Boot:
     versions: Dict[str, str] = field(default_factory=dict)
     reservation: Tuple[int, ...] = ()
     """Inherited sockets, which hold the GPUs until both keeper and guardian have ended."""
+    checkpoints: str = ""
+    """The job's lasting folder of that name, where `folder` goes with the allocation."""
 
 
 def say_ready(folder: JobFolder) -> None:

@@ -138,13 +138,12 @@ class Keeper:
             state=State.RUNNING if order.settled else record.state,
             started_at=record.started_at or (time.time() if running else None),
             output_shared=self._link.output_shared,
+            checkpoints=order.checkpoints or record.checkpoints,
             watched=self._link.watched(record.attempt) if self._is_master else None,
             earlier=self._earlier or self._link.handover.earlier,
         )
         if order.step > Step.GATHER:
             self._tell_news(self._record)
-        if self._link.output_shared is not None:
-            self._supervisor.outputs.remove_marker()
         if self._record != record:
             self._writer.put(self._record)
 
@@ -180,6 +179,7 @@ class Keeper:
     def record_end(self) -> None:
         outcome = self._supervisor.order.outcome
         record = replace(self._ended(outcome), nodes=self._link.nodes, output_shared=self._link.output_shared)
+        record = replace(record, checkpoints=self._supervisor.order.checkpoints or record.checkpoints)
         record = replace(record, fence=self._link.fence if record.settings.is_gang else None)
         self._writer.put(record)
         self._tell_news(record)
@@ -194,14 +194,14 @@ class Keeper:
         boot, aside, wait_until = self._boot, self._loop.aside, self._loop.wait_until
         timeout = max(boot.settings.on_event_timeout, boot.settings.teardown_seconds)
         self._tell_guardian(self._loop.now() + SLACK + timeout + _LAST_RECORD_SECONDS)
-        removal = self._supervisor.outputs.remove_marker()
+        removals = self._supervisor.leave()
         release = aside(lambda: self._attempt.engine.release(boot.settings, boot.folder))
         wait_until(lambda: not self._link.has_listeners, SLACK)
         self._link.close()
         wait_until(lambda: all(alert.is_set() for alert in self._hook_runs), timeout + 1)
         wait_until(lambda: self._writer.written, _LAST_RECORD_SECONDS)
         logs = aside(self._finish_logs)
-        wait_until(lambda: removal.is_set() and release.is_set() and logs.is_set(), FILE_SECONDS)
+        wait_until(lambda: all(each.is_set() for each in (*removals, release, logs)), FILE_SECONDS)
 
     def _finish_logs(self) -> None:
         """With the verdict on record, the rest of the reserved space can go to output that a full disk refused."""

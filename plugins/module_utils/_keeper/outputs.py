@@ -1,38 +1,30 @@
-"""The files that a supervisor watches: the done file, the progress file, and a marker in the output folder."""
+"""The files that a supervisor watches: the done file, the progress file, and the markers of shared folders."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-
+from .._checkpoints.roots import OUTPUT, Election, roots_of
 from .._job.plan import NodePlan
 from .._node.storage import signature
 from .loop import Loop, Poll, Task
 
 
 class Outputs:
-    """The master puts a marker in the output folder. If every worker sees it, the folder is shared."""
-
-    def __init__(self, loop: Loop, plan: NodePlan, *, sets_marker: bool) -> None:
-        self._loop, self._marker = loop, f"{plan.output_dir}/.muster-{plan.launch.id}"
-        self._is_master, self._sets_marker = plan.node_rank == 0, sets_marker
-        self._look: Task[bool] | None = None
+    def __init__(self, loop: Loop, plan: NodePlan) -> None:
+        self._loop, self.election = loop, Election(roots_of(plan), f"{plan.launch.id}-{plan.attempt}")
         self._removal: Task[None] | None = None
         self.prepared = loop.aside(lambda: self._prepare(plan))
 
-    def has_looked_for_marker(self) -> bool:
-        """The first call begins the look, so it must come after the master is ready."""
-        self._look = self._look or self._loop.aside(lambda: self._is_master or os.path.exists(self._marker))
-        return self._look.is_set()
-
     @property
-    def sees_marker(self) -> bool | None:
-        return self._look.result() if self._look and self._look.is_set() else None
+    def looks_after_output(self) -> bool | None:
+        """Of the nodes that share the output folder, one does."""
+        return any(root.key == OUTPUT for root in self.election.won) if self.prepared.is_set() else None
 
-    def remove_marker(self) -> Task[None]:
+    def remove_markers(self) -> Task[None]:
+        """Not before all nodes are ready, unless the job ends."""
+
         def remove() -> None:
-            if self._sets_marker and self.prepared.wait():
-                os.unlink(self._marker)
+            self.prepared.wait()
+            self.election.tidy()
 
         self._removal = self._removal or self._loop.aside(remove)
         return self._removal
@@ -43,9 +35,7 @@ class Outputs:
         return (now != self.prepared.result(), now == self.prepared.result()) if now else (False, False)
 
     def _prepare(self, plan: NodePlan) -> tuple[int, ...] | None:
-        if self._sets_marker:
-            with contextlib.suppress(OSError):
-                os.close(os.open(self._marker, os.O_CREAT, 0o600))
+        self.election.run()
         return signature(plan.done_file)
 
 

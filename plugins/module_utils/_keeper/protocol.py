@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Dict, Optional, Tuple
 
+from .._checkpoints.model import Errand, Shelf
+from .._job.checkpoint import CheckpointStatus
 from .._job.health import GpuEvent, Suspect
 from .._job.model import Cause, NodeStatus, Outcome
 from .._job.reasons import GPU_LOST
@@ -137,7 +139,10 @@ class Report:
     done_file: bool = False
     old_done_file: bool = False
     """It was there before the launch."""
-    sees_output: Optional[bool] = None
+    looks_after_output: Optional[bool] = None
+    """Of the nodes that share the output folder, one does."""
+    shelf: Optional[Shelf] = None
+    """None for a job without checkpoints."""
     stop: bool = False
     abort: Optional[Cause] = None
     """Why the controller gave the launch up."""
@@ -178,3 +183,6 @@ class Order:
     nodes: Tuple[NodeStatus, ...] = ()
     """Every member's last status, in the order to END alone."""
     output_shared: Optional[bool] = None
+    errand: Optional[Errand] = None
+    checkpoints: Optional[CheckpointStatus] = None
+    """None until every node has what the attempt starts from."""

@@ -18,6 +18,7 @@ from .loop import Loop, Poll, Task
 from .outputs import Outputs, ProgressFile
 from .protocol import BEAT, FILE_SECONDS, SHORT_GRACE, Order, Phase, Report, Step, Weight
 from .ranks.attempt import Attempt
+from .steward import Steward, path_for_ranks
 
 if TYPE_CHECKING:
     from .ranks.warm.preloader import Preloader
@@ -55,7 +56,8 @@ class Supervisor:
             self._preloader = preloader.Preloader(loop, boot.settings, boot.folder, boot.secrets)
         loop.on_signal(signal.SIGCHLD, lambda: None)
         self._begin(number, None)
-        self.outputs = Outputs(loop, self.attempt.plan, sets_marker=boot.listener is not None)
+        self.outputs = Outputs(loop, self.attempt.plan)
+        self.steward = Steward(loop, boot, self.outputs)
 
     def turn(self) -> float | None:
         """Report, and follow the order. Returns how long the loop may wait, or None when the job has ended here."""
@@ -73,6 +75,10 @@ class Supervisor:
         self._follow(order, now)
         # An order may have changed our own state at once, and nothing would wake the loop for that.
         return BEAT if told == report == self._report(now) else 0
+
+    def leave(self) -> list[Task[None]]:
+        """Begins to remove the files that say that the job runs."""
+        return [self.outputs.remove_markers(), self.steward.leave()]
 
     def _begin(self, number: int, roster: Roster | None) -> None:
         boot, loop = self._boot, self._loop
@@ -119,7 +125,8 @@ class Supervisor:
             failure=attempt.failures.failure,
             examined=attempt.examined,
             suspect=attempt.suspect,
-            sees_output=self.outputs.sees_marker,
+            looks_after_output=self.outputs.looks_after_output,
+            shelf=self.steward.shelf(now) if self._boot.settings.has_checkpoints else None,
             stop=self.stop,
             abort=self.abort,
             sightings=attempt.probes.sightings(),
@@ -147,6 +154,9 @@ class Supervisor:
 
     def _follow(self, order: Order, now: float) -> None:
         attempt, grace = self.attempt, self._boot.settings.stop_grace
+        self.steward.follow(order.errand, attempt.plan, now)
+        if order.checkpoints and order.attempt == attempt.plan.attempt:
+            attempt.resume_from(path_for_ranks(attempt.plan, order.checkpoints.resumed))
         if order.halt:
             grace = order.halt.grace
             attempt.halt(grace, now, order.halt.signal, from_slurm=order.halt.from_slurm)
@@ -163,7 +173,7 @@ class Supervisor:
         elif step is Step.GATHER:
             attempt.prepare()
             self._await_gpus(now)
-        elif self.outputs.has_looked_for_marker():
+        elif self.outputs.remove_markers().is_set():
             attempt.run()
         if step is Step.EXAMINE:
             attempt.examine()

@@ -16,7 +16,7 @@ from .._job.image import is_within
 from .._job.model import Cause, Refusal, refusal_for
 from .._job.record import Record, require_owner
 from .._job.settings import Settings
-from .._node import earlier, journal, output_folder, snapshot
+from .._node import earlier, journal, output_folder, snapshot, vaults
 from .._node.records import latest, namesakes, record_stop
 from .._node.storage import has_files
 from .base import Operation, Target
@@ -81,6 +81,7 @@ class Clean(Operation[Cleaned]):
 
     def _empty(self, folder: JobFolder, record: Record | None, own_output: str) -> Cleaned:
         """Our own files go first, which makes room for the note on a full disk."""
+        vaults.remove(folder)
         written = [each for each in (folder, *folder.all_beside()) if snapshot.uninstall(each)]
         staying = {folder.source, *(each.root for each in written)} if not self.with_output else set()
         for path in set(self._ours(folder)) - staying:

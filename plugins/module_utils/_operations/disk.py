@@ -12,7 +12,7 @@ from typing import Dict, Iterator, Tuple
 from .._backends.registry import backend_for
 from .._job.folder import JobFolder, jobs_dir
 from .._job.record import NodeView
-from .._node import earlier, snapshot
+from .._node import earlier, snapshot, vaults
 from .._node.storage import shown
 from . import places
 from .base import Operation, Target
@@ -88,7 +88,8 @@ class AskDiskUse(Operation[DiskUse]):
                 yield from ((place.kind, f"{place.folder}/{name}", "") for name in (*written.own, *written.installed))
         for part in (folder, *(backend_for(record, folder, self.host).runs(record).values() if record else ())):
             logs = JobFolder.locate(part.name, self.host, self.state_dir, record.settings.log_dir if record else "")
-            yield from (("checkpoints", part.checkpoints, ""), ("state", part.root, ""), ("state", logs.log_root, ""))
+            yield from (("checkpoints", path, "") for path in (*vaults.of_job(part), part.checkpoints))
+            yield from (("state", part.root, ""), ("state", logs.log_root, ""))
         for entry in earlier.entries(folder):
             yield from (("earlier", os.path.realpath(path), "") for path in (entry.output, entry.path) if path)
 

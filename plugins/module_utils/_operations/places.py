@@ -13,7 +13,7 @@ from .._job.folder import JobFolder
 from .._job.image import is_within
 from .._job.model import Refusal
 from .._job.record import Record
-from .._node import earlier, snapshot
+from .._node import earlier, snapshot, vaults
 from .._node.output_folder import MOVED_ASIDE
 from .._node.records import latest
 
@@ -83,7 +83,8 @@ class Place:
 
     def _is_ours(self, parent: str, name: str) -> bool:
         is_earlier_run = self.has_runs and parent == self.folder and bool(MOVED_ASIDE.fullmatch(name))
-        return name.startswith(".muster-") or is_earlier_run or (self.kind == WORKDIR and name == "__pycache__")
+        is_ours = name.startswith(".muster-") or bool(vaults.NAME.fullmatch(name))
+        return is_ours or is_earlier_run or (self.kind == WORKDIR and name == "__pycache__")
 
 
 def of_job(folder: JobFolder, host: str, record: Record | None) -> list[Place]:

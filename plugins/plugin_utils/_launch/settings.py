@@ -45,6 +45,8 @@ _RESERVED = {
     "MUSTER_NODES": "job_hosts",
     "MUSTER_NODE_RANK": "job_hosts",
     "MUSTER_DATA": "stage_source",
+    "MUSTER_CHECKPOINT": "job_checkpoints",
+    "MUSTER_AFTER": "job_after",
     "MUSTER_FOLD": "folds_list",
     "MUSTER_RUN": "job_sweep",
     "MUSTER_ATTEMPT": "another name",

@@ -165,18 +165,8 @@ def _warnings(job: Job, plan: Plan | None) -> list[str]:
     settings = job.record.settings
     if not (plan and plan.starts):
         return list(plan.notes) if plan else []
-    unshared = job.record.output_shared is False and (settings.max_restarts or settings.done_file)
-    warning = (
-        f"Restarts are on, but the nodes do not share job_output_dir ({job.record.output_dir}): "
-        "a restarted job may not find its checkpoints."
-    )
-    if job.record.launch.standbys:
-        unshared = False in (job.record.output_shared, *(each.sees_output for each in job.standbys.values()))
-        warning = (
-            f"The nodes do not share job_output_dir ({job.record.output_dir}): a spare will not find the checkpoints."
-        )
     unused = [f"job_sweep has {name}, but nothing uses @{{{name}}}." for name in unused_names(settings)]
-    return [*plan.notes, *([warning] if unshared else []), *unused]
+    return [*plan.notes, *unused]
 
 
 def _name(answers: Sequence[Answer]) -> str:

@@ -228,6 +228,21 @@ argument_specs:
         type: raw
         description: >-
           How often the whole gang starts again after a failure. Default: V(0).
+      job_resume_args:
+        type: raw
+        description: >-
+          Words that are appended to the command when there is a whole checkpoint, such as C(--resume_from_checkpoint
+          @{MUSTER_CHECKPOINT}).
+      job_checkpoints:
+        type: raw
+        description: >-
+          Patterns for the job's checkpoints, from the output folder or the working directory, or V(none). Default:
+          those of the usual frameworks, in the output folder and the snapshot.
+      job_checkpoint_copies:
+        type: raw
+        description: >-
+          How many other nodes keep a copy of each node's part of a checkpoint, where its folder is not shared. Default:
+          V(1) with C(job_self_heal), else V(0).
       job_self_heal:
         type: raw
         description: >-

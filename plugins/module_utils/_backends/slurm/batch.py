@@ -220,6 +220,7 @@ class BatchScript:
                 node=step.nodes[0],
                 nodes=step.nodes,
                 versions=step.versions,
+                checkpoints=step.checkpoints or record.checkpoints,
                 settled=step.settled,
                 watched=step.watched,
                 state=State.RUNNING if step.settled else record.state,

@@ -23,7 +23,7 @@ from ..._keeper.boot import Boot
 from ..._keeper.hooks import Hooks
 from ..._keeper.logs.recovery import LogRecovery
 from ..._keeper.loop import Loop
-from ..._keeper.protocol import BEAT, SLACK, Halt, Order, Phase, Report, Step
+from ..._keeper.protocol import BEAT, FILE_SECONDS, SLACK, Halt, Order, Phase, Report, Step
 from ..._keeper.supervisor import Supervisor
 from ..._launchers.gpu_choice import require_reserved
 from ..._launchers.registry import engine_for
@@ -116,11 +116,13 @@ def serve(submission: Submission) -> int:
             launch = replace(submission.launch, members=first.roster.members, port=first.roster.port)
             # With job_preload this task also runs the attempts that follow, which compare the GPUs with these.
             before = first.gpus.get(host, introduction.gpus if settings.value("job_preload") else ())
-            boot = Boot(settings, launch, site, folder, "", secrets, None, 0, before)
+            boot = Boot(settings, launch, site, folder, first.key, secrets, None, 0, before)
+            boot = replace(boot, checkpoints=submission.folder.checkpoints)
             supervisor = Supervisor(loop, boot, link, first.order.attempt, LogRecovery(), list)
             while (pause := supervisor.turn()) is not None:
                 loop.wait(pause)
-            outcome = supervisor.order.outcome
+            outcome, removals = supervisor.order.outcome, supervisor.leave()
+            loop.wait_until(lambda: all(each.is_set() for each in removals), FILE_SECONDS)
             Hooks(folder, secrets).tear_down(supervisor.attempt.plan, outcome.state if outcome else State.STOPPED)
     return 0
 

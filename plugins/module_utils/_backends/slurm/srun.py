@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Callable, Sequence
 
 from ..._job import roster
+from ..._job.checkpoint import CheckpointStatus
 from ..._job.health import Watched
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State
 from ..._keeper.coordinator.gang import Gang
@@ -78,6 +79,10 @@ class Srun:
     @property
     def watched(self) -> Watched | None:
         return self._gang.watch(self._attempt).watched if self._gang else None
+
+    @property
+    def checkpoints(self) -> CheckpointStatus | None:
+        return self._gang.order.checkpoints if self._gang else None
 
     @property
     def nodes(self) -> tuple[NodeStatus, ...]:
@@ -217,7 +222,7 @@ class Srun:
         if len({member.host for member in chosen.members}) < self._size or len(present) > self._size:
             raise Refusal("srun started several tasks on one node", "Take the task count out of sbatch_srun_args.")
         self.launch, self.versions = replace(self.launch, members=chosen.members, port=chosen.port), present[0].versions
-        self._tell(Down(self._form_gang(now).order, chosen, self._gpus), now)
+        self._tell(Down(self._form_gang(now).order, chosen, self._gpus, os.urandom(32).hex()), now)
         for each in present:
             self._gpus.setdefault(each.hello.node.host, each.gpus)
 

@@ -55,6 +55,8 @@ class Down:
     """In the first message alone, like `gpus`."""
     gpus: Dict[str, Tuple[Gpu, ...]] = field(default_factory=dict)
     """By host, as they were before the allocation's first attempt. Empty for that attempt."""
+    key: str = ""
+    """In the first message too. With it, the nodes ask each other for checkpoints."""
 
 
 def pack_up(task: int, message: Up) -> bytes:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from ..._checkpoints.director import Director
+from ..._checkpoints.judge import Moment
+from ..._checkpoints.model import Shelf
 from ..._job import roster
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
 from ..._job.reasons import (
@@ -39,7 +42,7 @@ class _Member:
     report: Report | None = None
     progress: int = 0
     lost: bool = False
-    sees_output: bool | None = None
+    looks_after_output: bool | None = None
 
 
 class Gang:
@@ -52,10 +55,15 @@ class Gang:
         self._loss: Cause | None = None
         self._last_join = now
         self._watches: dict[int, Watch] = {}
+        self._checkpoints = Director(settings, launch)
+        self._moment = Moment.CUT
+        """How the last attempt's ranks have ended."""
         self._begin(launch.first_attempt, None, now)
 
     def _begin(self, attempt: int, previous: Outcome | None, not_before: float) -> None:
         self.order = Order(attempt, Step.GATHER, previous=previous)
+        self._checkpoints.begin_attempt()
+        self._decided: tuple[Outcome, float] | None = None
         self._since = not_before
         self._started: float | None = None
         self._quiet_since = not_before
@@ -92,7 +100,7 @@ class Gang:
             self._watch.hear(member.host, report.sightings, now)
         self._watch.hear_steps(member.host, report.steps, now)
         report, earlier = replace(report, sightings=(), steps=None), member.report
-        member.report, member.sees_output = report, report.sees_output
+        member.report, member.looks_after_output = report, report.looks_after_output
         known, failure = self._failures.get(member.host), report.failure
         if failure and (known is None or failure.precedence > known.precedence):
             self._failures[member.host] = replace(failure, at=now - (clock - failure.at))
@@ -131,8 +139,8 @@ class Gang:
 
     @property
     def output_shared(self) -> bool | None:
-        answers = [member.sees_output for member in self._members.values() if member.sees_output is not None]
-        return all(answers) if len(answers) == len(self._members) else None
+        answers = [member.looks_after_output for member in self._members.values()]
+        return None if None in answers else answers.count(True) == 1
 
     def decide(self, now: float) -> Order:
         if self.order.step is Step.END:
@@ -155,6 +163,8 @@ class Gang:
         ):
             if self.order.step is step:
                 act(now)
+        errand = None if self.order.step is Step.END else self._checkpoints.errand
+        self.order = replace(self.order, errand=errand, checkpoints=self._checkpoints.status)
         return self.order
 
     def _own_isolation(self, now: float) -> Cause | None:
@@ -180,14 +190,36 @@ class Gang:
             summary = f"{', '.join(absent)} did not join the master in {self._settings.start_timeout:g} s"
             remedy = "If the launch was interrupted, launch again. Else check job_network and the firewall."
             self._enter(Step.HALT, now, Cause(Kind.START, summary, host=absent[0], remedy=remedy))
+        elif not self._has_checkpoint(now):
+            return
+        elif self._checkpoints.cause:
+            self._enter(Step.HALT, now, self._checkpoints.cause)
         elif now >= self._since and not self._behind(Phase.READY):
             self._started = self._quiet_since = now
             self._enter(Step.RUN, now)
+
+    def _shelves(self) -> dict[str, Shelf]:
+        return {report.node.host: report.shelf for report in self._reports() if report.shelf}
+
+    def _has_checkpoint(self, now: float) -> bool:
+        """Whether it is settled what the attempt starts from."""
+        shelves = self._shelves()
+        if len(self._reports()) < len(self._members) or not all(shelf.is_ready for shelf in shelves.values()):
+            return False
+        return self._checkpoints.prepare(self.order.attempt, self._moment, shelves, now)
+
+    def _has_noted_checkpoint(self, now: float) -> bool:
+        """Whether the job's last checkpoint is taken care of, as far as all nodes still answer."""
+        is_broken = self._behind(Phase.CLEAR) or self._loss or self._started is None
+        is_silent = any(self._silence(member, now) > SLACK for member in self._members.values())
+        return bool(is_broken or is_silent) or self._checkpoints.finish(self._moment, self._shelves(), now)
 
     def _run(self, now: float) -> None:
         if any(self._silence(member, now) > SLACK for member in self._members.values()):
             self._quiet_since = now  # an outage is for the lease to judge
         first = self._first_failure()
+        if not first:
+            self._checkpoints.watch(self._shelves(), now)
         if first and (self._settings.is_gang or first.cause.kind in (Kind.START, Kind.FATAL)):
             if now - first.at >= self._patience(first):
                 self._enter(Step.HALT, now)
@@ -276,7 +308,13 @@ class Gang:
         for report in self._reports():
             if report.phase is Phase.STUCK:
                 self.lose(report.node.host, "a process of the job outlasts SIGKILL, as one stuck in a driver does")
-        outcome, wait = self._verdict(now)
+        outcome, wait = self._decided = self._decided or self._verdict(now)
+        if self._started is not None:
+            is_finished = all(node.exit_code == 0 for node in self.nodes)
+            is_cut = self._failures or self._loss or self._finding
+            self._moment = Moment.CUT if is_cut else Moment.FINISHED if is_finished else Moment.STOPPED
+        if outcome.final and not self._has_noted_checkpoint(now):
+            return
         if outcome.final:
             joined = [member for member in self._members.values() if member.heard is not None]
             doubted = [member.host for member in joined if not member.report or member.report.phase is not Phase.CLEAR]

@@ -97,6 +97,10 @@ class Attempt:
         if self._preloader or (self.engine.starts_early and not self.plan.stage_source):
             self._launch()
 
+    def resume_from(self, checkpoint: str) -> None:
+        if self._listener:
+            self._startup.resume_from(checkpoint)
+
     def run(self) -> None:
         self._running = not self._halted or self._running
         self._launch()

@@ -17,7 +17,7 @@ from ..._job.folder import JobFolder
 from ..._job.model import Staged
 from ..._job.plan import NodePlan, plan_node
 from ..._launchers.registry import engine_for
-from ..._node.processes import TREE_VARIABLE
+from ..._node.processes import TREE_VARIABLE, uptime
 from ..._runtimes.base import Starter
 from ..health.probes import with_probe
 from ..logs.collector import Logs
@@ -42,6 +42,8 @@ class Startup:
         self.starters: list[Starter] = []
         self.launchers: list[Launcher] = []
         self.cancelled = False
+        self.settled_at = 0.0
+        """The uptime since which the plan has had the attempt's checkpoint."""
         self.busy = threading.Lock()
         """Held while a step changes the node. If it is free after `cancelled` was set, no step will do so again."""
         self._mirror: Mirror | None = None
@@ -62,6 +64,14 @@ class Startup:
             if equip:
                 self.engine.equip()
             return self._listen()
+
+    def resume_from(self, checkpoint: str) -> None:
+        """After `prepare`, and before any rank gets its command. It does not block. No checkpoint is empty text."""
+        plan = self.plan
+        if checkpoint != plan.site.checkpoint:
+            site = replace(plan.site, checkpoint=checkpoint)
+            self.plan = self.engine.plan = plan_node(plan.settings, plan.launch, site, plan.attempt)
+        self.settled_at = self.settled_at or uptime()
 
     def launch(self, logs: Logs) -> None:
         self.starters = self.engine.processes()
