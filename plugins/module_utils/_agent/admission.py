@@ -7,7 +7,7 @@ from typing import Sequence
 
 from .._job import roster, sweep
 from .._job.merge import merge
-from .._job.model import Cause, Launch, Peer, Refusal, State, name_some
+from .._job.model import Cause, Launch, Refusal, State, name_some
 from .._job.record import NodeView, require_owner
 from .._job.result import Job
 from .._job.self_healing import goes_to_standbys, may_heal_on
@@ -30,10 +30,10 @@ def admit(probes: Sequence[Probe], request: Request, others: Sequence[Probe] = (
         plan = replace(plan, clearing=clearing, only_vacates=plan.only_vacates or request.fresh)
     heals_itself = plan.starts and gang[0].settings.value("job_self_heal") and not gang[0].settings.sweep
     plan = with_standbys(plan, gang, spares, request) if heals_itself and not gang[0].settings.runs else plan
-    ports = {probe.view.host: probe.agent_port for probe in (*gang, *spares, *rest)}
+    by_host = {probe.view.host: probe for probe in (*gang, *spares, *rest)}
     listed = {peer.host for peer in plan.launch.standbys}
     waiters = [member for member in plan.launch.members if plan.waiting and member.host not in listed]
-    plan = replace(plan, peers=tuple(Peer(it.host, it.address, ports[it.host]) for it in waiters), force=request.force)
+    plan = replace(plan, peers=tuple(by_host[it.host].peer(it.address) for it in waiters), force=request.force)
     if plan.starts and request.heal and request.heal.earlier and request.heal.regrouping:
         return replace(plan, launch=request.heal.regrouping.applied_to(plan.launch, request.heal.earlier))
     return plan
@@ -203,6 +203,9 @@ def _new_plan(
     usable = queueing.usable(probes, request)
     pool = (*(probe.view.host for probe in probes), *request.absent)
     launch = replace(_new_launch(usable, request, watchers), pool=pool, after=after)
+    known = [pair for probe in (*probes, *watchers) for pair in probe.after_outputs.items()]
+    outputs = {name: next((path for job, path in known if job == name and path), "") for name in after}
+    launch = replace(launch, after_outputs=outputs)
     left_out = [*(str(probe.problem) for probe in probes if probe.problem), *request.absent]
     notes = (*_notes(usable), *(f"The job does without {each}" for each in left_out))
     return Plan(launch, starts=True, notes=notes, waiting=queueing.terms(job, usable, request, launch))

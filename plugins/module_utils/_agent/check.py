@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import time
 from collections import Counter
 from dataclasses import replace
-from typing import Callable, ContextManager, Sequence
+from typing import Callable, ContextManager, Iterable, Sequence
 
 from .._job import credentials, notices, sweep
+from .._job.after import output_of
 from .._job.codec import FormatError
 from .._job.image import Image, is_within
 from .._job.masking import mask
@@ -37,9 +39,10 @@ def cause_of(error: Refusal | OSError, host: str) -> Cause:
     return replace(cause, host=cause.host or host)
 
 
-def alone(host: str) -> Launch:
+def alone(host: str, after: Iterable[str] = ()) -> Launch:
     """Stands in for the launch where only the node's own part of a plan matters."""
-    return Launch("", "", "", 1, (Member(host, "127.0.0.1", "lo", 1),), 1, 1)
+    members = (Member(host, "127.0.0.1", "lo", 1),)
+    return Launch("", "", "", 1, members, 1, 1, after_outputs=dict.fromkeys(after, "/the output of job_after"))
 
 
 class NodeCheck:
@@ -77,6 +80,8 @@ class NodeCheck:
         hello = Hello(network.candidate(part.host, ""), follows=view.record.launch.id if view.record else "")
         after = {name: each for name, each in views.items() if each.record}
         self.probe = replace(self.probe, after=after, chains=chains, hello=hello, agent_port=network.free_port())
+        outputs = {name: output_of(each.record, os.path.expanduser("~")) for name, each in after.items() if each.record}
+        self.probe = replace(self.probe, after_outputs=outputs, files_port=network.free_port())
 
     def glance(self) -> Probe | None:
         """What the master must see before `job_setup` may run. None where the check has no such effects."""
@@ -106,7 +111,7 @@ class NodeCheck:
     def _examine(self, source: str, *, link_port_is_ours: bool) -> Probe:
         part, settings, folder, view = self.part, sweep.first_run(self.part.settings), self.part.folder, self.probe.view
         site = prepare_site(settings, part.host, source)
-        launch = alone(part.host)
+        launch = alone(part.host, part.after or (view.record.launch.after if view.record else ()))
         plan = plan_node(settings, launch, site, view.attempt + 1)
         storage.require_room(plan.output_dir, "job_output_dir")
         storage.require_linked(part.shipment.to_storage, plan)

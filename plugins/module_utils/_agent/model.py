@@ -132,6 +132,8 @@ class Probe:
     """Why the job could not start here now. To a job that waits, that is no problem."""
     ticket: int = 0
     """Later than that of any job which waits here."""
+    after_outputs: Dict[str, str] = field(default_factory=dict)
+    files_port: int = 0
     after: Dict[str, NodeView] = field(default_factory=dict)
     namesakes: Tuple[str, ...] = ()
     """Other jobs that have the name of one of the sweep's runs."""
@@ -139,6 +141,9 @@ class Probe:
     """What the jobs that wait here follow."""
     is_unchecked: bool = False
     """The node waits for the master's word before it runs `job_setup`."""
+
+    def peer(self, address: str) -> Peer:
+        return Peer(self.view.host, address, self.agent_port, files_port=self.files_port)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import hmac
 import math
 import signal
 from dataclasses import replace
-from typing import Mapping, Sequence
+from typing import TYPE_CHECKING, Mapping, Sequence
 
 from .._job import notices, sweep
 from .._job.folder import JobFolder
-from .._job.model import Cause, Kind, Launch, Refusal
+from .._job.model import Cause, Kind, Launch, Peer, Refusal
 from .._job.notices import Notice
 from .._job.record import NodeView, ProcessId, Record
 from .._keeper.loop import Loop
@@ -29,6 +29,9 @@ from .placement.offering import Checkup
 from .placement.protocol import Ask, KeeperState, Stage
 from .placement.share import ended, running
 from .spawn import Child
+
+if TYPE_CHECKING:
+    from .inputs import Inputs
 
 _CHECK_SECONDS = 60
 
@@ -118,7 +121,7 @@ class Followed:
 
 
 class RealNode:
-    def __init__(self, loop: Loop, claim: Claim, environ: Mapping[str, str]) -> None:
+    def __init__(self, loop: Loop, claim: Claim, me: Peer, environ: Mapping[str, str]) -> None:
         self._loop, self._claim, self._environ = loop, claim, environ
         part, probe, launch = claim.part, claim.probe, claim.plan.launch
         self._folder, self._host, self._settings = part.folder, part.host, part.settings
@@ -132,10 +135,21 @@ class RealNode:
         self._keepers: dict[str, RealKeeper] = {}
         self._wanting: Posting | None = None
         self._locks: Posting | None = None
-        self.checking: Child[Checkup] | None = None
+        self._checking: Child[Checkup] | None = None
         self.is_launching = True
         """The launch has the node's lock, so a checkup would only wait for it."""
         self._checkup, self._checked_at = Checkup(), -math.inf
+        self._inputs: Inputs | None = None
+        if any(launch.after_outputs.values()):
+            from . import inputs  # noqa: PLC0415 - only a job with job_after pays for it
+
+            self._inputs = inputs.Inputs(loop, claim, me)
+
+    def close(self) -> None:
+        if self._checking:
+            self._checking.cut_short()
+        if self._inputs:
+            self._inputs.close()
 
     def share(self, run: str) -> RunShare:
         probe = self._claim.probe
@@ -195,14 +209,20 @@ class RealNode:
         return keeper
 
     def checkup(self, since: float) -> Checkup | None:
-        if self.checking and (self.checking.is_done or self._loop.now() > self.checking.deadline):
-            self._checkup = self.checking.result or Checkup(gpus=self._gpus, unfit="its check did not finish")
-            self._gpus, self._checked_at, self.checking = self._checkup.gpus, self.checking.began, None
+        if self._checking and (self._checking.is_done or self._loop.now() > self._checking.deadline):
+            self._checkup = self._checking.result or Checkup(gpus=self._gpus, unfit="its check did not finish")
+            self._gpus, self._checked_at, self._checking = self._checkup.gpus, self._checking.began, None
         if self._checked_at >= since:
-            return self._checkup
-        if not (self.checking or self.is_launching):
-            self.checking = Child(self._loop, Checkup, self._check, _CHECK_SECONDS)
+            return self._with_inputs(self._checkup)
+        if not (self._checking or self.is_launching):
+            self._checking = Child(self._loop, Checkup, self._check, _CHECK_SECONDS)
         return None
+
+    def _with_inputs(self, checkup: Checkup) -> Checkup | None:
+        """Only a node that is picked gets the output of `job_after`. If that fails, it is unfit until it has it."""
+        if not (self._inputs and (self._locks or self._inputs.problem)):
+            return checkup
+        return replace(checkup, unfit=checkup.unfit or self._inputs.problem) if self._inputs.gather() else None
 
     def _check(self) -> Checkup:
         folder, settings, found = self._folder, self._settings, Checkup(gpus=self._gpus)

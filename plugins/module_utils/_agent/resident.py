@@ -42,7 +42,7 @@ def prepared(claim: Claim, me: Peer) -> Iterator[tuple[Claim, Peer, NodePlan | N
         plan, record = None, latest(folder)[0]
         if part.is_member:
             site = prepare_site(settings, part.host, snapshot.install(folder, settings.source))
-            plan = plan_node(sweep.first_run(settings), alone(part.host), site, launch.first_attempt)
+            plan = plan_node(sweep.first_run(settings), alone(part.host, launch.after), site, launch.first_attempt)
         held_until = record.held_until if record and record.launch.id == launch.id else 0
         hold = (claim.hold_until(earlier) if waits else held_until) - processes.uptime()
         launch, terms = claim.numbered() if waits else launch, claim.plan.waiting
@@ -71,7 +71,7 @@ class Resident:
         processes.retitle(f"muster.train agent {claim.part.settings.name}")
         self._loop, self._signals, self._claim, self._listener = loop, signals, claim, listener
         self._books = RealBooks(loop, claim, plan)
-        self._node = RealNode(loop, claim, plan.environ if plan else {})
+        self._node = RealNode(loop, claim, me, plan.environ if plan else {})
         self._agent = Agent(self._node, self._books, me, claim.plan, claim.part.settings, loop.now())
 
     def give_up(self, problem: Cause) -> None:
@@ -97,8 +97,7 @@ class Resident:
             for host in link.wait(0 if agent.is_done else max(agent.due - loop.now(), 0)):
                 agent.refused(host)
         link.server.close()
-        if self._node.checking:
-            self._node.checking.cut_short()
+        self._node.close()
         deadline = loop.now() + BEAT
         while link.is_behind and loop.now() < deadline:
             link.wait(0.05)

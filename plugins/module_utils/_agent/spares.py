@@ -20,10 +20,7 @@ def with_standbys(plan: Plan, gang: Sequence[Probe], spares: Sequence[Probe], re
     # A gang on one machine talks over loopback, where a spare on another could not call it.
     everybody = roster.make([probe.hello for probe in (*members, *(it for it in spares if not it.problem))]).members
     is_local = launch.master.address.startswith("127.")
-    peers = [
-        Peer(it.view.host, own.address, it.agent_port)
-        for it, own in zip(members, everybody if is_local else launch.members)
-    ]
+    peers = [it.peer(own.address) for it, own in zip(members, everybody if is_local else launch.members)]
     checked = [_peer_of(spare, members[0]) for spare in spares]
     peers += [each for each in checked if isinstance(each, Peer)]
     notes = [each for each in checked if isinstance(each, str)]
@@ -46,7 +43,7 @@ def _peer_of(spare: Probe, master: Probe) -> Peer | str:
         engine_class(master.settings).check_gang([master.facts, spare.facts], pair)
     except Refusal as refusal:
         return f"{spare.view.host} cannot be a spare: {refusal.cause.summary}. {refusal.cause.remedy}"
-    return Peer(spare.view.host, pair[1].address, spare.agent_port)
+    return spare.peer(pair[1].address)
 
 
 def _require_sizes_fit(launch: Launch, master: Probe) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Callable, Sequence
 
 from .model import Cause, Kind, Refusal, State
+from .record import Record
 from .result import Job
 
 _ENDINGS = {State.STOPPED: "was stopped", State.LOST: "was lost", State.FAILED: "has failed"}
@@ -36,3 +37,8 @@ def require_no_circle(name: str, after: Sequence[str], followed_by: Callable[[st
         if path[-1] not in seen:
             seen.add(path[-1])
             paths += [[*path, each] for each in followed_by(path[-1])]
+
+
+def output_of(record: Record, home: str) -> str:
+    """For `Launch.after_outputs`."""
+    return f"~{record.output_dir[len(home) :]}" if record.output_dir.startswith(f"{home}/") else record.output_dir

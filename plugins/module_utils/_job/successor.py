@@ -30,7 +30,12 @@ class Regrouping:
     def applied_to(self, launch: Launch, earlier: Launch) -> Launch:
         """A new launch of these hosts, with all that it inherits."""
         kept = {name: getattr(earlier, name) for name in ("origin", "owner", "revision", "pool", "after", "full_size")}
-        kept.update(self_heals=earlier.self_heals, restarts=earlier.restarts, ran=earlier.ran)
+        kept.update(
+            self_heals=earlier.self_heals,
+            restarts=earlier.restarts,
+            after_outputs=earlier.after_outputs,
+            ran=earlier.ran,
+        )
         news = self.news if launch.standbys else ""
         return replace(
             launch, heals=earlier.heals + 1, passed_over=self.passed_over, faulty=self.faulty, news=news, **kept

@@ -34,6 +34,7 @@ from .._node import processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
 from .._node.earlier import stamp_now
 from .._node.inheritance import Inheritance
+from .._node.records import latest
 from .._node.rehearsal import rehearsal
 from .base import Operation
 from .source import Archive
@@ -161,7 +162,11 @@ class Submit(Operation[Submitted]):
 
     def _launch(self, launch_id: str, folder: JobFolder, followed: dict[str, str]) -> Launch:
         attempt, members = max(folder.attempts(), default=0) + 1, (Member(self.host, "", "", 1),)
-        return Launch(launch_id, launch_id, self.owner, attempt, members, 0, 0, revision=self.revision, after=followed)
+        launch = Launch(
+            launch_id, launch_id, self.owner, attempt, members, 0, 0, revision=self.revision, after=followed
+        )
+        records = {name: latest(folder.sibling(name))[0] for name in followed}
+        return replace(launch, after_outputs={name: each.output_dir if each else "" for name, each in records.items()})
 
     def _require_name_free(self, view: NodeView, changed_files: str) -> None:
         record, name = view.record, self.settings.name

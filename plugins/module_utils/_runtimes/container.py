@@ -216,7 +216,8 @@ def _implied_mounts(plan: NodePlan, image: Image) -> list[Mount]:
     pycache = plan.env["PYTHONPYCACHEPREFIX"] if plan.settings.options.get("pycache_enabled") else ""
     folders = [Mount(path, path) for path in map(os.path.normpath, filter(None, (plan.output_dir, pycache, workdir)))]
     data = os.path.normpath(plan.env["MUSTER_DATA"]) if plan.stage_source else ""
-    return [*folders, *(Mount(path, path, read_only=True) for path in (plan.binder, data) if path)]
+    inputs = [path for path in plan.after_dirs if os.path.isdir(path) and not is_within(path, plan.output_dir)]
+    return [*folders, *(Mount(path, path, read_only=True) for path in (plan.binder, data, *inputs) if path)]
 
 
 def _distinct(mounts: Iterable[Mount]) -> list[Mount]:

@@ -66,7 +66,7 @@ def planned(settings: Settings, member: Member, archive: Archive) -> Iterator[No
         look = functools.partial(recorded_view, folder, member.host, history=False)
         source = held.enter_context(rehearsal(settings, folder, look, source, check_mode=True))
         site = prepare_site(settings, member.host, source)
-        yield plan_node(settings, Launch("", "", "", 1, (member,), 1, 1), site, 1)
+        yield plan_node(settings, Launch("", "", "", 1, (member,), 1, 1, after_outputs={"": site.home}), site, 1)
 
 
 @dataclass(frozen=True)
