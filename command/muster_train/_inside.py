@@ -75,7 +75,7 @@ def _run(inside: Inside, node: str, read: Callable[[], bytes] = _read_input, **r
     for warning in inside.warnings:
         _console.note(warning, "yellow")
     with inside.conversation(node) as wire:
-        caller.begin(wire, **request)
+        caller.begin(wire, has_ended=not inside.job.state.active, **request)
         with _raw_terminal(wire) if "terminal" in request else contextlib.nullcontext():
             ending = _relay(wire, read)
     return Verdict(inside.job.as_result(), "", ending.problem and f"{node}: {ending.problem}")

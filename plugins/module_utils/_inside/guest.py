@@ -18,7 +18,7 @@ import termios
 from functools import partial
 
 from .._job.masking import Masker
-from .._keeper.ranks.shim import PR_SET_CHILD_SUBREAPER, first_environ
+from .._keeper.ranks.shim import PR_SET_CHILD_SUBREAPER, exit_code, first_environ
 from .wire import CHUNK, STDERR, STDIN, STDOUT, Wire, in_background, write_all
 
 TYPE_CHECKING = False
@@ -53,17 +53,17 @@ class Guest:
             return
         in_background(self._listen)
         in_background(self._pass_input, given)
-        in_background(self._report_exit, process)
-        feeds = [in_background(self._wire.feed, stream, self._reader(fd)) for stream, fd in outputs.items()]
+        waiter = in_background(self._report_exit, process)
+        feeds = [in_background(self._pass_output, stream, fd) for stream, fd in outputs.items()]
         why = self._await_end()
         if why or self._request["leaves_nothing"]:
             _end_descendants()
         if why:
             signal.alarm(2 * _GRACE_SECONDS)  # a reader that is stuck must not hold up a restart
         os.close(self._bell)
-        for feed in feeds:
-            feed.join()
-        self._wire.send(exit=process.wait(), why=why)
+        for thread in (waiter, *feeds):
+            thread.join()
+        self._wire.send(exit=process.returncode, why=why)
 
     def _argv(self) -> list[str]:
         words: list[str] = self._request["argv"]
@@ -109,8 +109,17 @@ class Guest:
         self._ends.put("was left by its caller")
 
     def _report_exit(self, process: subprocess.Popen[bytes]) -> None:
-        process.wait()
+        """It also collects the orphans that this process adopts."""
+        while (ended := os.wait())[0] != process.pid:
+            pass
+        process.returncode = exit_code(ended[1])
         self._ends.put("")
+
+    def _pass_output(self, stream: int, fd: int) -> None:
+        """A command whose reader has gone gets SIGPIPE, as in any pipe."""
+        self._wire.feed(stream, self._reader(fd))
+        if fd != self._terminal:
+            os.close(fd)
 
     def _pass_input(self, given: int) -> None:
         self._wire.drain(STDIN, partial(write_all, given))

@@ -29,7 +29,7 @@ def refusals_to(wire: Wire) -> Iterator[None]:
 
 
 def serve(wire: Wire, folder: JobFolder, ended: Record | None = None) -> None:
-    """Returns when the conversation has ended. `ended` is the record of a job that has no keeper any more."""
+    """Returns when the conversation has ended. `ended` is the job's record, if it has no keeper here."""
     request = wire.receive()
     if request is None:
         return
@@ -38,7 +38,7 @@ def serve(wire: Wire, folder: JobFolder, ended: Record | None = None) -> None:
     elif "rank" in request:
         with _knock(folder, attach=request["rank"])[0] as rank:
             _debug(wire, rank)
-    elif ended:
+    elif ended and request["has_ended"]:  # else the job goes on elsewhere, or is about to heal
         from .ended import start_alone  # noqa: PLC0415 - a running job does not pay for it
 
         require_guest(folder.code)

@@ -76,6 +76,7 @@ class Exec(Operation[Tuple[Ran, ...]]):
     nodes: Tuple[str, ...]
     argv: Tuple[str, ...]
     seconds: float
+    has_ended: bool
 
     @property
     def lasts(self) -> float:
@@ -108,7 +109,7 @@ class Exec(Operation[Tuple[Ran, ...]]):
     def _call(self, node: str, wire: Wire) -> Ran:
         stdout, stderr = _Tail(), _Tail()
         try:
-            caller.begin(wire, argv=self.argv, seconds=self.seconds)
+            caller.begin(wire, argv=self.argv, seconds=self.seconds, has_ended=self.has_ended)
             ending = caller.relay(wire, bytes, stdout.write, stderr.write)
         except Refusal as refusal:
             return Ran(node, None, str(stdout), str(stderr), str(refusal))

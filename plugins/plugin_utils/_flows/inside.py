@@ -115,7 +115,7 @@ def gather(inside: Inside) -> Verdict:
 
     def run(task: Task) -> tuple[Ran, ...]:
         own = tuple(node for node in nodes if ways[node] == task.host)
-        return task.remote.perform(Exec(task.target, task.owner, own, argv, seconds))
+        return task.remote.perform(Exec(task.target, task.owner, own, argv, seconds, not job.state.active))
 
     crew.on_stage("Waiting for the command to end")
     ran = {each.host: each for own in crew.ask(run, dict.fromkeys(ways.values())).values() for each in own}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -104,6 +105,9 @@ def test_exec_has_the_jobs_environment_but_is_no_rank_and_merges_what_is_equal(p
     for host in "ab":
         done = piped(project, data, "exec", "j", f"--host={host}", "--", "sh", "-c", "cat; echo $A_TOKEN >&2")
         assert (done.returncode, done.stdout == data, done.stderr) == (0, True, b"********\n")
+
+    endless = shlex.join(argv(project, "exec", "j", "--host=a", "--", "yes"))
+    assert "y\na: the command was killed by SIGPIPE" in project.run("sh", "-c", f"{endless} | head -1")
 
     pids = [project.folder / f"pid-{rank}" for rank in "01"]
     stubborn = f"trap '' HUP TERM; echo $$ >{project.folder}/pid-$MUSTER_NODE_RANK; exec sleep 600"

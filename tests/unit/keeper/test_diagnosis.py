@@ -216,3 +216,16 @@ def test_an_error_that_only_sums_up_is_explained_by_the_lines_before_it():
         == "network"
     )
     assert diagnose("rank 3", 1, warned + traceback("KeyError: 'lr'"))[0].origin == "program"
+
+
+def test_a_crash_is_placed_in_the_users_code_by_its_dump_or_else_by_the_probe():
+    heading = "step 1\n 3%|  | 3/90Fatal Python error: Segmentation fault\n\n"
+    other = 'Thread 0x01 (most recent call first):\n  File "a.py", line 1 in idle\n\n'
+    own = 'Current thread 0x02 (most recent call first):\n  File "/v/site-packages/x.py", line 5 in op\n'
+    dump = f'{heading}{other}{own}  File "a.py", line 9 in train\n\nExtension modules: x (total: 1)\n'
+    for code in (-11, 139):
+        cause = diagnose("rank 0", code, dump, last_seen=["old (a.py:2)"])[0]
+        assert cause.summary.endswith(", at train (a.py:9)")
+        assert cause.detail.endswith("first:\n  op (/v/site-packages/x.py:5)\n  train (a.py:9)")
+    assert diagnose("rank 0", -11, heading, last_seen=["old (a.py:2)"])[0].summary.endswith("seen at old (a.py:2)")
+    assert diagnose("rank 0", 1, dump + traceback("KeyError: 1"))[0].summary == "rank 0 exited with 1: KeyError: 1"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._job.health import Health
+from ansible_collections.muster.train.plugins.module_utils._job.health import Health, Suspect
 from ansible_collections.muster.train.plugins.module_utils._job.model import Cause, Kind
 from ansible_collections.muster.train.plugins.module_utils._keeper.coordinator.watch import Watch
 from ansible_collections.muster.train.plugins.module_utils._keeper.protocol import Sighting, Wait
@@ -160,3 +160,14 @@ def test_every_second_is_put_to_one_use():
     (spell,) = watch.watched.spells
     assert (spell.verdict, spell.hosts) == ("hung", ("n0",))
     assert (spell.began, spell.ended) == pytest.approx((210, 270), abs=2)
+
+
+def test_a_breakpoint_explains_a_timeout_and_its_time_is_no_hang_afterwards():
+    watch, waiting = Watch(), ranks(WAITS, {}, quiet_for=300)
+    assert show(watch, ranks({}, {}), 1) == ("healthy", [])
+    watch.hold([Suspect("n1", 1, "train (a.py:7)", "waits at a breakpoint")], 300)
+    cause = watch.explain_timeout(TIMEOUT)
+    assert (watch.watched.health.verdict.value, cause.kind, cause.host) == ("paused", Kind.FATAL, "n1")
+
+    assert show(watch, waiting, 302) == ("healthy", [])
+    assert show(watch, waiting, 330) == ("hung", [1])

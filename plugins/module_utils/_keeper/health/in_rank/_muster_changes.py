@@ -32,6 +32,8 @@ def _pass_on_to_workers(spawn: Any) -> None:
 
 
 class _Finder:
+    __module__ = "_muster"  # the same in a cold rank, a warm one and a worker
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         if name not in _changes:
             return None

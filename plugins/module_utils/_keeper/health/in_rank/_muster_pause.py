@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _consoles: dict[tuple[int, int], _Console] = {}
 """By process and thread. One lasts while the user steps through the program."""
+warm_process = 0
+"""The pid of the process that imports for `job_preload`. It is no rank, and must not wait."""
 _OF_TORCH = "/torch/distributed/__init__.py"
 
 
@@ -160,7 +162,7 @@ def _wait_for_the_user(pdb: Any) -> None:
     def interaction(self: Any, frame: Any, traceback: Any) -> None:
         key = os.getpid(), _thread.get_ident()
         is_nested = key in _consoles and isinstance(sys.stderr, _ForThisThread)
-        if is_nested or not _has_no_input(self):
+        if is_nested or os.getpid() == warm_process or not _has_no_input(self):
             interact(self, frame, traceback)
             return
         try:

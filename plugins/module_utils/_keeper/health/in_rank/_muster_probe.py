@@ -57,7 +57,16 @@ def start(here: str) -> None:
     program = next((word for word in words if not word.startswith("-")), "")
     if os.path.basename(program) not in _LAUNCHERS:
         restore_python_path(here)
+        prepare_for_trouble()
         Probe(here).start()
+
+
+def prepare_for_trouble() -> None:
+    """For breakpoints and crashes. It comes before the program's imports, whose own hooks and handlers go on top."""
+    _muster_changes.install(_muster_pause)
+    if not faulthandler.is_enabled():
+        # One thread's stack, since those of all would push a watchdog's last words out of view.
+        faulthandler.enable(2, all_threads=False)
 
 
 def restore_python_path(here: str) -> None:
@@ -97,10 +106,6 @@ class Probe:
 
     def start(self) -> None:
         self._quietly(_muster_torch.switch_recorder_on)
-        self._quietly(_muster_changes.install, _muster_pause)
-        if not faulthandler.is_enabled():
-            # One thread's stack, since those of all would push a watchdog's last words out of view.
-            self._quietly(faulthandler.enable, 2, False)
         self._stay.acquire()
         self._running.acquire()
         # The thread takes this mask along, so it never receives a signal that is meant for the program.

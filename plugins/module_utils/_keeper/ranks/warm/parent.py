@@ -17,7 +17,7 @@ import sys
 from typing import Any
 
 from ...._node import processes
-from .. import shim
+from .. import crashes, shim
 from .channel import Channel
 
 _HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
@@ -119,6 +119,7 @@ class Parent:
                     self._read_output()
                     self._hear_warm_process()
                     lines = [] if self._is_ready else self._printed.decode(errors="replace").strip().splitlines()
+                    lines = crashes.split([line for line in lines if line])[0]
                     self._keeper.send(died=shim.exit_code(ended[1]), last_words=lines[-1][:300] if lines else "")
 
     def _forward(self, number: int, _frame: object) -> None:

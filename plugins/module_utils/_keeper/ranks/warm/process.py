@@ -10,7 +10,7 @@ import socket
 import sys
 
 from ...._launchers.torchrun_main import open_store
-from ...health.in_rank import _muster_probe
+from ...health.in_rank import _muster_pause, _muster_probe
 from ..shim import Shim, serve_rank
 from . import appearance
 from .channel import Channel
@@ -55,6 +55,9 @@ class _WarmProcess:
         self._request = request = channel.receive()
         appearance.show([f"muster.train warm {request['job']}"])
         _restore_python_path(request["order"]["environ"].get("PYTHONPATH"), request["probe"])
+        if request["probe"]:
+            _muster_pause.warm_process = os.getpid()
+            _muster_probe.prepare_for_trouble()
         self.imports = Imports(request, channel)
 
     def serve(self) -> None:
