@@ -14,8 +14,8 @@ from .._node.records import abort, latest, recorded_view
 from . import admission, notes
 from .check import NodeCheck
 from .hold import hold_until
-from .model import ALL_ASKED, GIVE_UP, Decision, Invitation, Plan, Probe
-from .pending import Exchange, Pending, Terms, went_away
+from .model import ALL_ASKED, GIVE_UP, Decision, Invitation, Plan, Probe, Terms
+from .pending import Exchange, Pending, went_away
 
 
 class Master(Pending):

@@ -16,6 +16,9 @@ from .._job.settings import Settings
 from .._job.source import Shipment
 from .._job.successor import Regrouping
 
+MEET_SECONDS = 30
+"""How long a worker tries to reach the master's agent."""
+
 # The controller's signals to the master's agent. They do no harm if they come late, when it has become a resident.
 GIVE_UP = signal.SIGURG
 """Some node will not come."""
@@ -199,6 +202,19 @@ class Invitation:
 
     master: Candidate
     port: int
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a node takes part. It holds secrets, so it is never stored."""
+
+    request: Request
+    key: str
+    secrets: Dict[str, str]
+    patience: float
+    """Seconds for the next node to join."""
+    invitation: Optional[Invitation] = None
+    """None on the master."""
 
 
 @dataclass(frozen=True)

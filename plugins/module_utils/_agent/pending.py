@@ -11,7 +11,7 @@ import threading
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Callable, Collection, Dict, Optional
+from typing import TYPE_CHECKING, Callable, Collection, Optional
 
 from .._job.model import Cause, Kind, Refusal
 from .._keeper.loop import Loop
@@ -22,7 +22,7 @@ from .check import NodeCheck, cause_of, preview
 from .claim import Claim, vacate
 from .clearing import clear
 from .link import Link
-from .model import Decision, Invitation, Plan, Probe, Request
+from .model import Decision, Invitation, Plan, Probe, Terms
 from .spawn import catch_signals
 
 if TYPE_CHECKING:
@@ -30,19 +30,6 @@ if TYPE_CHECKING:
 
 _KILL_SECONDS = 10
 _SPARE_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How a node takes part. It holds secrets, so it is never stored."""
-
-    request: Request
-    key: str
-    secrets: Dict[str, str]
-    patience: float
-    """Seconds for the next node to join."""
-    invitation: Optional[Invitation] = None
-    """None on the master."""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,8 @@ from .._job.model import Refusal
 from .._node import network
 from .check import NodeCheck
 from .link import REFUSED
-from .model import Decision, Invitation
-from .pending import Exchange, Pending, Terms, went_away
-
-MEET_SECONDS = 30
+from .model import MEET_SECONDS, Decision, Invitation, Terms
+from .pending import Exchange, Pending, went_away
 
 
 class Worker(Pending):

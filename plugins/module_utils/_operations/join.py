@@ -1,5 +1,8 @@
 """A node's one round trip in a launch: it starts the job's agent there."""
 
+# The controller imports this file too, and does not pay for the agent's code.
+# ruff: noqa: PLC0415
+
 from __future__ import annotations
 
 import contextlib
@@ -7,15 +10,10 @@ import json
 import os
 import traceback
 from dataclasses import dataclass, field
-from typing import NoReturn, Optional
+from typing import TYPE_CHECKING, NoReturn, Optional
 
 from .._agent import notes
-from .._agent.check import NodeCheck, cause_of
-from .._agent.master import Master
-from .._agent.model import HEARD, Decision, Invitation, Part
-from .._agent.pending import Pending, Terms, fault
-from .._agent.spawn import close_files
-from .._agent.worker import MEET_SECONDS, Worker
+from .._agent.model import HEARD, MEET_SECONDS, Decision, Invitation, Part, Terms
 from .._job.codec import decode, encode
 from .._job.model import Cause, Refusal
 from .._job.record import NodeView
@@ -25,6 +23,9 @@ from .._node.records import latest, recorded_view
 from .base import Operation
 from .decision import END, Handle
 from .source import Archive
+
+if TYPE_CHECKING:
+    from .._agent.pending import Pending
 
 _LINGER_SECONDS = 30
 
@@ -75,6 +76,8 @@ class Join(Operation[Joined]):
     def _be_pending(self, reply: int) -> NoReturn:
         part, request = self.part, self.terms.request
         try:
+            from .._agent.spawn import close_files
+
             detached.leave_session()
             close_files({reply})
             processes.retitle(f"muster.train agent {part.settings.name}")
@@ -94,6 +97,11 @@ class Join(Operation[Joined]):
             os._exit(0)
 
     def _meet(self, held: contextlib.ExitStack, output: int) -> tuple[Joined, Pending | None]:
+        from .._agent.check import NodeCheck, cause_of
+        from .._agent.master import Master
+        from .._agent.pending import fault
+        from .._agent.worker import Worker
+
         part, terms = self.part, self.terms
         try:
             source = self.archive.staged(part.folder, part.settings.source, keep=not part.check_mode, fresh=part.fresh)
@@ -110,6 +118,8 @@ class Join(Operation[Joined]):
             return Joined(problem=fault(part.host)), None
 
     def _see_through(self, pending: Pending, output: int, held: contextlib.ExitStack) -> None:
+        from .._agent.pending import fault
+
         try:
             decision = pending.run()
         except Exception:  # noqa: BLE001 - as above

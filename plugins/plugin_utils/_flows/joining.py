@@ -7,8 +7,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...module_utils._agent.model import Heal, Invitation, Part, Request
-from ...module_utils._agent.pending import Terms
+from ...module_utils._agent.model import Heal, Invitation, Part, Request, Terms
 from ...module_utils._job.merge import merge
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.settings import BENCHMARKS, Settings

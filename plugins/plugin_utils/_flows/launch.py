@@ -5,12 +5,12 @@ from __future__ import annotations
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ...module_utils._agent.model import Plan
 from ...module_utils._job.model import name_some
 from ...module_utils._job.source import Shipment
 from ...module_utils._operations.source import Archive
-from ...module_utils._operations.submit import Submit, Submitted
 from ...module_utils._operations.usage import Ping
 from .._launch.answers import Answer, awaited_in, plan_in
 from .._launch.settings import read_secrets, read_settings
@@ -21,6 +21,9 @@ from .crew import Crew
 from .joining import Lineup, Meeting
 from .task import Task
 from .wait import Wait
+
+if TYPE_CHECKING:
+    from ...module_utils._operations.submit import Submitted
 
 
 def launch(crew: Crew, lineup: Lineup, *, waits: bool) -> Verdict:
@@ -136,6 +139,8 @@ def submit(crew: Crew, engine: str, *, waits: bool) -> Verdict:
 
 
 def _submit(task: Task, engine: str) -> Submitted:
+    from ...module_utils._operations.submit import Submit  # noqa: PLC0415 - only a Slurm job pays for Slurm's code
+
     task.tell(engine=engine)
     variables, name = task.variables, task.job_name()
     task.require_well_spelt()

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._agent.model import Decision, Part, Request
-from ansible_collections.muster.train.plugins.module_utils._agent.pending import Terms
+from ansible_collections.muster.train.plugins.module_utils._agent.model import Decision, Part, Request, Terms
 from ansible_collections.muster.train.plugins.module_utils._job.codec import decode, encode
 from ansible_collections.muster.train.plugins.module_utils._job.merge import merge
 from ansible_collections.muster.train.plugins.module_utils._job.record import NodeView
