@@ -1,8 +1,8 @@
 ---
-# In this folder: muster run -j accelerate.yml -i INVENTORY --output-dir /shared/accelerate
+# In this folder: muster run -j accelerate.yml -i INVENTORY
 job_name: accelerate
 job_source: .
-job_command: with_accelerate.py
+job_command: with_accelerate.py --output_dir @{MUSTER_OUTPUT}
+job_resume_args: --resume_from_checkpoint @{MUSTER_CHECKPOINT}
 job_max_restarts: 3
-job_done_file: "@{MUSTER_OUTPUT}/DONE"
-job_stop_grace: 2m
+job_stall_timeout: 2h

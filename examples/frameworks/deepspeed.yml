@@ -1,8 +1,8 @@
 ---
-# In this folder: muster run -j deepspeed.yml -i INVENTORY --output-dir /shared/deepspeed
+# In this folder: muster run -j deepspeed.yml -i INVENTORY
 job_name: deepspeed
 job_source: .
-job_command: with_deepspeed.py
+# It needs no job_resume_args: DeepSpeed reads the file `latest` in the output folder.
+job_command: with_deepspeed.py --output_dir @{MUSTER_OUTPUT}
 job_max_restarts: 3
-job_done_file: "@{MUSTER_OUTPUT}/DONE"
-job_stop_grace: 2m
+job_stall_timeout: 2h

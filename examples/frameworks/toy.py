@@ -1,6 +1,7 @@
 """The tiny model, random data and options that the recipes share. Your own project has these already."""
 
 import argparse
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -8,11 +9,12 @@ import torch.distributed as dist
 BATCH = 16
 
 
-def options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(fromfile_prefix_chars="@")
-    parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--save-every", type=int, default=50)
-    return parser.parse_args()
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--max_steps", type=int, default=100)
+    parser.add_argument("--save_steps", type=int, default=20)
+    return parser
 
 
 class Model(torch.nn.Module):
@@ -37,9 +39,3 @@ def dataset() -> list[dict[str, torch.Tensor]]:
 def batch(step: int) -> torch.Tensor:
     """It depends only on step and rank, so a resumed run goes on with the right data."""
     return _numbers(BATCH, seed=step * dist.get_world_size() + dist.get_rank())
-
-
-def say(event: str, step: int, model: torch.nn.Module) -> None:
-    """The sum of the weights shows that the ranks agree, and that a resumed run has what was saved."""
-    total = sum(float(weights.detach().sum()) for weights in model.parameters())
-    print(f"{event} at step {step}, weights {total:.6f}")

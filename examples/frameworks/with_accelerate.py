@@ -1,33 +1,32 @@
-"""A training loop under Accelerate, with restarts and graceful stops."""
+"""A training loop under Accelerate, with `save_state` and `load_state`."""
 
-import resumable
+from pathlib import Path
+
 import torch
 import toy
 from accelerate import Accelerator
+from accelerate.utils import set_seed
 
-options = toy.options()
+parser = toy.parser()
+parser.add_argument("--resume_from_checkpoint", type=Path)
+options = parser.parse_args()
+
+set_seed(0)
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 model = toy.Model()
 model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters(), lr=1e-2))
 
-stop, checkpoint = resumable.Stop(), resumable.newest()
-if checkpoint:
-    accelerator.load_state(checkpoint)
-step, stopping = resumable.step_of(checkpoint), False
-toy.say("started", step, model)
+done = 0
+if options.resume_from_checkpoint:
+    accelerator.load_state(options.resume_from_checkpoint)
+    done = int(options.resume_from_checkpoint.name.removeprefix("step_"))
 
-while step < options.steps and not stopping:
+for step in range(done + 1, options.max_steps + 1):
     loss = model(toy.batch(step).to(accelerator.device))["loss"]
     accelerator.backward(loss)
     optimizer.step()
     optimizer.zero_grad()
-    step, stopping = step + 1, stop.requested(accelerator.device)
-    if stopping or step % options.save_every == 0 or step == options.steps:
-        accelerator.save_state(resumable.folder_for(step))
-        resumable.mark_complete(step)
-        toy.say("saved", step, model)
-        accelerator.print(f"step {step} loss {loss.item():.4f}")
-
-if step >= options.steps:
-    resumable.mark_done()
+    accelerator.print(f"step {step} loss {loss.item():.4f}")
+    if step % options.save_steps == 0:
+        accelerator.save_state(options.output_dir / f"step_{step}")
 accelerator.end_training()

@@ -1,0 +1,8 @@
+---
+# In this folder: muster run -j dcp.yml -i INVENTORY
+job_name: dcp
+job_source: .
+job_command: with_dcp.py --output_dir @{MUSTER_OUTPUT}
+job_resume_args: --resume_from_checkpoint @{MUSTER_CHECKPOINT}
+job_max_restarts: 3
+job_stall_timeout: 2h

@@ -1,0 +1,1 @@
+"""Unchanged training scripts through three faults, on lab nodes with separate disks."""
