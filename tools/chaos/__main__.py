@@ -3,9 +3,12 @@
 import argparse
 import queue
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.chaos.seeds import FAULTS_A_SEED, FAULTS_A_SELF_HEALING_SEED, Case, case_of, self_healing_case_of
+from tools.chaos.checkpoints.cases import SavingCase, saving_case_of
+from tools.chaos.checkpoints.trial import run_saving_case
+from tools.chaos.seeds import Case, case_of, self_healing_case_of
 from tools.chaos.summary import passes, summarise
 from tools.chaos.trial import Trial, run_case
 from tools.chaos.ways import set_up
@@ -13,7 +16,12 @@ from tools.lab.engine import LabError
 from tools.lab.lab import ROOT, Lab
 from tools.lab.rack import MOST_RACKS
 
-_FAULTS, _SELF_HEALING_FAULTS = 700, 300
+_SERIES: dict[str, tuple[Callable[[int], Case], int]] = {
+    "seed": (case_of, 700),
+    "self-heal": (self_healing_case_of, 300),
+    "checkpoints": (saving_case_of, 300),
+}
+"""What makes each series' cases, and the faults of its full run."""
 
 
 def seed_range(text: str) -> range:
@@ -28,12 +36,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.chaos", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=seed_range, help="such as 7 or 1-5 (default: the full run)")
     parser.add_argument("--at-once", type=int, default=5, choices=range(1, MOST_RACKS + 1), metavar="JOBS")
-    parser.add_argument("--self-heal", action="store_true", help="jobs that heal themselves, with six faults each")
+    series = parser.add_mutually_exclusive_group()
+    for name, meaning in (("self-heal", "heal themselves"), ("checkpoints", "save on local disks")):
+        series.add_argument(f"--{name}", dest="series", action="store_const", const=name, help=f"jobs that {meaning}")
     options = parser.parse_args()
-    lab = Lab.from_environment()
-    prefix, make_case = ("self-heal", self_healing_case_of) if options.self_heal else ("seed", case_of)
-    last = _SELF_HEALING_FAULTS // FAULTS_A_SELF_HEALING_SEED if options.self_heal else _FAULTS // FAULTS_A_SEED
-    chosen = options.seeds or [range(1, last + 1)]
+    lab, prefix = Lab.from_environment(), options.series or "seed"
+    make_case, faults = _SERIES[prefix]
+    chosen = options.seeds or [range(1, faults // len(make_case(1).faults) + 1)]
     cases = [make_case(seed) for seed in dict.fromkeys(seed for seeds in chosen for seed in seeds)]
     free: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in range(1, options.at_once + 1):
@@ -43,7 +52,10 @@ def main() -> None:
         seed = case.seed
         number, folder = free.get(), ROOT / f"build/chaos/{prefix}-{seed}"
         try:
-            trial = run_case(lab, number, case, setups[case.way], folder)
+            if isinstance(case, SavingCase):
+                trial = run_saving_case(lab, number, case, setups[case.way], folder)
+            else:
+                trial = run_case(lab, number, case, setups[case.way], folder)
         finally:
             free.put(number)
         lines = [
@@ -51,7 +63,7 @@ def main() -> None:
             *(f"  {f.count}: {f.text}" for f in trial.findings),
         ]
         if trial.findings:
-            replay = f"'--self-heal {seed}'" if options.self_heal else seed
+            replay = f"'--{prefix} {seed}'" if options.series else seed
             lines.append(f"  See {folder / 'diary.txt'}. To replay: make chaos SEEDS={replay}")
         print("\n".join(lines), file=sys.stderr, flush=True)
         return trial

@@ -21,6 +21,9 @@ class Count(StrEnum):
     STUCK = "stuck jobs"
     WRONG_CAUSE = "wrong causes"
     NOT_HEALED = "faults that self-healing left to a controller"
+    LOST_CHECKPOINT = "lost checkpoints"
+    MIXED_STEPS = "attempts whose ranks began from different saves"
+    TORN_CHECKPOINT = "ranks that were given a partial checkpoint"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-FOLDER = Path(os.environ["MUSTER_OUTPUT"])
+FOLDER = Path(os.environ.get("CHAOS_FOLDER") or os.environ["MUSTER_OUTPUT"])
 RANK, WORLD = (
     int(os.environ.get(name) or os.environ[f"OMPI_COMM_WORLD_{other}"])
     for name, other in (("RANK", "RANK"), ("WORLD_SIZE", "SIZE"))

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from tools.bench.table import Table
 from tools.chaos.checker import Count
+from tools.chaos.checkpoints.cases import Moment, SavingCase
+from tools.chaos.checkpoints.checker import NOT_WHILE_SAVING, ONLY_WHILE_SAVING
+from tools.chaos.checkpoints.layouts import Layout
 from tools.chaos.seeds import Kind
 from tools.chaos.trial import Trial
 
@@ -32,4 +35,10 @@ def summarise(trials: Sequence[Trial]) -> str:
     injected = Table("Faults", ("Kind", "Injected"), [(kind, kinds[kind]) for kind in Kind if kinds[kind]])
     ways = Counter(trial.case.way for trial in trials for _kind in trial.injected)
     by_way = Table("Ways to run the job", ("Way", "Faults"), sorted(ways.items()))
-    return f"{injected}\n\n{by_way}\n\n{Table(title, ('Count', 'Found'), [(count, counts[count]) for count in Count])}"
+    saving = [(trial.case, len(trial.injected)) for trial in trials if isinstance(trial.case, SavingCase)]
+    moments = Counter((case.layout, moment) for case, faults in saving for moment in case.moments[:faults])
+    rows = [(moment, *(moments[layout, moment] for layout in Layout)) for moment in Moment]
+    by_moment = [Table("Moments", ("Moment", *Layout), rows)] if saving else []
+    unchecked = NOT_WHILE_SAVING if saving else ONLY_WHILE_SAVING
+    found = Table(title, ("Count", "Found"), [(count, counts[count]) for count in Count if count not in unchecked])
+    return "\n\n".join(map(str, [injected, by_way, *by_moment, found]))

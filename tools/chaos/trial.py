@@ -47,12 +47,12 @@ def run_case(lab: Lab, rack_number: int, case: Case, setup: Setup, folder: Path)
         finally:
             subject.controller.close()
         evidence.lives, evidence.logs = subject.lives(), evidence.logs | subject.files()
-    _keep(subject, folder)
+    keep(subject, folder)
     attempts, lines = len({life.gang for life in evidence.lives}), sum(life.said for life in evidence.lives)
     return Trial(case, tuple(injected), len(evidence.strikes), attempts, lines, check(evidence))
 
 
-def _keep(subject: Subject, folder: Path) -> None:
+def keep(subject: Subject, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     evidence = asdict(subject.evidence)
     diary = "\n".join([repr(subject.case), *subject.diary, ""])

@@ -1,0 +1,1 @@
+"""Faults in jobs that save checkpoints on local disks."""
