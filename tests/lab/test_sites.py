@@ -67,11 +67,15 @@ def test_what_start_up_files_print_gets_into_no_upload_and_no_download(make_job,
         assert "transfer mechanism" not in job.launch(["md5sum", "weights"]).succeeds().output
         node.run('head -c 9000000 /dev/zero | tr "\\0" x >>"$1/node.log"', job.folder(node))
         job.play("logs", logs_dest=str(tmp_path / "logs")).succeeds()
+        node.run('cp "$1/source/weights" "$2"', job.folder(node), job.output_dir)
+        sudo = {"ansible_user": "admin", "ansible_become": True, "ansible_become_user": "trainer"}
+        job.play("fetch", fetch_dest=str(tmp_path / "output"), **sudo).succeeds()
     finally:
         node.run("mv .bashrc.kept .bashrc")
 
     fetched = (tmp_path / f"logs/{job.name}/node1/attempt-1/node.log").read_bytes()
     assert hashlib.md5(weights).hexdigest().encode() in fetched
+    assert (tmp_path / "output/weights").read_bytes() == weights
     assert hashlib.md5(fetched).hexdigest() in node.run('md5sum "$1/node.log"', job.folder(node))
     assert node.run("ls -A | grep -v '^\\.' || true") == home
 

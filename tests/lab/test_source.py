@@ -1,5 +1,8 @@
 """A job runs the code and data that its launch shipped, whatever other launches and runs do."""
 
+import hashlib
+import os
+
 import pytest
 
 from tools.lab.job import STATE
@@ -88,3 +91,16 @@ def test_ranks_import_the_shipped_package_and_a_linked_one_and_not_an_old_clone(
     node.write(f"{own}/src/net/__init__.py", "raise SystemExit('the old clone')")
     node.run('cd "$1"; /usr/bin/python3 -m venv --without-pip venv; cd venv/lib/*/site*; echo "$1/src" >a.pth', own)
     job.launch("train.py", job_venv=f"{own}/venv").succeeds("shipped source/src/net", "shipped common")
+
+
+def test_a_large_source_is_passed_on_and_uploaded_to_a_node_behind_a_firewall(make_job, tmp_path):
+    weights = os.urandom(5 << 20)
+    (tmp_path / "weights").write_bytes(weights)
+    job = make_job(3, job_launcher="direct", job_source=str(tmp_path), job_link_port=19871, job_wait=True)
+    job.nodes[2].cut_off(*job.nodes[:2], but_for_ports=[19871])
+
+    said = job.launch(["md5sum", "weights"]).succeeds("node3 gets the source from the controller").output
+
+    assert "node2 gets the source" not in said
+    assert all(hashlib.md5(weights).hexdigest() in job.log(node) for node in job.nodes)
+    assert not [each for node in job.nodes for each in node.processes() if "muster.train source" in each.command]

@@ -95,7 +95,7 @@ class OpenDepot(Operation[Depot]):
             with contextlib.suppress(Refusal):
                 for address in set(addressing.reachable_at(node, client)) - set(ports):
                     with contextlib.suppress(OSError):
-                        ports[address] = FileServer(address, self.parcel.key, locate).port
+                        ports[address] = FileServer(network.listen(address, 0), self.parcel.key, locate).port
         listening = threading.active_count()
         with open(writer, "w", encoding="ascii") as pipe:
             json.dump(ports, pipe)
