@@ -57,7 +57,8 @@ def _play(argv: list[str], environment: dict[str, str], output: str) -> None:
     os.environ.clear()
     os.environ.update(environment)
     # Ansible makes a run's private folder on import, and at each later look at this setting.
-    vars(constants)["DEFAULT_LOCAL_TMP"] = constants.config.get_config_value("DEFAULT_LOCAL_TMP")
+    settings = vars(constants)
+    settings["DEFAULT_LOCAL_TMP"] = constants.config.get_config_value("DEFAULT_LOCAL_TMP", variables=settings)
     sys.argv = argv
     playbook.main()
 
