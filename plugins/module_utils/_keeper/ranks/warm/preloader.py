@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import threading
 from typing import Any, Callable, Mapping
@@ -90,10 +91,13 @@ class Preloader:
         loss, self._loss = self._loss, ""
         if self._unsafe or loss:
             raise _ColdError(self._unsafe or loss)
-        command, deadline = startup.engine.python_command(), processes.uptime() + self._settings.start_timeout
+        command, began = startup.engine.python_command(), processes.uptime()
 
         def has_time() -> bool:
-            return not startup.cancelled and processes.uptime() < deadline
+            return (
+                not startup.cancelled
+                and processes.uptime() < max(began, startup.settled_at) + self._settings.start_timeout
+            )
 
         change = self._ask_for_forks(self._warm, startup, command, has_time) if self._warm else ""
         if change:
@@ -145,6 +149,7 @@ class Preloader:
         self, warm: Handle, startup: Startup, command: PythonCommand, has_time: Callable[[], bool]
     ) -> str:
         """Returns what has changed since the imports, if that keeps the warm process from serving this attempt."""
+        processes.wait_until(lambda: bool(startup.settled_at or startup.cancelled), math.inf)  # for its checkpoint
         changed = [name for name, value in _basis(startup, command).items() if self._basis[name] != value]
         if changed:
             return f"{changed[0]} has changed"
