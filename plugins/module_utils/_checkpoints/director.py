@@ -119,7 +119,7 @@ class Director:
         is_first = self._inherited is None
         answers = yield Errand(0, Action.SURVEY, with_versions=is_first)
         if problems := _problems(answers):
-            host = next(host for host, answer in answers.items() if answer.problem)
+            host = min(host for host, answer in answers.items() if answer.problem)
             summary = f"the node could not look for checkpoints: {answers[host].problem}"
             self.cause = Cause(Kind.START, summary, host, remedy="Check its mounts.", detail=problems)
             return

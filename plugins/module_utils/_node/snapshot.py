@@ -105,7 +105,8 @@ def written(source: str, *, is_quick: bool = False) -> Written:
     folders = {name[:at] for name in shipped for at, letter in enumerate(name) if letter == "/"}
     since = os.path.getmtime(f"{source}.json") if is_quick and os.path.exists(f"{source}.json") else 0
     waiting = [""] if os.path.isdir(source) else []
-    for parent in waiting:
+    while waiting:
+        parent = waiting.pop(0)
         for entry in sorted(os.scandir(f"{source}/{parent}"), key=lambda each: each.name):
             name = parent + entry.name
             with contextlib.suppress(FileNotFoundError):  # the job has just removed it
