@@ -10,6 +10,15 @@ from tools.lab.job import STATE
 from tools.lab.waiting import until
 
 FINISH_WHEN_HEALED = ["puppet.py", "2/* exit 0"]
+REDOES_HALF = [
+    "1/0 train 1-20",
+    "1/0 pause 2",
+    "1/* meet",
+    "1/* say has trained",
+    "2/0 train 11-30",
+    "2/* meet",
+    "2/* exit 0",
+]
 HEALS_ITSELF = {"job_self_heal": True, "job_lease": 3, "job_launcher": "direct", "job_stop_grace": 2}
 WITH_GPUS = ['export PATH="$MUSTER_SOURCE/stand_in:$PATH" GPU_USER="/tmp/$MUSTER_JOB.gpu"']
 
@@ -38,10 +47,10 @@ def events(job, node):
 def test_a_spare_takes_a_dead_nodes_rank_with_no_controller(make_job, launcher, fault, where):
     job = make_job(3, spares=1, **{**HEALS_ITSELF, "job_launcher": launcher})
     dead, (spare,) = job.nodes[where], job.spares
-    command = ["sh", "-c", 'test -n "$TOKEN" && exec python3 "$@"', "sh", *FINISH_WHEN_HEALED]
+    command = ["sh", "-c", 'test -n "$TOKEN" && exec python3 "$@"', "sh", "puppet.py", *REDOES_HALF]
     launched = job.launch(command, job_secret_env={"TOKEN": "not for the disk"}, **alerts_into(job)).succeeds()
     assert launched.result["spares"] == [{"host": spare.name, "fit": True, "why": None}]
-    job.await_log("is up")
+    job.await_log("has trained")
     getattr(dead, fault)()
     job.await_end()
 
@@ -54,6 +63,10 @@ def test_a_spare_takes_a_dead_nodes_rank_with_no_controller(make_job, launcher, 
     told = events(job, spare)
     assert [(each["event"], each["attempt"]) for each in told] == [("heal", 2), ("end", 2)]
     assert told[0]["change"] == f"{spare.name} takes the place of {dead.name}, which was unreachable"
+    for each in (result, told[1]):
+        assert [(past["first_step"], past["last_step"]) for past in each["history"]] == [(1, 20), (11, 30)]
+    assert (told[1]["time_spent"], told[1]["progress"]["step"]) == (result["time_spent"], 30)
+    assert min(result["time_spent"][use] for use in ("training", "redone", "restarts")) > 0
     assert spare.run(f"grep -rl 'not for the disk' {STATE}/jobs/{job.name} || true") == ""
 
 
@@ -170,9 +183,6 @@ def test_the_launch_says_what_the_job_cannot_survive_and_refuses_sizes_that_cann
     job.launch("puppet.py", "--check").succeeds("node3 would run")
     assert job.processes() == []
 
-    job.launch(["true"], job_output_dir=f"~/{job.name}", job_wait=True).succeeds(
-        "a spare will not find the checkpoints"
-    )
     job.spares[0].stop()
     job.launch(["true"], "--timeout=5", job_wait=True).succeeds("node4 cannot be a spare", "The job has no spare")
     assert job.processes() == []

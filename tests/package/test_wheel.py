@@ -9,7 +9,7 @@ import pytest
 from tools import cached, checkout
 
 VERBS = """
-clean debug diagnose exec fetch forward heal init logs nodes preflight ps report run shell status stop top wait
+clean debug diagnose du exec fetch forward heal init logs ls nodes preflight ps report run shell status stop top wait
 """.split()  # noqa: SIM905
 
 

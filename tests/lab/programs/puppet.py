@@ -57,6 +57,13 @@ class Puppet:
         for number in range(1, int(last) + 1):
             print(f"line {number} of rank {RANK} in attempt {ATTEMPT}.")
 
+    def do_train(self, steps):
+        """Log the steps FIRST-LAST, ten in a second."""
+        first, last = map(int, steps.split("-"))
+        for step in range(first, last + 1):
+            self.live(0.1)
+            print(f"step {step} loss 2.5")
+
     def do_chatter(self, text=""):
         self.chatter = text
 
