@@ -216,12 +216,14 @@ def test_a_crash_with_no_restarts_is_final(make_job):
 
 def test_exit_codes_124_and_143_requeue_up_to_a_cap_of_their_own(make_job):
     job = make_job(**PUPPETS, sbatch_max_requeues=1, job_on_event=["sh", "-c", 'cat >>"$MUSTER_OUTPUT/events"'])
-    result = (
-        job.submit(["puppet.py", "1/0 exit 124", "2/1 exit 143"], job_wait=True).fails("sbatch_max_requeues").result
-    )
+    orders = ["1/0 train 1-20", "1/0 exit 124", "2/1 train 11-30", "2/1 exit 143"]
+    result = job.submit(["puppet.py", *orders], job_wait=True).fails("sbatch_max_requeues").result
     assert (result["attempt"], result["slurm"]["requeues"]) == (2, 1)
-    events = map(json.loads, job.login.read(f"{job.output_dir}/events").splitlines())
+    events = list(map(json.loads, job.login.read(f"{job.output_dir}/events").splitlines()))
     assert [(event["event"], event["cause"]["exit_code"]) for event in events] == [("restart", 124), ("end", 143)]
+    assert [(past["first_step"], past["last_step"]) for past in result["history"]] == [(1, 20), (11, 30)]
+    assert (events[1]["time_spent"], events[1]["progress"]["step"]) == (result["time_spent"], 30)
+    assert result["time_spent"]["redone"] > 0
 
 
 def test_stalls_restart_and_a_fatal_line_does_not(make_job):
@@ -424,3 +426,18 @@ def test_the_example_survives_its_time_limit_and_usr1_and_is_known_after_slurm_h
     job.play("report", report_file=f"{job.controller.folder}/report.html").succeeds()
     assert "final loss" in (job.controller.folder / "report.html").read_text()
     job.play("logs", logs_attempt=1).succeeds("interrupted at step")
+
+
+@pytest.mark.parametrize("disk", ["/shared", "/var/tmp"])
+def test_a_requeue_gets_the_checkpoint_that_the_last_allocation_has_torn(make_job, disk):
+    job = make_job(**PUPPETS, job_resume_args="@{MUSTER_CHECKPOINT}")
+    output = f"{disk}/{job.name}-output"
+    job.submit(f"saver.py @{{MUSTER_OUTPUT}} 143 /shared/{job.name}.go", job_output_dir=output).succeeds()
+    until(lambda: '"step": 7' in job.login.read(f"{job.folder}/attempt-1/record.json"))
+    job.login.write(f"/shared/{job.name}.go", "")
+
+    result = job.play("wait").succeeds().result
+    assert (result["slurm"]["requeues"], result["checkpoint"]["path"]) == (1, f"{output}/ckpt.pt")
+    assert all("resumed {'step': 7}" in job.login.read(node["log"]) for node in result["nodes"])
+    job.play("clean").succeeds()
+    assert not job.login.exists(f"{disk}/.{job.name}-output.muster")
