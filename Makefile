@@ -12,7 +12,7 @@ SCENARIOS ?= $(patsubst extensions/molecule/%/molecule.yml,%,$(wildcard extensio
 DEBIAN_PYTHON = $(if $(filter file,$(origin PYTHON)),$(shell /usr/bin/python3 -c 'import ensurepip, tomllib' 2>/dev/null && echo /usr/bin/python3))
 WITH_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: help demo test test-slow test-all quick lint lint-python sanity unit package awx docs molecule chaos sharing bench lab-up lab-down system-packages
+.PHONY: help demo test test-slow test-all quick lint lint-python sanity unit package awx docs molecule chaos stock sharing bench lab-up lab-down system-packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
@@ -61,12 +61,16 @@ docs: $(VENV) ## Write the files that are made from meta/variables.yml
 molecule: system-packages $(VENV) ## Every Molecule scenario, or those in SCENARIOS
 	$(WITH_VENV) tools/molecule.sh $(SCENARIOS)
 
-chaos: lab-up ## 100,000 simulated schedules and 1,000 faults in the lab, or only the seeds in SEEDS
+chaos: lab-up ## 100,000 simulated schedules and 1,300 faults in the lab, or only the seeds in SEEDS
 ifndef SEEDS
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.chaos.simulation 100000
 	"$(BIN)/python" -m tools.chaos --self-heal
+	"$(BIN)/python" -m tools.chaos --checkpoints
 endif
 	"$(BIN)/python" -m tools.chaos $(SEEDS)
+
+stock: lab-up ## The recipes, or the scripts in the folder CLONES, through three faults each
+	"$(BIN)/python" -m tools.stock $(CLONES)
 
 sharing: lab-up ## Many jobs on few GPUs, from two users in the lab
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing 200
