@@ -55,7 +55,7 @@ refused:
     remedy: Use Apptainer, which takes job_image as docker://NAME:TAG.
   - given: [workload=trials]
     needs: job_image
-    why: each trial runs in a new container
+    why: the trials run in a container
     remedy: Name the image in which the trials run.
   - given: [job_preload]
     beside: [workload=trials]
