@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tools.lab.lab import ROOT
 
+RELEASES = {"0.1.0": "406b6dae594bcabbb027a564a15625bdbfa9e273", "0.2.0": "443020136557b96d2e9806ca46dba0f5357df0eb"}
+
 
 def copy(dest: Path) -> Path:
     """What a clone would hold, less its history."""
@@ -16,6 +18,13 @@ def copy(dest: Path) -> Path:
         if os.path.lexists(ROOT / name):
             (dest / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, dest / name, follow_symlinks=False)
+    return dest
+
+
+def release(name: str, dest: Path) -> Path:
+    """An earlier release's files. It raises CalledProcessError in a shallow clone."""
+    files = subprocess.check_output(["git", "archive", RELEASES[name]], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", dest], input=files, check=True)
     return dest
 
 
@@ -33,18 +42,18 @@ def archive(dest: Path) -> Path:
     return next(dest.glob("muster-train-*.tar.gz"))
 
 
-def wheel(dest: Path) -> Path:
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dest], cwd=ROOT, check=True)
+def wheel(dest: Path, source: Path = ROOT) -> Path:
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dest], cwd=source, check=True)
     return next(dest.glob("muster_train-*.whl"))
 
 
-def install_command(dest: Path, python: str | Path = sys.executable) -> Path:
+def install_command(dest: Path, python: str | Path = sys.executable, source: Path = ROOT) -> Path:
     """The bin folder of a new venv that has the wheel. It borrows the wheel's dependencies from that Python."""
     subprocess.run([python, "-m", "venv", "--without-pip", dest / "venv"], check=True)
     (site,) = dest.glob("venv/lib/python*/site-packages")
     (site / "borrowed.pth").write_text(str(next(Path(python).parents[1].glob("lib/python*/site-packages"))))
     pip = [python, "-m", "pip", "--python", str(dest / "venv/bin/python"), "--quiet"]
-    subprocess.run([*pip, "install", "--no-index", "--no-deps", wheel(dest)], check=True)
+    subprocess.run([*pip, "install", "--no-index", "--no-deps", wheel(dest, source)], check=True)
     return dest / "venv/bin"
 
 

@@ -4,19 +4,17 @@ import subprocess
 
 import pytest
 
+from tools import checkout
 from tools.lab import puppets
 from tools.lab.lab import ROOT
 from tools.lab.waiting import until
 
-RELEASES = {"0.1.0": "406b6dae594bcabbb027a564a15625bdbfa9e273", "0.2.0": "443020136557b96d2e9806ca46dba0f5357df0eb"}
-
 
 def unpacked(release, folder):
-    archive = subprocess.run(["git", "archive", RELEASES[release]], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
+    try:
+        return checkout.release(release, folder)
+    except subprocess.CalledProcessError:
         pytest.skip(f"This clone lacks release {release}. Run `git fetch --unshallow`.")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
 
 
 def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_job, tmp_path):

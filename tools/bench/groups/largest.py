@@ -1,9 +1,57 @@
-"""The `scale` group on 128 nodes. One round takes minutes, so run it with REPEATS=1."""
+"""A job that heals itself, on up to the most nodes that a launch takes. A round takes minutes, so use REPEATS=1."""
 
-from tools.bench.bench import Bench
-from tools.bench.groups import scale
-from tools.bench.table import Table
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from tools import checkout
+from tools.bench.bench import Bench, seconds
+from tools.bench.groups.scale import PROGRAM, SETTINGS, SSH, await_ranks, cost, restart
+from tools.bench.table import Table, by_size
+from tools.lab.command import Command
+from tools.lab.controller import Controller
+from tools.lab.rack import Rack
+
+SIZES = (64, 256)
+_HEALS_ITSELF = {"job_name": "scale", "job_self_heal": True, "job_lease": 300, **SETTINGS, **SSH}
+"""A node waits long for its turn at a core, and must not be taken for dead meanwhile."""
+
+
+def sample(bench: Bench, installed: Path, size: int) -> dict[str, float]:
+    with Rack(bench.lab, 1, size + 1) as rack:
+        groups = {"master": rack.blades[:1], "workers": rack.blades[1:size], "spares": rack.blades[size:]}
+        with closing(Controller(rack.inventory(groups))) as controller:
+            muster = Command(installed, controller, _HEALS_ITSELF)
+
+            def command(*words: str) -> dict[str, float]:
+                return cost(rack, controller, partial(muster.start, *words))
+
+            def heal() -> dict[str, float]:
+                rack.blades[2].stop()
+                took = seconds(partial(await_ranks, rack, 3, size))
+                rack.blades[2].restore()
+                return {"s": took}
+
+            steps: dict[str, Callable[[], dict[str, float]]] = {
+                "`muster run -d`": partial(command, "run", "-d", "--", "sh", "-c", PROGRAM, "infinity"),
+                "Restart": partial(restart, rack, size),
+                "Heal": heal,
+                "`muster status`": partial(command, "status"),
+                "`muster stop`": partial(command, "stop"),
+            }
+            figures: dict[str, float] = {}
+            for step, take in steps.items():
+                figures |= {f"{step}, {name}": value for name, value in take().items()}
+                print(f"{size} nodes: {step} took {figures[f'{step}, s']:.1f} s", file=sys.stderr)
+            figures["Processes left"] = sum(len(blade.processes()) for blade in rack.blades)
+    return figures
 
 
 def measure(bench: Bench) -> Table:
-    return scale.measure(bench, (128,))
+    with tempfile.TemporaryDirectory() as folder:
+        installed = checkout.install_command(Path(folder))
+        figures = bench.compare({f"{size} nodes": partial(sample, bench, installed, size) for size in SIZES})
+    return by_size("A job that heals itself, on many nodes", figures)

@@ -1,16 +1,15 @@
 """The report of a job with a log of 1 GB, against release 0.2.0."""
 
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
+from tools import checkout
 from tools.bench.bench import Bench, seconds
 from tools.bench.table import Table, against_first
 from tools.lab.job import Job
 from tools.lab.lab import ROOT
 
-_RELEASE = "443020136557b96d2e9806ca46dba0f5357df0eb"
 _WRITE = """
 import random, sys
 with open(sys.argv[1], "w") as log:
@@ -31,9 +30,7 @@ def report(job: Job, collection: Path) -> float:
 
 def measure(bench: Bench) -> Table:
     with tempfile.TemporaryDirectory() as folder, bench.job(1, job_launcher="direct", job_wait=True) as job:
-        archive = subprocess.check_output(["git", "archive", _RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        job.controller.workdir = Path(folder)  # both can read the older release's record
+        job.controller.workdir = checkout.release("0.2.0", Path(folder))  # both can read the older release's record
         job.launch("echo hello").succeeds()
         job.nodes[0].run('python3 -c "$1" "$2/rank-0.log"', _WRITE, job.folder(job.nodes[0]))
         ways = {"Release 0.2.0": Path(folder), "This work tree": ROOT}

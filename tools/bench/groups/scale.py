@@ -1,7 +1,7 @@
 """A light job on more and more nodes."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,10 @@ from tools.lab.rack import COMMON, Rack
 from tools.lab.waiting import until
 
 SIZES = (4, 16, 64)
-_PROGRAM = f'echo $$ >{COMMON}/$MUSTER_ATTEMPT-$RANK; exec sleep "$0"'
+PROGRAM = f'echo $$ >{COMMON}/$MUSTER_ATTEMPT-$RANK; exec sleep "$0"'
 # The nodes queue for one machine's cores, which those of a cluster do not.
-_SETTINGS = {"job_launcher": "direct", "job_max_restarts": 1, "job_start_timeout": 900}
-_SSH = {"ansible_timeout": 300, "ansible_ssh_extra_args": "-o ServerAliveInterval=60"}
+SETTINGS = {"job_launcher": "direct", "job_max_restarts": 1, "job_start_timeout": 900}
+SSH = {"ansible_timeout": 300, "ansible_ssh_extra_args": "-o ServerAliveInterval=60"}
 
 
 def cost(rack: Rack, controller: Controller, start: Callable[[], Play]) -> dict[str, float]:
@@ -42,14 +42,14 @@ def cost(rack: Rack, controller: Controller, start: Callable[[], Play]) -> dict[
     }
 
 
-def await_ranks(rack: Rack, attempt: int) -> None:
-    until(lambda: int(rack.run(f"ls {COMMON} | grep -c ^{attempt}- || true")) == len(rack.blades), 600)
+def await_ranks(rack: Rack, attempt: int, count: int) -> None:
+    until(lambda: int(rack.run(f"ls {COMMON} | grep -c ^{attempt}- || true")) == count, 900)
 
 
-def restart(rack: Rack) -> dict[str, float]:
-    await_ranks(rack, 1)
-    rack.blades[-1].run(f"kill -s KILL $(<{COMMON}/1-{len(rack.blades) - 1})")
-    figures = {"s": seconds(partial(await_ranks, rack, 2))}
+def restart(rack: Rack, count: int) -> dict[str, float]:
+    await_ranks(rack, 1, count)
+    rack.blades[1].run(f"kill -s KILL $(<{COMMON}/1-1)")
+    figures = {"s": seconds(partial(await_ranks, rack, 2, count))}
     for name, blade in (("master's", rack.blades[0]), ("a worker's", rack.blades[1])):
         keeper = blade.run(f"grep -A1 '\"keeper\"' {blade.home}/{STATE}/jobs/scale/*/claim.json").split()[-1].strip(",")
         figures[f"{name} keeper, MB"] = int(blade.run(f"grep VmHWM /proc/{keeper}/status").split()[1]) * 1024 / 1e6
@@ -62,23 +62,23 @@ def sample(bench: Bench, installed: Path, size: int) -> dict[str, float]:
         with closing(Controller(inventory)) as controller:
 
             def play(playbook: str, **variables: Any) -> dict[str, float]:
-                given = {"job_name": "scale", **_SSH, **variables}
+                given = {"job_name": "scale", **SSH, **variables}
                 return cost(rack, controller, partial(controller.start, playbook, (), given))
 
-            muster = Command(installed, controller, {"job_name": "by-command", **_SSH, **_SETTINGS})
+            muster = Command(installed, controller, {"job_name": "by-command", **SSH, **SETTINGS})
             steps = {
-                "`fsdp`": play("fsdp", job_command=["sh", "-c", _PROGRAM, "infinity"], **_SETTINGS),
-                "Restart": restart(rack),
+                "`fsdp`": play("fsdp", job_command=["sh", "-c", PROGRAM, "infinity"], **SETTINGS),
+                "Restart": restart(rack, size),
                 "`status`": play("status"),
                 "`stop`": play("stop"),
-                "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **_SETTINGS),
+                "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **SETTINGS),
                 "`muster run -d`": cost(rack, controller, partial(muster.start, "run", "-d", "sleep", "infinity")),
             }
     return {f"{step}, {name}": value for step, figures in steps.items() for name, value in figures.items()}
 
 
-def measure(bench: Bench, sizes: Sequence[int] = SIZES) -> Table:
+def measure(bench: Bench) -> Table:
     with tempfile.TemporaryDirectory() as folder:
         installed = checkout.install_command(Path(folder))
-        figures = bench.compare({f"{size} nodes": partial(sample, bench, installed, size) for size in sizes})
+        figures = bench.compare({f"{size} nodes": partial(sample, bench, installed, size) for size in SIZES})
     return by_size("A light job on many nodes", figures)
