@@ -27,7 +27,7 @@ FOLD = "fold-"
 
 _OF_THE_ORDER_OF_RUNS = ("job_sweep_parallel", "folds_parallel")
 """They say when runs start, and nothing about what a run does."""
-_NOT_VARIABLES = ("backend", "workload", "options", "fold", "runs", "sweep", "values")
+_NOT_VARIABLES = ("backend", "workload", "options", "fold", "runs", "sweep", "values", "left_out")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Settings:
     output_dir: str = ""
     source: str = ""
     """The digest of the source's content; where it lay on the controller makes no difference to the job."""
+    left_out: Dict[str, str] = field(default_factory=dict, compare=False)
+    """Why each of these files and folders was not shipped with the source. It only serves to explain a failure."""
     venv: str = ""
     setup: Tuple[str, ...] = ()
     env: Dict[str, str] = field(default_factory=dict)

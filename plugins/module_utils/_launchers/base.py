@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
+from .._job.left_out import why_missing
 from .._job.model import Cause, Launch, Login, Member, Refusal
 from .._job.plan import NodePlan
 from .._job.settings import Settings
@@ -218,9 +219,10 @@ class Engine(ABC):
             folder, name = os.path.split(program)
             place = os.path.join(self.plan.workdir, folder)
             near = difflib.get_close_matches(name, os.listdir(place), 1, 0.75) if os.path.isdir(place) else []
-            remedy = "Correct job_command, or see whether .gitignore or job_source_exclude keeps the file back."
             guess = f"Did you mean {os.path.join(folder, near[0])}? " if near else ""
-            return Refusal(f"{program} was not found in job_source or on the PATH", guess + remedy)
+            why = why_missing(program, self.plan.settings.left_out, self.plan.site.source_dir, self.plan.workdir)
+            summary = f"{program} was not found in job_source or on the PATH"
+            return Refusal(summary, why or f"{guess}Correct job_command.")
         where = "" if program.startswith("/") else f" in {self.plan.workdir} or on the PATH"
         return Refusal(
             f"{program} was not found{where}", "Ship it with job_source, or correct job_command or job_workdir."

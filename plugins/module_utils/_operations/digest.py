@@ -162,7 +162,7 @@ def _run_of(record: Record, node: NodeStatus, part: str, *, alive: bool) -> Node
     if record.ended_at is None:
         with contextlib.suppress(OSError):
             last_seen = max(last_seen, os.path.getmtime(node.log or ""))
-    settings = f"{zlib.crc32(json.dumps(encode(record.settings), sort_keys=True).encode()):x}"
+    settings = f"{zlib.crc32(json.dumps(encode(replace(record.settings, left_out={})), sort_keys=True).encode()):x}"
     run = NodeAttempt(past, replace(node, ranks=()), part, record.launch.id, record.created_at, last_seen, settings)
     run = replace(run, lost_at=record.lost_at)
     return replace(run, spells=record.watched.spells) if record.watched and node.node_rank == 0 else run

@@ -94,6 +94,7 @@ def read_settings(
     settings = Settings(
         name=name,
         source=source.digest if source else "",
+        left_out=source.left_out if source else {},
         secret_env=tuple(sorted(secrets)),
         options={key: list(value) if isinstance(value, tuple) else value for key, value in options.items()},
         **{**fields, **ENGINES[engine]},

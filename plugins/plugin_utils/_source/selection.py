@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils._job.image import is_within
+from ...module_utils._job.left_out import EXCLUDED, IGNORED
 from ...module_utils._job.model import Revision
 from . import env_file, git, ignore
 from .git import Repository
@@ -54,7 +55,7 @@ class Selection:
         self._repository: Repository | None = None
         self._is_committed = True
         self.links = Links(self._root)
-        self.left_out: list[str] = []
+        self.left_out: dict[str, str] = {}
         self.private: list[str] = []
         """Files of variables that may hold secrets. They are shipped only where the user names them with `!`."""
 
@@ -124,7 +125,8 @@ class Selection:
         )
         excluded = self._names(self._excluded, name, is_folder=is_folder)
         if (is_ignored and not is_tracked) if excluded is None else excluded:
-            self.left_out += [] if entry.name in _NOT_WORTH_NAMING else [name + "/" * is_folder]
+            if entry.name not in _NOT_WORTH_NAMING:
+                self.left_out[name + "/" * is_folder] = EXCLUDED if excluded else IGNORED
             return None
         is_special = not (is_folder or is_link or entry.is_file())
         is_own = (os.path.realpath(entry.path) if is_link else entry.path) in self._own_files
@@ -151,7 +153,7 @@ class Selection:
         if text := self.links.text_of(name, entry.path, is_needed=is_needed):
             return Item(name, link=text)
         if not is_needed:
-            self.left_out.append(f"{name}/")
+            self.left_out[f"{name}/"] = IGNORED
             return None
         target = self.links.follow(name, entry.path)
         return self._enter(f"{name}/", target, folder.rules) if entry.is_dir() else Item(name, entry.stat().st_size)

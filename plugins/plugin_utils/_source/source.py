@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...module_utils._job.codec import decode, encode
+from ...module_utils._job.left_out import NOT_NAMED, PRIVATE
 from ...module_utils._job.model import Refusal, Revision, name_some
 from ...module_utils._job.source import (
     FOLDER,
@@ -29,6 +30,8 @@ from .selection import Item, Selection
 
 MOST_BYTES = 2 << 30
 MOST_FILES = 200_000
+_MOST_LEFT_OUT = 100
+"""How many names of what is not shipped go into the job's records."""
 _SMALL_BYTES, _SMALL_FILES = 256 << 10, 200
 
 
@@ -44,6 +47,7 @@ class Source:
     revision: Revision | None = None
     summary: str = ""
     to_storage: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def shipment(self) -> Shipment:
@@ -130,7 +134,19 @@ def _scan(path: Path, excluded: Sequence[str], own_files: Sequence[str], *, is_b
     sizes = {item.name: item.size for item in items}
     is_small = sum(sizes.values()) <= _SMALL_BYTES and len(files) <= _SMALL_FILES
     summary = _summary(sizes, selection, revision)
-    return Source(digest, str(root), files, is_small, revision, summary, selection.links.to_storage)
+    private = {name: PRIVATE for name in selection.private if name not in sizes}
+    left_out = {**selection.left_out, **private} if path.is_dir() else _beside(path)
+    told = {name: left_out[name] for name in _outermost_first(left_out)[:_MOST_LEFT_OUT] if name.isprintable()}
+    return Source(digest, str(root), files, is_small, revision, summary, selection.links.to_storage, told)
+
+
+def _beside(file: Path) -> dict[str, str]:
+    names = os.listdir(file.parent) if os.access(file.parent, os.R_OK) else []
+    return {name: NOT_NAMED for name in names if name != file.name}
+
+
+def _outermost_first(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name.startswith("."), name.rstrip("/").count("/"), name))
 
 
 def _place(item: Item) -> list[str]:
@@ -171,8 +187,7 @@ def _summary(sizes: Mapping[str, int], selection: Selection, revision: Revision 
         lines.append(f"Large: {name_some([f'{name} ({sizes[name] / 1e6:.0f} MB)' for name in large])}")
     if followed := selection.links.followed:
         lines.append(f"Copied through links: {name_some([f'{name} ({path})' for name, path in followed.items()], 10)}")
-    if left_out := sorted(selection.left_out):
-        outermost = sorted(left_out, key=lambda name: (name.startswith("."), name.rstrip("/").count("/")))
+    if outermost := _outermost_first(selection.left_out):
         lines.append(f"Left out by .gitignore or job_source_exclude: {name_some(outermost, 10)}")
     if kept_back := [name for name in selection.private if name not in sizes]:
         lines.append(f"Left out, as it may hold secrets: {name_some(kept_back)}. job_env_file passes its variables on.")

@@ -6,6 +6,7 @@ import signal
 from dataclasses import replace
 from typing import Callable
 
+from ..._job import left_out
 from ..._job.health import Stack
 from ..._job.model import Cause, Kind
 from ..._launchers.base import Engine
@@ -34,6 +35,8 @@ class FailureJudge:
         return bool(self._pending)
 
     def note(self, cause: Cause, weight: Weight, at: float) -> None:
+        plan = self._engine.plan
+        cause = left_out.explained(cause, plan.settings.left_out, plan.site.source_dir, plan.workdir)
         failure = Failure(replace(cause, host=cause.host or self._host), weight, at)
         if self.failure is None or failure.precedence > self.failure.precedence:
             self.failure = failure
