@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -21,6 +20,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.text import d
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import Verdict
 
 from ._questions import DISPLAYS
+from ._spelling import reworded
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -38,14 +38,6 @@ _STYLES = {
     "failed": "red",
     "lost": "red",
 }
-_AS_THE_COMMAND = (
-    (r"\bjob_(replace|force)=true", r"--\1"),
-    (r"(?:[Tt]he )?\b(heal|stop|status|slurm|ls|nodes) playbook", r"muster \1"),
-    (r"muster slurm\b", "--engine slurm"),
-    (r"Run status without job_name to list the jobs", "muster ps --all lists the jobs"),
-    (r"another job_name\b", "another --name"),
-    (r"(?<=Correct )logs_host|(?<=Check )logs_host, logs_rank and logs_attempt", "the options"),
-)
 
 
 class Status(IntEnum):
@@ -63,21 +55,24 @@ def has_colour(stream: TextIO) -> bool:
     return is_terminal(stream) and not os.environ.get("NO_COLOR")
 
 
-def reworded(text: str) -> str:
-    """The collection's remedies speak of playbooks and variables."""
-    for pattern, words in _AS_THE_COMMAND:
-        text = re.sub(pattern, words, text)
-    return printable(text)
+class _Spelling:
+    """How this use of the command names a variable."""
+
+    of: Callable[[str], str] = str
 
 
-def say(text: str) -> None:
+SPELLING = _Spelling()
+
+
+def say(text: str, remedy: str = "") -> None:
     if text:
-        click.echo(reworded(text))
+        click.echo(printable(reworded(text, SPELLING.of, remedy)))
 
 
-def note(text: str, colour: str | None = None) -> None:
+def note(text: str, colour: str | None = None, remedy: str = "") -> None:
     if text:
-        click.secho(reworded(text), err=True, fg=colour if has_colour(sys.stderr) else None)
+        text = printable(reworded(text, SPELLING.of, remedy))
+        click.secho(text, err=True, fg=colour if has_colour(sys.stderr) else None)
 
 
 def conclude(verdict: Verdict) -> Status:
@@ -87,10 +82,10 @@ def conclude(verdict: Verdict) -> Status:
     if verdict.error and verdict.beside_error is not None:
         note(verdict.text, "red")
         return Status.REFUSED
-    say(verdict.text)
     cause = verdict.job and verdict.job.cause
+    say(verdict.text, cause.remedy if cause else "")
     if not (cause and verdict.error.endswith(str(cause))):
-        note(verdict.error, "red")
+        note(verdict.error, "red", cause.remedy if cause else "")
     is_refused = cause and cause.kind is Kind.REFUSED
     return Status.DONE if not verdict.error else Status.REFUSED if is_refused else Status.FAILED
 

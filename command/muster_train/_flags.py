@@ -121,6 +121,12 @@ def _option(verb: str, definition: Definition, kind: type[click.Option]) -> clic
     return kind(flags, multiple=definition.type in _REPEATED, metavar=metavar, help=text)
 
 
+def by_variable(*commands: click.Command) -> dict[str, str]:
+    """The flag for each variable that these verbs take. A later verb's wins."""
+    options = (each for command in commands for each in command.params if each.name in DEFINITIONS)
+    return {str(each.name): each.opts[-1] for each in options} | {"job_command": "the command"}
+
+
 def variables(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
     """The variables that flags set, and the environments that flags add to."""
     values = {name: value for name, value in given.items() if name in DEFINITIONS and value not in (None, ())}

@@ -18,7 +18,7 @@ from ansible_collections.muster.train.plugins.plugin_utils._output.describe_queu
     foreign_jobs,
     in_line,
 )
-from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, shown_loss, spans
+from ansible_collections.muster.train.plugins.plugin_utils._output.text import duration, moment, shown_loss, spans
 from ansible_collections.muster.train.plugins.plugin_utils._output.verdict import (
     Expect,
     Verdict,
@@ -31,7 +31,7 @@ from ._keys import QuitKey
 from ._play import Play
 from ._questions import DISPLAYS
 
-_HEADER = ("JOB", "STATE", "HEALTH", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
+_HEADER = ("JOB", "STATE", "HEALTH", "STARTED", "RAN", "STEP", "LOSS", "OWNER", "ATTEMPT", "RANKS", "HOSTS")
 
 
 def names(play: Play, patience: float) -> list[str]:
@@ -96,13 +96,17 @@ def _look(crew: Crew) -> tuple[dict[str, Job], list[dict[str, Any]], list[dict[s
 
 def _rows(jobs: Mapping[str, Job], foreign: Sequence[Mapping[str, Any]]) -> list[Sequence[object]]:
     newest_last = sorted(jobs.values(), key=lambda job: (job.state.active, job.record.created_at))
-    theirs = [(it["name"], it["state"], *[None] * 4, it["owner"], None, None, foreign_in_brief(it)) for it in foreign]
+    theirs = [(it["name"], it["state"], *[None] * 5, it["owner"], None, None, foreign_in_brief(it)) for it in foreign]
     return [*map(_row, newest_last), *theirs]
 
 
 def _health(health: Health) -> str | None:
     ranks = spans(each.rank for each in health.suspects)
     return None if health.verdict is Condition.UNKNOWN else health.verdict.value + (ranks and f" (rank {ranks})")
+
+
+def _when(seconds: float) -> str:
+    return moment(seconds).rpartition(":")[0]
 
 
 def _row(job: Job) -> Sequence[object]:
@@ -113,6 +117,7 @@ def _row(job: Job) -> Sequence[object]:
         record.settings.name,
         job.state.value,
         _health(job.health),
+        _when(last.started_at or record.created_at),
         duration(end - last.started_at) if last.started_at and end else None,
         progress and progress.step,
         progress and shown_loss(progress),

@@ -106,7 +106,7 @@ def test_the_shell_completes_flags_and_the_names_of_jobs(user):
         (["ps"], {"inventory.ini": "a ansible_connection=pigeon"}, "a: there is no connection plugin pigeon"),
         (["run", "true"], {"job.yml": "\ufeffjob_max_restart: 3\r\n\r\n"}, "Did you mean job_max_restarts?"),
         (["run", "--max-restart=3", "true"], {}, "--max-restarts"),
-        (["run", "--max-restarts=many", "true"], {}, "job_max_restarts is 'many'"),
+        (["run", "--max-restarts=many", "true"], {}, "--max-restarts is 'many'"),
         (["run", "--secret-env=TOKEN=hush", "true"], {}, "Export TOKEN"),
         (["run", "-e", "job_name", "true"], {}, "neither NAME=VALUE nor @FILE"),
         (["stop", "../x"], {}, "is not the name of a job"),

@@ -123,6 +123,10 @@ def verb(
 def _perform(body: Body, given: dict[str, Any], as_json: TextIO | None) -> Status:
     call, results, status = None, [], Status.DONE
     try:
+        flags = _flags.by_variable(muster.commands["run"], click.get_current_context().command)
+        typed = {name for name, value in given.items() if value not in (None, ())}
+        typed |= {"job_command"} if "command" in typed else set()
+        _console.SPELLING.of = lambda name: flags.get(name, name) if name in typed or not _is_set(call, name) else name
         call = _begin(given)
         call.as_json = as_json is not None
         outcome = body(call, **given)
@@ -139,6 +143,14 @@ def _perform(body: Body, given: dict[str, Any], as_json: TextIO | None) -> Statu
     if as_json:
         _console.dump(_as_one(results), as_json)
     return status
+
+
+def _is_set(call: Call | None, variable: str) -> bool:
+    """Whether the user has written it as a variable: in the job file, after -e or in the inventory."""
+    if call and _flags.is_variable(variable):
+        with contextlib.suppress(Refusal):
+            return variable in call.play.session.variables(next(iter(call.play.hosts_in()), None))
+    return False
 
 
 def _as_one(results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def test_with_none_no_file_is_touched(project, run):
 @pytest.mark.usefixtures("run")
 def test_a_mistake_in_the_resume_arguments_refuses_the_launch(project):
     said = project.muster("run", "--launcher=direct", "--resume-args=@{MUSTER_CHEKPOINT}", "--", "train.py", status=2)
-    assert "job_resume_args uses @{MUSTER_CHEKPOINT}" in said
+    assert "--resume-args uses @{MUSTER_CHEKPOINT}" in said
 
 
 def test_a_job_after_a_sweep_gets_the_output_of_all_nodes_only_on_its_own(project):
