@@ -17,6 +17,8 @@ from .processes import this_machine, uptime
 # Below the kernel's range for outgoing connections, so none of those takes the port between check and start.
 _PORTS = range(20000, 30000)
 _TURN_SECONDS, _MOST_TURNS = 0.005, 2000
+_STRIDE = 5779
+"""From one turn's port to the next. Scripts use MASTER_PORT + 1 and the like, so neighbours must not share a job."""
 _PROBE_SECONDS = 10
 _UP_AND_RUNNING = 0x1 | 0x40
 
@@ -155,7 +157,7 @@ def free_port(taken: Collection[int | None] = ()) -> int:
     """
     for _try in range(_MOST_TURNS):
         turn = int(uptime() / _TURN_SECONDS)
-        port, end = _PORTS[turn % len(_PORTS)], (turn + 1) * _TURN_SECONDS
+        port, end = _PORTS[turn * _STRIDE % len(_PORTS)], (turn + 1) * _TURN_SECONDS
         with socket.socket(socket.AF_UNIX) as lock:
             is_ours = _locks(lock, port) and uptime() < end and port not in taken and is_free(port)
             time.sleep(max(end - uptime(), 0))

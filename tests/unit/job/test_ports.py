@@ -25,3 +25,11 @@ def test_a_port_in_use_or_taken_is_passed_over(monkeypatch):
         monkeypatch.setattr(network, "_MOST_TURNS", 6)
         with pytest.raises(Refusal, match="no free port"):
             network.free_port([taken, free])
+
+
+def test_every_port_has_a_turn_and_those_of_one_second_are_no_neighbours():
+    count, turns = len(network._PORTS), int(1 / network._TURN_SECONDS)
+    places = [turn * network._STRIDE % count for turn in range(count)]
+
+    assert len(set(places)) == count
+    assert min(min(place, count - place) for place in places[1:turns]) > 16
