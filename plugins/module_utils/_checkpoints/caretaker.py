@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import posixpath
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Callable, Sequence
+from typing import Sequence
 
 from .._job.plan import NodePlan
-from .._node import network, snapshot, vaults
+from .._node import snapshot, vaults
 from . import copying
 from .finder import Finder
 from .laying import Layer
+from .ledger import Ledger
 from .model import Action, Answer, Errand, File, Found, Version
 from .roots import SOURCE, Root
+from .serving import Server
 from .vault import Vault, require_plain
 
-if TYPE_CHECKING:
-    from .._node.transfer import FileServer
+_SMALL = 1 << 20
 
 
 @dataclass(frozen=True)
 class _Post:
     root: Root
     vault: Vault
+    ledger: Ledger
     layer: Layer
     finder: Finder
 
@@ -35,8 +39,7 @@ class Caretaker:
         self._standing: list[str] = []
         self._notes: list[str] = []
         self._found: list[Found] = []
-        self._served: dict[str, tuple[Vault, Version]] = {}
-        self._server: FileServer | None = None
+        self._server = Server(key)
         self._shipped: tuple[set[str], float] | None = None
         for root in roots:
             vault = Vault(root.path, f"{folder}/{root.key}")
@@ -44,11 +47,13 @@ class Caretaker:
                 self._standing.append(f"{root.path} is in use by the job {other}, so its checkpoints are left alone.")
                 continue
             vault.mark_in_use(self._job)
-            layer, others = Layer(vault, self._host), [each.path for each in roots if each != root]
-            self._posts[root.key] = _Post(root, vault, layer, Finder(root, others, self._known_to(root, layer)))
+            ledger, others = Ledger(vault), [each.path for each in roots if each != root]
+            finder = Finder(root, others, self._is_shipped if root.key == SOURCE else lambda *_: False, ledger.has_laid)
+            self._posts[root.key] = _Post(root, vault, ledger, Layer(root, vault, ledger, self._host), finder)
 
     def look(self) -> list[Found]:
-        self._found = [each for post in self._posts.values() for each in post.finder.look()]
+        posts = self._posts.values()
+        self._found = [each for post in posts for each in post.finder.look() if not post.ledger.hides(each)]
         return self._found
 
     def tend(self) -> None:
@@ -64,8 +69,7 @@ class Caretaker:
                         self._notes.append(f"the copy of {version.name} was removed, since the disk is nearly full.")
 
     def leave(self) -> None:
-        if self._server:
-            self._server.close()
+        self._server.close()
         for post in self._posts.values():
             post.vault.leave(self._job)
 
@@ -75,7 +79,7 @@ class Caretaker:
         try:
             version = errand.version and require_plain(errand.version)
             if errand.action is Action.SURVEY:
-                answer = Answer(found=tuple(self.look()))
+                answer = self._survey(errand)
             elif errand.action is Action.LAY:
                 self._lay(errand, on_bytes)
             elif errand.action is Action.PRUNE:
@@ -89,10 +93,17 @@ class Caretaker:
             where = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
             return self._with_stock(Answer(problem=f"{where}{getattr(error, 'strerror', None) or error}"), errand)
 
+    def _survey(self, errand: Errand) -> Answer:
+        for post in self._posts.values():
+            post.ledger.release(errand.released)
+        disowned = tuple((root, key) for root, post in self._posts.items() for key in post.ledger.disowned)
+        return Answer(found=tuple(self.look()), disowned=disowned)
+
     def _with_stock(self, answer: Answer, errand: Errand) -> Answer:
         posts = self._posts.values()
-        self._served = {version.id: (post.vault, version) for post in posts for version in post.vault.versions()}
-        stock, notes, self._notes = self._served.values(), (*self._standing, *self._notes), []
+        stock = [(post.vault, version) for post in posts for version in post.vault.versions()]
+        notes, self._notes = (*self._standing, *self._notes), []
+        has_peers = bool(stock and self._plan.launch.members[1:])
         return replace(
             answer,
             notes=notes,
@@ -102,7 +113,7 @@ class Caretaker:
             held={version.id: vault.held(version) for vault, version in stock},
             in_place=tuple(it.id for vault, it in stock if vault.shows(it, self._host)),
             kept_bytes=sum(post.vault.own_bytes() for post in posts),
-            port=self._port() if stock and len(self._plan.launch.members) > 1 else 0,
+            port=self._server.offer(stock, self._plan.member.address) if has_peers else 0,
         )
 
     def _keep(self, vault: Vault, version: Version, on_bytes: copying.OnBytes, *, protects: bool) -> None:
@@ -120,10 +131,12 @@ class Caretaker:
     def _protect(
         self, vault: Vault, version: Version, wanted: Sequence[tuple[int, str]], on_bytes: copying.OnBytes
     ) -> None:
-        """A checkpoint is still of use if there is no room for a copy."""
+        """A checkpoint is still of use if it cannot be copied, as on a full disk or beyond a quota."""
         try:
             copying.protect(vault, version, wanted, self._own_size(version), on_bytes)
-        except copying.NoRoomError as error:
+        except OSError as error:
+            if error.errno in (errno.ECANCELED, errno.ESTALE):
+                raise
             self._notes.append(f"no good copy of {version.name} is kept: {error.strerror}.")
 
     def _fetch(self, vault: Vault, version: Version, errand: Errand, on_bytes: copying.OnBytes) -> None:
@@ -136,7 +149,8 @@ class Caretaker:
             wanted = [(part, name) for part in errand.wanted.get(self._host, ()) for name in version.parts[part].files]
             reserved = self._own_size(version)
         missing = [each for each in wanted if not vault.locate(version, *each)]
-        copying.require_room(vault, sum(version.parts[part].files[name].size for part, name in missing), reserved)
+        if not errand.is_frugal:
+            copying.require_room(vault, sum(version.parts[part].files[name].size for part, name in missing), reserved)
         members = self._plan.launch.members
         peers = {each.host: (each.address, errand.ports[each.host]) for each in members if each.host in errand.ports}
         with contextlib.closing(copying.Fetcher(vault, version, peers, self._key)) as fetcher:
@@ -154,7 +168,11 @@ class Caretaker:
 
         parts = sorted((number for number, hosts in enumerate(errand.sources) if hosts), key=distance, reverse=True)
         chosen = {name: number for number in parts for name in version.parts[number].files}
-        return [(number, name) for name, number in chosen.items()]
+        wanted = [(number, name) for name, number in chosen.items()]
+        if not errand.is_frugal:
+            return wanted
+        own = {number for number in parts if version.parts[number].host == self._host}
+        return [(part, name) for part, name in wanted if part in own or version.parts[part].files[name].size < _SMALL]
 
     def _lay(self, errand: Errand, on_bytes: copying.OnBytes) -> None:
         """The files that were found are those of the survey, since no rank runs."""
@@ -164,15 +182,32 @@ class Caretaker:
             moved = post.layer.set_aside_rest(errand.deleted, place)
             post.layer.withdraw(version, self._plan.launch.hosts, is_master=self._plan.node_rank == 0)
             for found in (each for each in self._found if (each.root, each.key) in errand.aside and each.root == key):
-                moved += post.layer.set_aside(found, version, place)
+                moved += self._set_aside(post, found, version, place)
+            self._disown(post, errand)
             if version:
                 wanted = self._for_the_ranks(version, errand)
                 moved += post.layer.lay(version, wanted, place, on_bytes, is_spread=errand.is_spread)
             self._notes += [f"{name} was set aside in {place}." for name in dict.fromkeys(moved)]
         self.look()
 
+    def _set_aside(self, post: _Post, found: Found, but_for: Version | None, place: str) -> list[str]:
+        """A job may read a folder that it cannot change."""
+        try:
+            return post.layer.set_aside(found, but_for, place)
+        except OSError as error:
+            path = posixpath.join(post.root.path, found.key if found.is_folder else min(found.files))
+            self._notes.append(f"{path} could not be set aside: {error.strerror or error}.")
+            return []
+
+    def _disown(self, post: _Post, errand: Errand) -> None:
+        for found in self._found:
+            if found.root == post.root.key and (self._host, found.root, found.key) in errand.disowned:
+                post.ledger.disown(found)
+        post.ledger.save()
+
     def _prune(self, errand: Errand) -> None:
         for key, post in self._posts.items():
+            self._disown(post, errand)
             newest = errand.version if errand.version and errand.version.root == key else None
             if newest:
                 post.vault.note(newest)
@@ -187,38 +222,6 @@ class Caretaker:
         """What the job's next save will write to this disk."""
         own = [part for part in version.parts if part.host == self._host or part.node_rank == self._plan.node_rank]
         return sum(file.size for part in own[:1] for file in part.files.values())
-
-    def _port(self) -> int:
-        from .._node.transfer import FileServer  # noqa: PLC0415 - only a job that has checkpoints pays for it
-
-        address = self._plan.member.address
-        if self._server and self._server.address != address:
-            self._server.close()
-            self._server = None
-        with contextlib.suppress(OSError):
-            self._server = self._server or FileServer(
-                network.listen(address, 0), self._key, self._path_for_peer, self._hash_for_peer
-            )
-        return self._server.port if self._server else 0
-
-    def _asked_for(self, request: str) -> tuple[Vault, Version, int, str] | None:
-        """Only a file of a noted version can be asked for."""
-        with contextlib.suppress(KeyError, IndexError, ValueError):
-            version_id, part, name = request.split("/", 2)
-            vault, version = self._served[version_id]
-            return None if version.parts[int(part)].files[name].link else (vault, version, int(part), name)
-        return None
-
-    def _path_for_peer(self, request: str) -> str | None:
-        asked = self._asked_for(request)
-        return asked and asked[0].locate(*asked[1:])
-
-    def _hash_for_peer(self, request: str) -> str:
-        asked = self._asked_for(request)
-        return copying.arrival_hash(*asked) if asked else ""
-
-    def _known_to(self, root: Root, layer: Layer) -> Callable[[str, File], bool]:
-        return lambda name, file: layer.has_laid(name, file) or (root.key == SOURCE and self._is_shipped(name, file))
 
     def _is_shipped(self, name: str, file: File) -> bool:
         """The snapshot's manifest is written after its files, so a later one is the job's own."""

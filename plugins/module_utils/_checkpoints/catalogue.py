@@ -8,8 +8,8 @@ from typing import Iterable, Mapping, Sequence
 
 from .._job.checkpoint import Checkpoint
 from . import names
-from .judge import is_same_series
 from .model import Answer, Version
+from .series import is_behind, is_same_series
 
 _KEPT = 2
 
@@ -36,6 +36,15 @@ class Catalogue:
         self._versions: dict[str, Version] = {}
         self._answers: dict[str, Answer] = {}
         """The last of each host."""
+        self._withheld: set[str] = set()
+
+    @property
+    def offered(self) -> list[Version]:
+        """Those that could be resumed from, the best first."""
+        return ranked(each for each in self.versions if each.id not in self._withheld)
+
+    def withhold(self, versions: Iterable[Version]) -> None:
+        self._withheld.update(each.id for each in versions)
 
     @property
     def versions(self) -> list[Version]:
@@ -53,13 +62,18 @@ class Catalogue:
         self._answers.update((host, answer) for host, answer in answers.items() if answer.roots or not answer.problem)
         for version in (version for answer in answers.values() for version in answer.versions):
             if version.is_secured or version.id not in self._versions:
-                self.add(version)
+                self._versions[version.id] = version
 
     def add(self, version: Version) -> None:
         self._versions[version.id] = version
+        self._withheld.discard(version.id)
 
     def keep_only(self, versions: Iterable[Version]) -> None:
         self._versions = {version.id: version for version in versions}
+
+    def replaced_by(self, versions: Iterable[Version]) -> list[Version]:
+        keys = {(each.root, each.key) for each in versions}
+        return [each for each in self.versions if (each.root, each.key) in keys]
 
     def keepers(self, root: str) -> list[str]:
         """One host for each disk that the root is on."""
@@ -82,10 +96,33 @@ class Catalogue:
 
     def was_deleted(self, version: Version) -> bool:
         """Whether its path is gone from a disk on which it was written."""
+        return any(version.id not in self._answers[host].in_place for _part, host in self._writers(version))
+
+    def was_changed(self, version: Version) -> bool:
+        """Whether a disk on which it was written no longer has all of that."""
+        sources = self.sources(version)
+        return any(host not in sources[part] for part, host in self._writers(version))
+
+    def lacks_only_random_state(self, version: Version) -> bool:
+        gone = [name for part, hosts in zip(version.parts, self.sources(version)) if not hosts for name in part.files]
+        return bool(gone) and all(map(names.RANDOM_STATE.fullmatch, gone))
+
+    def is_with_its_ranks(self, version: Version) -> bool:
+        """Whether every node has written a shard, and still has that and its place in the job."""
+        shards = [
+            (part.node_rank, part.host)
+            for part, hosts in zip(version.parts, self.sources(version))
+            if part.host in hosts
+            and any(names.STATE.fullmatch(it) and not names.RANDOM_STATE.fullmatch(it) for it in part.files)
+        ]
+        return shards == list(enumerate(self._hosts)) and len(shards) == len(version.parts)
+
+    def _writers(self, version: Version) -> list[tuple[int, str]]:
+        """Each part's number, with the host that looks after the disk on which it was written."""
         keepers = self.keepers(version.root)
-        is_shared = len(keepers) == 1 < len(self._hosts)
-        writers = keepers if is_shared else [part.host for part in version.parts if part.host in keepers]
-        return any(version.id not in self._answers[host].in_place for host in writers)
+        if len(keepers) == 1 < len(self._hosts):
+            return [(number, keepers[0]) for number in range(len(version.parts))]
+        return [(number, part.host) for number, part in enumerate(version.parts) if part.host in keepers]
 
     def copies_of(self, version: Version, count: int) -> dict[str, tuple[int, ...]]:
         """The parts that each host must fetch, so that so many others than one have each."""
@@ -100,13 +137,12 @@ class Catalogue:
 
     def furthest(self, newest: Version) -> Version | None:
         """One of the same series that has trained for longer than the newest."""
-        ahead = [
-            each for each in self.versions if is_same_series(each, newest) and (each.step or 0) > (newest.step or 0)
-        ]
-        return max(ahead, key=lambda each: each.step or 0, default=None) if newest.step is not None else None
+        ahead = [each for each in self.offered if is_same_series(each, newest) and is_behind(newest, each)]
+        return max(ahead, key=lambda each: (each.epoch or 0, each.step or 0), default=None)
 
-    def worth_keeping(self, offered: Sequence[Version], *, is_last: bool) -> list[Version]:
-        """`offered` are those that could be resumed from, best first. A setback is kept while the job rewrites it."""
+    def worth_keeping(self, *, is_last: bool) -> list[Version]:
+        """A setback is kept while the job rewrites it."""
+        offered = self.offered
         secured = [each for each in offered if each.is_secured][:1]
         furthest = [self.furthest(each) for each in offered[:1]]
         kept = [*offered[: 1 if is_last else _KEPT], *secured, *filter(None, furthest), *self.versions[-1:]]

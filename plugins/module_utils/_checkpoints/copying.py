@@ -25,10 +25,6 @@ OnBytes = Callable[[int], None]
 """It hears of each piece of work, and raises to cancel."""
 
 
-class NoRoomError(OSError):
-    """A copy would take space that the job may need."""
-
-
 def spare_bytes(folder: str) -> float:
     """What is free there, less a margin of a twentieth of the disk or 1 GiB."""
     disk = shutil.disk_usage(folder)
@@ -38,7 +34,7 @@ def spare_bytes(folder: str) -> float:
 def require_room(vault: Vault, size: int, reserved: int) -> None:
     """`reserved` is what the job needs for its own next save."""
     if size and spare_bytes(vault.path) < size + reserved:
-        raise NoRoomError(errno.ENOSPC, f"there is no room for {size} more bytes in {vault.path}")
+        raise OSError(errno.ENOSPC, f"there is no room for {size} more bytes in {vault.path}")
 
 
 def duplicate(original: str, path: str, file: File, version: Version, on_bytes: OnBytes) -> None:

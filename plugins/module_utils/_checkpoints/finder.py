@@ -6,6 +6,7 @@ import collections
 import contextlib
 import glob
 import itertools
+import math
 import os
 import posixpath
 import re
@@ -22,14 +23,17 @@ from .vault import stamp_of
 
 _DEEPEST, _MOST_FOLDERS, _MOST_SUBFOLDERS = 8, 2000, 200
 _MOST_FILES = 20000
-"""Of one checkpoint on one node."""
+"""Of all that a look finds, since the link carries their names."""
 _MOST_FOUND, _MOST_UNTELLING, _MOST_DATED = 32, 32, 2000
 _NEWEST = 3
 """Of each series, by number and by time."""
 _SETTLED_SECONDS = 2
 _LARGEST_POINTER = 4096
 _NEVER = re.compile(r"\..*|__pycache__|wandb|node_modules|site-packages")
+_ENDS_NUMBERED = re.compile(rf"(?:{names.NUMBERED.pattern})$", re.IGNORECASE)
 _GROWS = re.compile(r".*\.log|events\.out\..*")
+
+IsKnown = Callable[[str, File], bool]
 
 
 class _Listing(NamedTuple):
@@ -44,9 +48,9 @@ class _Listing(NamedTuple):
 
 
 class Finder:
-    def __init__(self, root: Root, others: Collection[str], is_known: Callable[[str, File], bool]) -> None:
-        """`others` are the paths of other roots. `is_known` tells the files that the job has not written itself."""
-        self._root, self._others, self._is_known = root, others, is_known
+    def __init__(self, root: Root, others: Collection[str], is_shipped: IsKnown, was_laid: IsKnown) -> None:
+        """`others` are the paths of other roots. The two functions tell the files that the ranks have not written."""
+        self._root, self._others, self._is_shipped, self._was_laid = root, others, is_shipped, was_laid
         self._listings: dict[str, tuple[int, _Listing]] = {}
         self._facts: dict[str, File] = {}
         self._earlier: dict[str, File] = {}
@@ -54,9 +58,9 @@ class Finder:
     def look(self) -> list[Found]:
         self._earlier, self._facts = self._facts, {}
         found = [each for each in (self._named() if self._root.patterns else self._walk()) if each]
-        return sorted(found, key=lambda each: max((file.time for file in each.files.values()), default=0))[
-            -_MOST_FOUND:
-        ]
+        found.sort(key=lambda each: max((file.time for file in each.files.values()), default=math.inf), reverse=True)
+        totals = itertools.accumulate(len(each.files) for each in found[:_MOST_FOUND])
+        return [each for each, total in zip(found, totals) if total <= _MOST_FILES]
 
     def _walk(self) -> Iterator[Found | None]:
         waiting, earlier, self._listings = collections.deque([""]), self._listings, {}
@@ -64,21 +68,29 @@ class Finder:
             folder = waiting.popleft()
             listing = self._listing(folder, earlier)
             below = listing.folders if folder.count("/") < _DEEPEST else []
-            if listing.has_sign:
-                saved = [name for name in below if self._listing(name, earlier).has_sign and _is_of_a_save(name)]
+            saved = [name for name in below if _is_of_a_save(name) and self._listing(name, earlier).has_sign]
+            if listing.has_sign or saved[1:]:
                 below = [name for name in below if name not in saved]
-                yield self._folder(folder, filter(_is_of_a_save, self._files_in([folder, *saved], deep=False)))
+                files = self._files_in([folder, *saved], deep=False)
+                yield self._folder(folder, files if _ENDS_NUMBERED.search(folder) else filter(_is_of_a_save, files))
             else:
                 yield from self._loose(listing.files)
             for name in listing.numbered:
-                files = list(self._files_in([name], deep=True))
-                is_empty = not files and names.TELLING.match(posixpath.basename(name))
-                if is_empty or any(names.STATE.fullmatch(each) or each.endswith("config.json") for each in files):
-                    yield self._folder(name, files)
+                members = list(itertools.islice(self._files_in([name], deep=True), _MOST_FILES + 1))
+                if _holds_saves(self._listing(name, earlier)) or self._has_shipped(members):
+                    waiting.append(name)
+                elif any(names.STATE.fullmatch(each) or each.endswith("config.json") for each in members):
+                    yield self._folder(name, members)
+                elif not any(files for _parent, _folders, files in os.walk(f"{self._root.path}/{name}")):
+                    yield self._folder(name, ())
             waiting += below
 
+    def _has_shipped(self, members: Iterable[str]) -> bool:
+        """Whether any has the name of a shipped file, as in a project with the folders `step1` and `step2`."""
+        return any(self._is_shipped(name, File(0, 0)) for name in members)
+
     def _named(self) -> Iterator[Found | None]:
-        root = self._root.path
+        root, self._listings = self._root.path, {}
         matches = {
             path for each in self._root.patterns for path in glob.glob(f"{glob.escape(root)}/{each}", recursive=True)
         }
@@ -116,8 +128,9 @@ class Finder:
         theirs = {found[1] for found in map(vaults.NAME.fullmatch, folders) if found}
         folders = [name for name in folders if not (_NEVER.fullmatch(name) or name in theirs or _is_draft(name))]
         folders = [name for name in folders if os.path.join(path, name) not in self._others]
-        numbered = {name for name in folders if names.NUMBERED.search(name) or name.endswith(".ckpt")}
-        plain = [name for name in folders if name not in numbered]
+        numbered = set(filter(names.is_save_folder, folders))
+        alike = [name for name in folders if name not in numbered and _ENDS_NUMBERED.search(name)]
+        plain = sorted(set(folders).difference(numbered, alike))
         telling = [name for name in files if names.TELLING.search(name) or names.ROLE.match(name)]
         files = files if len(files) - len(telling) <= _MOST_UNTELLING else telling
 
@@ -125,7 +138,8 @@ class Finder:
             return [posixpath.join(folder, name) for name in found]
 
         return _Listing(
-            below(plain) if len(plain) <= _MOST_SUBFOLDERS else self._newest(below(plain), str),
+            self._newest(below(alike), str)
+            + (below(plain) if len(plain) <= _MOST_SUBFOLDERS else self._newest(below(plain), str)),
             self._newest(below(numbered), str),
             self._newest(below(name for name in files if not _is_draft(name)), names.key_of),
             below(pointers[:_MOST_FOUND]),
@@ -186,7 +200,7 @@ class Finder:
         naming = re.compile(
             rf"(?<![\w.=-])({'|'.join(re.escape(posixpath.basename(path)) for path in paths)})(?![\w.=-])"
         )
-        beside = self._listings[folder][1] if folder in self._listings else self._list(folder)
+        beside = self._listing(folder, {})
         for name in set(beside.pointers).difference(paths):
             text = _pointer_text(f"{self._root.path}/{name}")
             found += [name] if naming.search(text) or text.strip() == str(step) else []
@@ -196,11 +210,8 @@ class Finder:
         for name in (members := sorted(members)):
             with contextlib.suppress(OSError):
                 self._facts[name] = self._inspect(name)
-        return {
-            name: self._facts[name]
-            for name in members
-            if name in self._facts and not self._is_known(name, self._facts[name])
-        }
+        there = ((name, self._facts[name]) for name in members if name in self._facts)
+        return {name: file for name, file in there if not (self._was_laid(name, file) or self._is_shipped(name, file))}
 
     def _inspect(self, name: str) -> File:
         path = f"{self._root.path}/{name}"
@@ -211,6 +222,8 @@ class Finder:
             raise OSError("not a file")
         with open(path, "rb") as content:
             file = File(*stamp_of(os.fstat(content.fileno())), mode=status.st_mode & 0o666)
+            if not names.HAS_FORMAT.fullmatch(name):
+                return file
             if name in self._earlier and self._earlier[name].stamp == file.stamp:
                 return self._earlier[name]
             from . import formats  # noqa: PLC0415 - only a job that has checkpoints pays for it
@@ -234,7 +247,14 @@ def _is_draft(name: str) -> bool:
 def _is_of_a_save(name: str) -> bool:
     """In a folder that is written again and again, and so may hold the job's other files too."""
     base = posixpath.basename(name)
-    return bool(SIGN.fullmatch(base) or names.OF_A_SAVE.fullmatch(base))
+    return bool(SIGN.fullmatch(base) or names.OF_A_SAVE.fullmatch(base) or names.ROLE.fullmatch(base))
+
+
+def _holds_saves(listing: _Listing) -> bool:
+    """Whether it is the folder of a whole run. DeepSpeed's folder inside a checkpoint does not count."""
+    files = {names.key_of(name) for name in listing.files if names.is_numbered(name)}
+    folders = [name for name in listing.numbered if not posixpath.basename(name).startswith("global_step")]
+    return bool(folders) or len(files) > len(set(map(names.series_of, files)))
 
 
 def _pointer_text(path: str) -> str:

@@ -14,26 +14,37 @@ from dataclasses import replace
 from typing import IO, Any
 
 from .model import File
-from .names import STATE
+from .names import TORCH_FILE
 
 _LARGEST_INDEX = 64 << 20
 """Of a pickle or JSON text. Tensors lie outside it."""
 _LARGEST_WALKED = 8 << 20
 _STEP_KEYS = ("global_step", "global_steps", "iter_num", "iteration", "step", "steps", "iter")
 """The most telling first."""
-_STATE_KEYS = re.compile(r"opt(im\w*)?|param_groups|epoch\w*", re.IGNORECASE)
+_EPOCH_KEYS = ("epoch", "epochs_run", "current_epoch", "start_epoch")
+_OPTIMIZER = re.compile(r"opt(im\w*)?|param_groups", re.IGNORECASE)
+_CONTAINERS = ("EMPTY_DICT", "EMPTY_LIST", "GLOBAL")
+"""A model that is published for download keeps the optimizer's key, with None or a name."""
 _SHARD = re.compile(rb"__[0-9]+_[0-9]+\.distcp")
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, RecursionError, zipfile.BadZipFile)
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OverflowError,
+    RuntimeError,
+    zipfile.BadZipFile,
+)
 
 
 def inspect(name: str, content: IO[bytes], file: File) -> File:
     """The file, with what its content shows."""
-    if not (STATE.fullmatch(name) or name.endswith((".json", ".npz", ".zip"))):
-        return file
     start = content.read(4)
     content.seek(0)
     try:
-        if b"PK\3\4".startswith(start):
+        # After a power cut, a file may have its size and hold only zeros.
+        if b"PK\3\4".startswith(start) or (start == bytes(4) and TORCH_FILE.fullmatch(name)):
             return _zip(content, file)
         if name.endswith(".safetensors"):
             return _safetensors(content, file)
@@ -46,7 +57,12 @@ def inspect(name: str, content: IO[bytes], file: File) -> File:
 def _index(name: str, data: bytes, file: File) -> File:
     if name.endswith(".metadata"):  # DCP renames it into place
         return replace(file, is_sound=True, needs=_sorted(map(os.fsdecode, _SHARD.findall(data))))
-    return _json(name, data, file) if name.endswith(".json") else _pickle(data, file)[0]
+    if name.endswith(".json"):
+        return _json(name, data, file)
+    try:
+        return _pickle(data, file)[0]
+    except _DAMAGE:  # joblib puts raw arrays between the opcodes
+        return file if data.endswith(pickle.STOP) else replace(file, is_sound=False)
 
 
 def _zip(content: IO[bytes], file: File) -> File:
@@ -66,7 +82,7 @@ def _pickle(data: bytes, file: File) -> tuple[File, set[str]]:
     """Also the keys of the tensors that it refers to."""
     if len(data) > _LARGEST_WALKED:
         return replace(file, is_sound=data.endswith(b".")), set()
-    steps: dict[str, int] = {}
+    counts: dict[str, int] = {}
     memo: dict[Any, str] = {}
     tensors, has_state, text, digits = set(), False, "", ""
     for opcode, value, _position in pickletools.genops(io.BytesIO(data)):
@@ -74,15 +90,18 @@ def _pickle(data: bytes, file: File) -> tuple[File, set[str]]:
         if kind.endswith("PUT") or kind == "MEMOIZE":
             memo[len(memo) if value is None else value] = text
         elif kind != "FRAME":
-            if text in _STEP_KEYS and isinstance(value, int) and ("INT" in kind or kind == "LONG1"):
-                steps.setdefault(text, value)
+            if text in _STEP_KEYS + _EPOCH_KEYS and isinstance(value, int) and ("INT" in kind or kind == "LONG1"):
+                counts.setdefault(text, value)
+            has_state = has_state or (kind in _CONTAINERS and bool(_OPTIMIZER.fullmatch(text)))
             if kind == "BINPERSID":
                 tensors.add(digits)
             text = memo.get(value, "") if kind.endswith("GET") else str(value) if "UNICODE" in kind else ""
             digits = text if text.isdecimal() else digits
-            has_state = has_state or bool(_STATE_KEYS.fullmatch(text))
-    step = next((steps[key] for key in _STEP_KEYS if key in steps), None)
-    return replace(file, is_sound=True, step=step, has_state=has_state or step is not None), tensors
+    step, epoch = (
+        next((counts[key] for key in keys if counts.get(key, -1) >= 0), None) for keys in (_STEP_KEYS, _EPOCH_KEYS)
+    )
+    has_state = has_state or (step, epoch) != (None, None)
+    return replace(file, is_sound=True, step=step, epoch=epoch, has_state=has_state), tensors
 
 
 def _safetensors(content: IO[bytes], file: File) -> File:
@@ -96,9 +115,9 @@ def _json(name: str, text: bytes, file: File) -> File:
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data":  # one value on each line
-            return file
-        raise
+        # It may be written to its end, and have one value on each line, or Python's quotes.
+        is_cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        return file if not is_cut and error.doc.rstrip().endswith(("}", "]")) else replace(file, is_sound=False)
     data = data if isinstance(data, dict) else {}
     step = next((data[key] for key in _STEP_KEYS if isinstance(data.get(key), int)), None)
     needs = _sorted(data.get("weight_map", {}).values()) if name.endswith(".index.json") else ()

@@ -3,53 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import errno
 import os
 import posixpath
 import shutil
-from dataclasses import dataclass
-from typing import Collection, Dict, Iterable
+from typing import Collection, Iterable
 
-from .._job.codec import decode, encode
-from .._job.folder import make_private, write_durably
+from .._job.folder import make_private
 from .._node import tree
 from . import names
 from .copying import OnBytes, duplicate, is_linked, spare_bytes
+from .ledger import Laid, Ledger
 from .model import File, Found, Version
+from .roots import Root
 from .vault import Vault, has, stamp_of
 
 
-@dataclass(frozen=True)
-class _Laid:
-    file: File
-    writer: str
-    is_copy: bool
-    """We have brought it from another node's disk."""
-    is_rewritten: bool
-    version: str
-
-
-@dataclass(frozen=True)
-class _Ledger:
-    files: Dict[str, _Laid]
-
-
 class Layer:
-    """It keeps a ledger of the files that an attempt began with, so that none is taken for the node's next save."""
-
-    def __init__(self, vault: Vault, host: str) -> None:
-        self._vault, self._host = vault, host
-        self._laid: dict[str, _Laid] = {}
-        with contextlib.suppress(OSError, ValueError), open(vault.ledger, "rb") as file:
-            self._laid = decode(_Ledger, json.load(file)).files
-
-    def has_laid(self, name: str, file: File) -> bool:
-        return name in self._laid and self._laid[name].file.stamp == file.stamp
+    def __init__(self, root: Root, vault: Vault, ledger: Ledger, host: str) -> None:
+        self._root, self._vault, self._ledger, self._host = root, vault, ledger, host
 
     def set_aside(self, found: Found, but_for: Version | None, place: str) -> list[str]:
         """Returns what was moved, by a name that the user knows."""
         root, staying = self._vault.root, but_for.stamps if but_for else set()
-        if found.is_folder and names.is_numbered(found.key) and not (but_for and but_for.key == found.key):
+        if found.is_folder and names.is_save_folder(found.key) and not (but_for and but_for.key == found.key):
             members = [found.key, *found.pointers]
         else:
             members = [
@@ -69,12 +46,12 @@ class Layer:
         moved, root = [], self._vault.root
         for part, name in wanted:
             file, path, writer = version.parts[part].files[name], f"{root}/{name}", version.parts[part].host
-            is_copy = self._is_copy(name)
+            is_copy = self._ledger.is_copy(name)
             if not has(path, file):
                 if is_copy:
                     os.unlink(path)
                 moved += [path] if self._move(name, place) else []
-                tree.make_folders(root, name)
+                tree.make_folders(*self._root.split(name))
                 kept = self._vault.place(version, part, name)
                 if is_linked(file, version) or spare_bytes(root) > 2 * file.size:
                     duplicate(kept, path, file, version, on_bytes)
@@ -82,22 +59,27 @@ class Layer:
                     shutil.move(kept, path)
                 is_copy = is_spread and writer != self._host
             laid = File(*stamp_of(os.lstat(path)), link=file.link)
-            self._laid[name] = _Laid(laid, writer, is_copy, version.is_rewritten, version.id)
-        self._save()
+            self._ledger.laid[name] = Laid(laid, writer, is_copy, version.is_rewritten, version.id)
+        self._ledger.save()
         return moved
 
     def set_aside_rest(self, versions: Collection[str], place: str) -> list[str]:
         """The node's own files of these versions. `withdraw` removes our copies."""
-        root, rest = self._vault.root, {name: it for name, it in self._laid.items() if it.version in versions}
+        root, rest = self._vault.root, {name: it for name, it in self._ledger.laid.items() if it.version in versions}
         own = [name for name, laid in rest.items() if not laid.is_copy and has(f"{root}/{name}", laid.file)]
         return [f"{root}/{name}" for name in own if self._move(name, place)]
 
     def _move(self, name: str, place: str) -> bool:
-        if not tree.is_reached(self._vault.root, name):
+        if not tree.is_reached(*self._root.split(name)):
             return False
         self._vault.open()
         make_private(os.path.dirname(f"{place}/{name}"))
-        shutil.move(f"{self._vault.root}/{name}", f"{place}/{name}")
+        try:
+            os.rename(f"{self._vault.root}/{name}", f"{place}/{name}")
+        except OSError as error:
+            if error.errno != errno.EXDEV or not os.access(os.path.dirname(f"{self._vault.root}/{name}"), os.W_OK):
+                raise
+            shutil.move(f"{self._vault.root}/{name}", f"{place}/{name}")
         self._remove_empty_folders(name)
         return True
 
@@ -106,28 +88,19 @@ class Layer:
 
         The master keeps those of a node that has left, which may be the only ones.
         """
-        before = dict(self._laid)
-        for name, laid in before.items():
+        for name, laid in list(self._ledger.laid.items()):
             path = f"{self._vault.root}/{name}"
             if but_for and laid.version == but_for.id:
                 continue
-            if self._is_copy(name) and (laid.writer in members or not is_master):
+            if self._ledger.is_copy(name) and (laid.writer in members or not is_master):
                 os.unlink(path)
                 self._remove_empty_folders(name)
             if not (laid.is_rewritten and has(path, laid.file)):
-                del self._laid[name]
-        if self._laid != before:
-            self._save()
+                del self._ledger.laid[name]
+        self._ledger.save()
 
     def _remove_empty_folders(self, name: str) -> None:
         """Those above this name, since a script may take an empty folder for a checkpoint."""
         with contextlib.suppress(OSError):
             while name := os.path.dirname(name):
                 os.rmdir(f"{self._vault.root}/{name}")
-
-    def _is_copy(self, name: str) -> bool:
-        laid = self._laid.get(name)
-        return bool(laid and laid.is_copy and has(f"{self._vault.root}/{name}", laid.file))
-
-    def _save(self) -> None:
-        write_durably(self._vault.ledger, json.dumps(encode(_Ledger(self._laid))).encode())

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Dict, Optional, Tuple
+from typing import Dict, Optional, Set, Tuple
+
+Stamps = Set[Tuple[str, Tuple[int, int]]]
+"""Files as they were at one moment: each one's name, with its size and time."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class File:
     is_sound: Optional[bool] = None
     """Whether it ends as its format says. None for a format that does not say."""
     step: Optional[int] = None
+    epoch: Optional[int] = None
     has_state: bool = False
     """It holds more than weights, such as an optimizer."""
     needs: Tuple[str, ...] = ()
@@ -45,6 +49,10 @@ class Found:
     """It matches `job_checkpoints`."""
     is_settled: bool = False
     """It is named, and nothing has written to it for a while."""
+
+    @property
+    def stamps(self) -> Stamps:
+        return {(name, file.stamp) for name, file in self.files.items()}
 
 
 @dataclass(frozen=True)
@@ -81,14 +89,19 @@ class Version:
     """It comes from a restart that did not resume, and is behind what that restart was given."""
     is_secured: bool = False
     """All its copies were made."""
+    epoch: Optional[int] = None
 
     @property
     def size(self) -> int:
         return sum(file.size for part in self.parts for file in part.files.values())
 
     @property
-    def stamps(self) -> set[tuple[str, tuple[int, int]]]:
-        return {(name, file.stamp) for part in self.parts for name, file in part.files.items()}
+    def files(self) -> list[tuple[str, File]]:
+        return [each for part in self.parts for each in part.files.items()]
+
+    @property
+    def stamps(self) -> Stamps:
+        return {(name, file.stamp) for name, file in self.files}
 
 
 class Action(str, Enum):
@@ -111,6 +124,8 @@ class Errand:
     version: Optional[Version] = None
     with_versions: bool = False
     """SURVEY: also list those that are noted."""
+    released: Tuple[str, ...] = ()
+    """SURVEY: the versions whose files are to be found again, although an attempt began with them."""
     wanted: Optional[Dict[str, Tuple[int, ...]]] = None
     """FETCH: the parts of which each host keeps a copy. None where every host needs all for its ranks."""
     sources: Tuple[Tuple[str, ...], ...] = ()
@@ -118,12 +133,16 @@ class Errand:
     ports: Dict[str, int] = field(default_factory=dict)
     aside: Tuple[Tuple[str, ...], ...] = ()
     """LAY: the root and key of each checkpoint to set aside."""
+    disowned: Tuple[Tuple[str, ...], ...] = ()
+    """LAY and PRUNE: the host, root and key of what is no checkpoint of the job for as long as it stays the same."""
     deleted: Tuple[str, ...] = ()
     """LAY: the versions that the user has deleted on some node. What the others have of them is set aside."""
     retained: Tuple[str, ...] = ()
     """PRUNE: the versions that stay."""
     is_spread: bool = False
     """The version's root is on several disks."""
+    is_frugal: bool = False
+    """FETCH and LAY: of the other nodes' parts, a node gets only the small files."""
     is_last: bool = False
     """The job is ending, so no rank will write over what is in place."""
 
@@ -136,6 +155,8 @@ class Answer:
     """The path of each root that this node looks after. One node of those that share a folder does."""
     vaults: Dict[str, str] = field(default_factory=dict)
     found: Tuple[Found, ...] = ()
+    disowned: Tuple[Tuple[str, ...], ...] = ()
+    """The root and key of each."""
     versions: Tuple[Version, ...] = ()
     held: Dict[str, Tuple[int, ...]] = field(default_factory=dict)
     """For each version, the parts that this node has whole."""

@@ -24,6 +24,12 @@ class Root:
     patterns: tuple[str, ...] = ()
     """Those of `job_checkpoints`, from this folder."""
 
+    def split(self, name: str) -> tuple[str, str]:
+        """A folder, and the name below it. Links are followed only in the folders that a pattern spells out."""
+        fixed = ("/".join(_fixed_part(pattern)) for pattern in self.patterns)
+        base = max((each for each in fixed if each and name.startswith(f"{each}/")), key=len, default="")
+        return (f"{self.path}/{base}", name[len(base) + 1 :]) if base else (self.path, name)
+
 
 def roots_of(plan: NodePlan) -> list[Root]:
     """The output folder is always the first."""
@@ -44,9 +50,13 @@ def _anchored(pattern: str, plan: NodePlan, key: str) -> list[tuple[str, str, st
     if not pattern.startswith(("/", "../")):
         workdir = SOURCE if plan.workdir == plan.site.source_dir else "workdir"
         return [(output, OUTPUT, pattern), (plan.workdir, workdir, pattern)]
-    *above, last = pattern.split("/")
-    fixed = list(itertools.takewhile(lambda step: not glob.has_magic(step), above))
-    return [(os.path.join(plan.workdir, "/".join([*fixed, ""])), key, "/".join([*above[len(fixed) :], last]))]
+    fixed = _fixed_part(pattern)
+    return [(os.path.join(plan.workdir, "/".join([*fixed, ""])), key, "/".join(pattern.split("/")[len(fixed) :]))]
+
+
+def _fixed_part(pattern: str) -> list[str]:
+    """The folders before its first wildcard."""
+    return list(itertools.takewhile(lambda step: not glob.has_magic(step), pattern.split("/")[:-1]))
 
 
 class Election:

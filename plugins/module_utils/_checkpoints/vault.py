@@ -48,6 +48,7 @@ class Vault:
             self._remove_if_empty()
             self.path = link
         self._versions: dict[str, Version] = {}
+        self._unwritten: set[str] = set()
 
     def mark_in_use(self, job: str) -> None:
         """It must be repeated within a minute."""
@@ -63,25 +64,31 @@ class Vault:
 
     def versions(self) -> list[Version]:
         """A note that is damaged counts as missing."""
-        paths, known = glob.glob(f"{glob.escape(self.path)}/versions/*/version.json"), self._versions
-        self._versions = {}
-        for path in paths:
+        paths, known, found = glob.glob(f"{glob.escape(self.path)}/versions/*/version.json"), self._versions, {}
+        for path in {*paths, *self._unwritten}:
             with contextlib.suppress(OSError, ValueError):
                 if path not in known:
                     with open(path, "rb") as file:
                         known[path] = require_plain(decode(Version, json.load(file)))
-                self._versions[path] = known[path]
+                found[path] = known[path]
+        self._versions = found
         return sorted(self._versions.values(), key=lambda version: version.order)
 
     def note(self, version: Version) -> None:
-        path = f"{self._of(version.id)}/version.json"
-        if self._versions.get(path) != version:
-            self.open()
-            make_private(self._of(version.id))
-            write_durably(path, json.dumps(encode(version)).encode())
+        """If the disk takes no note, it lasts for as long as this launch."""
+        path = self._note_of(version)
+        if self._versions.get(path) != version or path in self._unwritten:
             self._versions[path] = version
+            self._unwritten.add(path)
+            with contextlib.suppress(OSError):
+                self.open()
+                make_private(self._of(version.id))
+                write_durably(path, json.dumps(encode(version)).encode())
+                self._unwritten.remove(path)
 
     def forget(self, version: Version) -> None:
+        self._versions.pop(self._note_of(version), None)
+        self._unwritten.discard(self._note_of(version))
         shutil.rmtree(self._of(version.id), ignore_errors=True)
 
     def drop_files(self, version: Version) -> bool:
@@ -157,6 +164,9 @@ class Vault:
 
     def _of(self, version_id: str) -> str:
         return f"{self.path}/versions/{version_id}"
+
+    def _note_of(self, version: Version) -> str:
+        return f"{self._of(version.id)}/version.json"
 
     def _in_use(self, job: str) -> str:
         return f"{self.path}/{vaults.IN_USE}{job}"

@@ -7,9 +7,9 @@ import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.caretaker import Caretaker
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.director import Director
-from ansible_collections.muster.train.plugins.module_utils._checkpoints.judge import Moment
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.model import Shelf
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.roots import Election, roots_of
+from ansible_collections.muster.train.plugins.module_utils._checkpoints.scene import Moment
 from ansible_collections.muster.train.plugins.module_utils._job.codec import decode, encode
 from ansible_collections.muster.train.plugins.module_utils._job.model import Launch, Member
 from ansible_collections.muster.train.plugins.module_utils._job.plan import Site, plan_node
@@ -24,10 +24,14 @@ class Job:
     def __init__(self, disks):
         self._disks, self._caretakers, self.attempt, self._launches = disks, {}, 0, 0
         self.before_errand = lambda _errand: None
-        self.shared = False
+        self.before_answer = lambda _host: None
+        self.shared = self.has_source = False
 
     def output(self, host):
         return self._disks / ("shared" if self.shared else host) / "out"
+
+    def source(self, host):
+        return self._disks / host / "source"
 
     def vault(self, host):
         return self.output(host).with_name(".out.muster")
@@ -64,7 +68,7 @@ class Job:
         self._drive(lambda: self.director.watch(self._shelves, 0))
         return self.status.newest and self.status.newest.step
 
-    def finish(self, moment=Moment.FINISHED):
+    def finish(self, moment=Moment.SUCCEEDED):
         self._drive(lambda: self.director.finish(moment, self._shelves, 0))
         self.close()
 
@@ -81,7 +85,8 @@ class Job:
         self._plans, elections = {}, {}
         for host in hosts:
             settings = Settings(self._name, command=("true",), output_dir=str(self.output(host)), options=options)
-            self._plans[host] = plan = plan_node(settings, launch, Site(host, str(self._disks / host), 0, {}), 1)
+            site = Site(host, str(self._disks / host), 0, {}, source_dir=str(self.source(host)) * self.has_source)
+            self._plans[host] = plan = plan_node(settings, launch, site, self.attempt + 1)
             elections[host] = Election(roots_of(plan), launch.id)
             elections[host].run()
         for host, election in elections.items():
@@ -95,6 +100,7 @@ class Job:
         while errand := self.director.errand:
             self.before_errand(errand)
             for host, caretaker in self._caretakers.items():
+                self.before_answer(host)
                 plan = replace(self._plans[host], attempt=self.attempt)
                 answer = over_the_link(caretaker.perform(over_the_link(errand), plan, int))
                 self._shelves[host] = replace(self._shelves[host], answered=errand.number, answer=answer)

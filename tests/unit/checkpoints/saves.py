@@ -19,6 +19,10 @@ def write(path, data):
     return path
 
 
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def torch_zip(step, padding=0, /, **keys):
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:

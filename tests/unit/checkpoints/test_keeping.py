@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.muster.train.plugins.module_utils._checkpoints import copying, finder
-from ansible_collections.muster.train.plugins.module_utils._checkpoints.judge import Moment
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.model import Action, File, Part
+from ansible_collections.muster.train.plugins.module_utils._checkpoints.scene import Moment
 from tests.unit.checkpoints import saves
 
 MIB = 1 << 20

@@ -5,13 +5,10 @@ import shutil
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._checkpoints.judge import Moment
 from ansible_collections.muster.train.plugins.module_utils._checkpoints.model import Action
+from ansible_collections.muster.train.plugins.module_utils._checkpoints.scene import Moment
 from tests.unit.checkpoints import saves
-
-
-def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from tests.unit.checkpoints.saves import files_in
 
 
 def set_aside(job, host):
@@ -265,3 +262,48 @@ def test_a_master_whose_clock_is_behind_still_has_the_newest(job):
     os.utime(saves.single(job.output("a"), 20, "step-20.pt"), (1000, 1000))
     assert job.look() == 20
     assert job.restart() == "step-20.pt"
+
+
+@pytest.mark.parametrize("between", ["a save that no look sees", "a new launch", "a launch that resumes"])
+def test_a_model_is_never_paired_with_an_older_optimizer(job, between):
+    def save(step, *names):
+        for name in names:
+            saves.write(job.output("a") / name, saves.torch_zip(step))
+
+    job.launch("a")
+    save(10, "model.pt", "optimizer.pt")
+    job.look()
+    if between == "a save that no look sees":
+        save(20, "model.pt", "optimizer.pt")
+    elif between == "a launch that resumes":
+        job.launch("a")
+    save(30, "model.pt")
+    job.launch("a") if between == "a new launch" else job.restart()
+    assert [saves.step_in(path) for path in job.output("a").iterdir()] == [10, 10]
+
+
+def test_a_first_save_that_only_some_ranks_have_made_is_not_resumed_from(job):
+    job.launch()
+    for rank in (0, 1):
+        saves.single(job.outputs[rank], 10, f"ckpt-rank{rank}.pt")
+    job.look()
+    assert job.restart() is None
+    assert [files_in(folder) for folder in job.outputs] == [{}] * 3
+
+
+def test_a_spare_does_not_resume_from_what_an_earlier_job_has_left_on_it(job):
+    saves.trainer([job.output("s")] * 2, 900)
+    job.launch("ab", self_heal=True)
+    saves.trainer(job.outputs, 10)
+    job.look()
+    assert job.heal("as") == "checkpoint-10"
+    assert os.listdir(job.output("s")) == ["checkpoint-10"]
+
+
+def test_a_file_that_a_power_cut_has_filled_with_zeros_is_partial(job):
+    job.launch("a")
+    saves.single(job.output("a"), 10)
+    job.look()
+    saves.write(job.output("a") / "ckpt.pt", bytes(500))
+    assert job.restart() == "ckpt.pt"
+    assert saves.step_in(job.output("a") / "ckpt.pt") == 10

@@ -10,7 +10,8 @@ SIGN = r".*\.distcp|\.metadata"
 
 
 def judge(pieces: Pieces) -> Wholeness | None:
-    if not pieces.has(rf"(.*/)?({SIGN})"):
+    lists_shards = any(file.needs for name, file in pieces.files.items() if name.endswith(".metadata"))
+    if not (lists_shards or pieces.has(r".*\.distcp")):
         return None
     if pieces.has(r"(.*/)?__[0-9]+\.metadata"):  # saved without collectives, so no rank knows of the others
         return Wholeness.UNKNOWN

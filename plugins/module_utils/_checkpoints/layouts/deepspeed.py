@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .base import Pieces, Wholeness
 
-SIGN = r"[^/]*_(model|optim)_states\.pt"
+SIGN = r"[^/]*[-_](model|optim)_states\.pt"
 
 
 def judge(pieces: Pieces) -> Wholeness | None:

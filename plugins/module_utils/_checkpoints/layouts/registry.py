@@ -27,5 +27,8 @@ def recognise(pieces: Pieces) -> tuple[str, Wholeness]:
     verdicts = ((name, judge(pieces)) for name, judge in _LAYOUTS.items())
     layout, wholeness = next(((name, each) for name, each in verdicts if each), ("", Wholeness.UNKNOWN))
     needed = (posixpath.join(posixpath.dirname(name), need) for name, it in pieces.files.items() for need in it.needs)
-    is_broken = any(file.is_sound is False for file in pieces.files.values()) or not set(needed) <= set(pieces.files)
+    cut = [name for name, file in pieces.files.items() if file.is_sound is False]
+    is_broken = any(map(trainer.is_its_own, cut) if layout == "trainer" else cut) or not set(needed) <= set(
+        pieces.files
+    )
     return layout, Wholeness.PARTIAL if is_broken else wholeness

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 
 from ..._checkpoints.director import Director
-from ..._checkpoints.judge import Moment
 from ..._checkpoints.model import Shelf
+from ..._checkpoints.scene import Moment
 from ..._job import roster
 from ..._job.model import Cause, Kind, Launch, NodeStatus, Outcome, Refusal, State, name_some
 from ..._job.reasons import (
@@ -313,6 +313,8 @@ class Gang:
             is_finished = all(node.exit_code == 0 for node in self.nodes)
             is_cut = self._failures or self._loss or self._finding
             self._moment = Moment.CUT if is_cut else Moment.FINISHED if is_finished else Moment.STOPPED
+            if outcome.state is State.SUCCEEDED and not self.order.last:
+                self._moment = Moment.SUCCEEDED
         if outcome.final and not self._has_noted_checkpoint(now):
             return
         if outcome.final:
