@@ -113,10 +113,10 @@ def _of_any_format(group: Mapping[str, Found], earlier: Sequence[Version], scene
 
 def _mixes_saves(version: Version) -> bool:
     """Whether the ranks' files name different steps, or a file is newer than the list that should have followed it."""
-    steps: dict[str, set[int]] = {}
+    steps: dict[str, set[tuple[int | None, int | None]]] = {}
     for part in version.parts:
         for name, file in part.files.items():
-            steps.setdefault(names.without_rank(name), set()).update({file.step} - {None})  # type: ignore[arg-type]
+            steps.setdefault(names.without_rank(name), set()).update({(file.epoch, file.step)} - {(None, None)})
             listed = [part.files.get(posixpath.join(posixpath.dirname(name), need)) for need in file.needs]
             if name.endswith(".metadata") and any(each and each.time > file.time for each in listed):
                 return version.is_rewritten

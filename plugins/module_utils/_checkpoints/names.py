@@ -30,12 +30,13 @@ OF_A_SAVE = re.compile(
 """What the frameworks write at each save, besides their shards."""
 RANDOM_STATE = re.compile(r"(.*/)?(rng_state(_[0-9]+)?\.pth|random_states_[0-9]+\.pkl)")
 """`Trainer` and Accelerate resume without it, though not to the same result."""
+OF_A_RANK = re.compile(r"rng_state_[0-9]|(?!mp_rank).*(?<![a-z])rank[-_=]?[0-9]", _FLAGS)
+"""Every rank writes such a file. DeepSpeed's `mp_rank` counts only the model's slices."""
 DRAFT = re.compile(r"(?<![a-z])(?:tmp|temp|partial|incomplete)(?![a-z])|^\.tmp", _FLAGS)
 """It gets its real name once it is written."""
 _RANK = re.compile(r"(?<![a-z])(?:rank|shard|node)[-_=]?[0-9]+(?:[-_]of[-_][0-9]+)?", _FLAGS)
 _STEP = re.compile(r"(?:(?:steps?|iter(?:ation)?)[-_=]?|checkpoint-)([0-9]{1,15})(?![0-9])", _FLAGS)
 _EPOCH = re.compile(r"epoch[-_=]?([0-9]{1,15})(?![0-9])", _FLAGS)
-_RANK_NUMBER = re.compile(r"(?<![a-z])(?:rank[-_=]?|rng_state_)([0-9]{1,15})", _FLAGS)
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
@@ -61,10 +62,6 @@ def step_in(name: str) -> int | None:
 
 def epoch_in(name: str) -> int | None:
     return _number(_EPOCH, name)
-
-
-def rank_in(name: str) -> int | None:
-    return _number(_RANK_NUMBER, name)
 
 
 def _number(pattern: re.Pattern[str], name: str) -> int | None:

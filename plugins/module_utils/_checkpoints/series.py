@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import Counter
 from dataclasses import replace
 from typing import Collection, Sequence
@@ -10,6 +11,8 @@ from . import names
 from .layouts.base import Wholeness
 from .model import Stamps, Version
 from .scene import Candidate, Moment, Scene
+
+_ALIKE = 0.8
 
 
 def weigh(
@@ -61,7 +64,7 @@ def _against_the_last(
     if candidate.wholeness is not Wholeness.WHOLE or scene.moment is Moment.SUCCEEDED:
         return candidate
     before = _save_before(version, known, scene)
-    if before and _may_mix_nodes(version, before, scene):
+    if before and (_may_mix_nodes(version, before, scene) or _spans_two_saves(version, before, known)):
         return replace(candidate, wholeness=Wholeness.PARTIAL)
     if not (_lags(version, before, known) if before else _lacks_ranks(version, scene)):
         return candidate
@@ -90,34 +93,41 @@ def _lags(version: Version, before: Version, known: Sequence[Version]) -> bool:
     is_edited = not (version.is_rewritten and version.origin == before.origin) and _states(before) <= _states(version)
     if is_edited or before.stamps <= version.stamps:  # the latter has only gained a file that came late
         return False
-    others = (_states(each) for each in known if each.key == before.key and not _states(each) <= _states(before))
-    written = _states(before).difference(*others)  # a file that two saves have in common is written only once
-    if _kinds(written) - _kinds(_states(version) - _states(before)):
-        return True
-    # Its files may all be new, and still come from two saves. Then another one is the last.
-    is_same_script = (before.key, before.origin) == (version.key, version.origin)
-    lasts = _last_written(before)
-    return is_same_script and any(lasts.get(host, kind) != kind for host, kind in _last_written(version).items())
+    return bool(_kinds(_renewed(before, known)) - _kinds(_states(version) - _states(before)))
+
+
+def _spans_two_saves(version: Version, before: Version, known: Sequence[Version]) -> bool:
+    """Files that are all new may still come from two saves, if we missed one. Then some have aged more than others."""
+    old = {name: time for name, (_size, time) in _renewed(before, known)}
+    new = [(name, time) for name, (_size, time) in _states(version) - _states(before) if name in old]
+    ages = [time - old[name] for name, time in new]
+    is_dated = version.layout == "dcp" or all(file.step is not None for name, file in version.files if name in old)
+    return bool(ages) and not is_dated and 0 < min(ages) < max(ages) * _ALIKE
+
+
+def _renewed(version: Version, known: Sequence[Version]) -> Stamps:
+    """Without the files that it has in common with another save, which the script writes only once."""
+    others = (_states(each) for each in known if each.key == version.key and not _states(each) <= _states(version))
+    return _states(version).difference(*others)
 
 
 def _lacks_ranks(version: Version, scene: Scene) -> bool:
-    """For a first save, with a file for each rank."""
-    ranks = {names.rank_in(name) for name, _file in version.files} - {None}
+    """For a first save: whether it has a file for each of some ranks, and not of all."""
+    files = (name for name, _file in version.files if names.OF_A_RANK.match(posixpath.basename(name)))
+    most = max(Counter(map(names.series_of, set(files))).values(), default=scene.ranks)
     is_ours = scene.has_moved or not version.stamps <= scene.inherited
-    return (
-        is_ours and version.layout in ("torch.save", "trainer") and bool(ranks) and not ranks >= set(range(scene.ranks))
-    )
+    return is_ours and version.layout != "dcp" and most < scene.ranks
 
 
 def _follows(version: Version, other: Version, before: Version | None) -> bool:
-    """Whether `other` came between the two, and this save has written all that it wrote."""
+    """Whether `other` came between the two, and this save has written just what that one did."""
     if not is_same_series(version, other):
         return False
     if other.key != version.key and not (is_later(version, other) and (before is None or is_later(other, before))):
         return False
     old = _states(before) if before else set()
     own, theirs = _states(version) - old, _states(other) - old
-    return bool(theirs) and not (own & theirs or _kinds(theirs) - _kinds(own))
+    return bool(theirs) and own.isdisjoint(theirs) and _kinds(own) == _kinds(theirs)
 
 
 def _by_its_neighbours(
@@ -150,15 +160,3 @@ def _states(version: Version) -> Stamps:
 
 def _kinds(stamps: Stamps) -> Counter[str]:
     return Counter(names.series_of(name) for name, _stamp in stamps)
-
-
-def _last_written(version: Version) -> dict[str, str]:
-    """For each host, the kind of file that it wrote last, unless two have the same time."""
-    lasts = {}
-    for part in version.parts:
-        files = [(file.time, names.series_of(name)) for name, file in part.files.items() if names.STATE.fullmatch(name)]
-        end = max(files, default=(0, ""))[0]
-        kinds = {kind for time, kind in files if time == end}
-        if len(kinds) == 1:
-            lasts[part.host] = kinds.pop()
-    return lasts

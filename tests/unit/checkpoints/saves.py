@@ -11,6 +11,12 @@ import zipfile
 _TIMES = itertools.count(1_700_000_000)
 
 
+def train():
+    """Saves are much further apart than the files of one save."""
+    for _second in range(200):
+        next(_TIMES)
+
+
 def write(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:

@@ -267,6 +267,7 @@ def test_a_master_whose_clock_is_behind_still_has_the_newest(job):
 @pytest.mark.parametrize("between", ["a save that no look sees", "a new launch", "a launch that resumes"])
 def test_a_model_is_never_paired_with_an_older_optimizer(job, between):
     def save(step, *names):
+        saves.train()
         for name in names:
             saves.write(job.output("a") / name, saves.torch_zip(step))
 
@@ -307,3 +308,9 @@ def test_a_file_that_a_power_cut_has_filled_with_zeros_is_partial(job):
     saves.write(job.output("a") / "ckpt.pt", bytes(500))
     assert job.restart() == "ckpt.pt"
     assert saves.step_in(job.output("a") / "ckpt.pt") == 10
+
+
+def test_a_first_save_of_deepspeed_is_not_whole_without_the_shard_of_a_lost_node(job):
+    job.launch(self_heal=True)
+    saves.deepspeed(job.outputs, 10)
+    assert job.heal("abs") is None
