@@ -101,7 +101,8 @@ def _spans_two_saves(version: Version, before: Version, known: Sequence[Version]
     old = {name: time for name, (_size, time) in _renewed(before, known)}
     new = [(name, time) for name, (_size, time) in _states(version) - _states(before) if name in old]
     ages = [time - old[name] for name, time in new]
-    is_dated = version.layout == "dcp" or all(file.step is not None for name, file in version.files if name in old)
+    is_dated = all(file.step is not None for name, file in version.files if name in old)
+    is_dated = is_dated or (version.layout == "dcp" and not version.parts[1:])  # by its `.metadata`, on one clock
     return bool(ages) and not is_dated and 0 < min(ages) < max(ages) * _ALIKE
 
 
