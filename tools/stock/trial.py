@@ -107,8 +107,8 @@ def run_with_faults(lab: Lab, script: Script, undisturbed: list[Note] | None) ->
         job.nodes[0].cut_power()
         result = _result(job)
         found = list(problems(_notes(job), undisturbed))
-    causes = [past["cause"]["summary"] for past in result["history"][:-1]]
-    signs = ("SIGKILL", "SIGXFSZ", job.nodes[0].name)
+    causes = ["{host}: {summary}".format_map(past["cause"]) for past in result["history"][:-1]]
+    signs = ("SIGKILL", "SIGXFSZ", f"{job.nodes[0].name}: ")
     if len(causes) != len(signs) or not all(sign in cause for sign, cause in zip(signs, causes, strict=True)):
         found.append(f"the attempts did not end by our three faults: {causes}")
     return found
