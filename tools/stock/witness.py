@@ -64,18 +64,23 @@ def die_in_next_write() -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (LARGEST_FILE, LARGEST_FILE))
 
 
+def replace(owner: Any, name: str, **forced: Any) -> None:
+    real = getattr(owner, name)
+
+    def on_cpu(*arguments: Any, **named: Any) -> Any:
+        words = ("cpu" if isinstance(each, str) and each.startswith("cuda") else each for each in arguments)
+        return real(*words, **{**named, **forced})
+
+    setattr(owner, name, on_cpu)
+
+
+def fix_the_order_of_sums() -> None:
+    """DDP regroups its gradients after a process's first step, which changes the last bits of a sum of three."""
+    replace(torch.nn.parallel.DistributedDataParallel, "__init__", find_unused_parameters=True)
+
+
 def let_the_cpu_stand_in_for_cuda() -> None:
     """For a script that takes `cuda:LOCAL_RANK` whenever RANK is set."""
-
-    def replace(owner: Any, name: str, **forced: Any) -> None:
-        real = getattr(owner, name)
-
-        def on_cpu(*arguments: Any, **named: Any) -> Any:
-            words = ("cpu" if isinstance(each, str) and each.startswith("cuda") else each for each in arguments)
-            return real(*words, **{**named, **forced})
-
-        setattr(owner, name, on_cpu)
-
     torch.cuda.set_device = lambda _device: None
     torch.Tensor.pin_memory = lambda tensor: tensor
     replace(torch.Tensor, "to")
@@ -85,6 +90,7 @@ def let_the_cpu_stand_in_for_cuda() -> None:
 
 
 if __name__ == "__main__":
+    fix_the_order_of_sums()
     if ORDERS["needs_cuda"]:
         let_the_cpu_stand_in_for_cuda()
     register_optimizer_step_pre_hook(before_step)
