@@ -2,45 +2,35 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import io
 import json
 import os
 import socket
-import stat
 import tempfile
 import time
-from dataclasses import dataclass, field
-from typing import Dict, Iterator, Mapping, Tuple
+from dataclasses import dataclass
+from typing import IO, Mapping
 
 from .._checkpoints import copying
 from .._checkpoints.model import File
 from .._checkpoints.names import is_plain
-from .._checkpoints.vault import stamp_of
 from .._job.codec import decode, encode
 from .._job.model import Peer, Refusal
 from .._keeper.loop import Loop
-from .._node import network, processes, tree, vaults
+from .._node import network, processes, tree
 from .._node.records import recorded_view
 from .._node.transfer import FileClient, FileServer, TransferError
 from .claim import Claim
+from .input_files import Output, files_in, missing_on, put_in_place, require_all_heard
 from .spawn import Child
 
 _INDEX = "index"
+_MOST_INDEXES = 320
+"""More than the server has peers at a time. An older one is closed."""
 _FOR_EVER = 10**9
 """A copy has no deadline of its own. It ends when a peer falls silent."""
-
-
-@dataclass(frozen=True)
-class _Output:
-    """What one node has of one job's output."""
-
-    files: Dict[str, File]
-    written: Tuple[str, ...] = ()
-    """Those that the job's last launch has written on this node."""
-    node_rank: int = 0
-    elsewhere: Dict[str, str] = field(default_factory=dict)
-    """Each other host that ran the job. With it, a subfolder that is here only if this node shares that host's disk."""
 
 
 @dataclass(frozen=True)
@@ -86,15 +76,15 @@ class Inputs:
     def _serve(self, listener: socket.socket) -> _Result:
         processes.retitle(f"muster.train files {self._claim.part.settings.name}")
         listener.setblocking(True)
-        indexes: list[io.BufferedRandom] = []
+        indexes: collections.deque[IO[bytes]] = collections.deque(maxlen=_MOST_INDEXES)
 
         def locate(request: str) -> str | None:
             job, _slash, name = request.partition("/")
             if request == _INDEX:
-                indexes.append(tempfile.TemporaryFile())  # noqa: SIM115 - the server opens it by its number
-                indexes[-1].write(json.dumps(encode({job: self._output_of(job) for job in self._folders})).encode())
-                indexes[-1].flush()
-                return f"/proc/self/fd/{indexes[-1].fileno()}"
+                indexes.append(index := tempfile.TemporaryFile())  # noqa: SIM115 - the server opens it by its number
+                index.write(json.dumps(encode({job: self._output_of(job) for job in self._folders})).encode())
+                index.flush()
+                return f"/proc/self/fd/{index.fileno()}"
             is_there = job in self._folders and is_plain(name) and tree.has_file(self._folders[job], name)
             return f"{self._folders[job]}/{name}" if is_there else None
 
@@ -103,11 +93,11 @@ class Inputs:
             time.sleep(1)
         return _Result()
 
-    def _output_of(self, job: str) -> _Output:
+    def _output_of(self, job: str) -> Output:
         view = recorded_view(self._claim.part.folder.sibling(job), self._host)
-        files, record = dict(_files_in(self._folders[job])), view.record
+        files, record = dict(files_in(self._folders[job])), view.record
         if record is None:
-            return _Output(files)
+            return Output(files)
         since = min(
             (past.created_at or time.time() for past in view.history if past.origin == record.launch.origin),
             default=time.time(),
@@ -117,7 +107,7 @@ class Inputs:
             elsewhere = {host: run for run, placement in view.placements.items() for host in placement.hosts}
         else:
             elsewhere = dict.fromkeys(record.launch.hosts, "." if record.output_shared else "")
-        return _Output(files, written, record.node.node_rank, elsewhere)
+        return Output(files, written, record.node.node_rank, elsewhere)
 
     def _gather(self) -> _Result:
         outputs, silent = {self._host: {job: self._output_of(job) for job in self._folders}}, {}
@@ -129,20 +119,20 @@ class Inputs:
         try:
             for job, folder in self._folders.items():
                 of_job = {host: each[job] for host, each in outputs.items()}
-                _require_all_heard(of_job, folder, silent)
-                self._copy(job, _missing(of_job, self._host))
+                require_all_heard(of_job, folder, silent)
+                self._copy(job, missing_on(of_job, self._host))
         except OSError as error:
             return _Result(f"it cannot get the output of {job}: {error.strerror or error}")
         return _Result()
 
-    def _index_of(self, peer: Peer) -> dict[str, _Output] | str:
+    def _index_of(self, peer: Peer) -> dict[str, Output] | str:
         """Or else why it gave none."""
         try:
             with self._connect(peer.host) as client:
                 client.pull(_INDEX, None, index := io.BytesIO(), self._heed_agent)
         except TransferError as error:
             return str(error)
-        return {job: decode(_Output, each) for job, each in json.loads(index.getvalue()).items()}
+        return {job: decode(Output, each) for job, each in json.loads(index.getvalue()).items()}
 
     def _connect(self, host: str) -> contextlib.closing[FileClient]:
         peer = next(each for each in self._peers if each.host == host)
@@ -159,48 +149,15 @@ class Inputs:
                     if not is_plain(name):
                         raise OSError(f"{host} names a file outside the folder")
                     tree.make_folders(folder, name)
-                    if os.path.lexists(f"{folder}/{name}"):
-                        tree.set_aside(f"{folder}/{name}")
+                    # The old file stays until the new one has arrived, and other nodes may share this folder.
+                    arrived = f"{os.path.dirname(f'{folder}/{name}')}/{os.urandom(8).hex()}{copying.DRAFT}"
                     if file.link:
-                        os.symlink(file.link, f"{folder}/{name}")
-                        continue
-                    with copying.draft(f"{folder}/{name}", file) as copy:
-                        client.pull(f"{job}/{name}", file.size, copy, self._heed_agent)
+                        os.symlink(file.link, arrived)
+                    else:
+                        with copying.draft(arrived, file) as copy:
+                            client.pull(f"{job}/{name}", file.size, copy, self._heed_agent)
+                    put_in_place(arrived, f"{folder}/{name}", file)
 
     def _heed_agent(self, _count: int) -> None:
         if not processes.is_alive(self._agent):
             raise Refusal("the job no longer waits", "")
-
-
-def _files_in(folder: str) -> Iterator[tuple[str, File]]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not vaults.NAME.fullmatch(name)]
-        for path in (f"{parent}/{name}" for name in (*folders, *files) if not name.endswith(copying.DRAFT)):
-            with contextlib.suppress(OSError):
-                status = os.lstat(path)
-                if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                    link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-                    yield path[len(folder) + 1 :], File(*stamp_of(status), mode=status.st_mode & 0o777, link=link)
-
-
-def _require_all_heard(outputs: Mapping[str, _Output], folder: str, silent: Mapping[str, str]) -> None:
-    for host, sign in (pair for output in outputs.values() for pair in output.elsewhere.items()):
-        if host in silent and not (sign and os.path.isdir(f"{folder}/{sign}")):
-            raise OSError(f"{host} has a part of it, and does not answer ({silent[host]})")
-
-
-def _missing(outputs: Mapping[str, _Output], me: str) -> dict[str, dict[str, File]]:
-    """By the host to ask. Of files with one name: this node's own work, else the first node's, else the newest."""
-    best: dict[str, tuple[tuple[bool, bool, int, int], str]] = {}
-    for host, output in outputs.items():
-        written = set(output.written)
-        for name, file in output.files.items():
-            is_new = name in written
-            merit = is_new, is_new and host == me, -output.node_rank * is_new, file.time
-            best[name] = max(best.get(name, (merit, host)), (merit, host))
-    missing: dict[str, dict[str, File]] = {}
-    for name, (_merit, host) in best.items():
-        file, own = outputs[host].files[name], outputs[me].files.get(name)
-        if not (own and (own.stamp == file.stamp or (file.link and own.link == file.link))):
-            missing.setdefault(host, {})[name] = file
-    return missing

@@ -70,8 +70,12 @@ class Appraiser:
             is_ours = each.origin == version.origin and (is_new or self._has_moved)
             if each.key == version.key and (is_new or is_ours or any(part.host in writers for part in each.parts)):
                 # A script that ends by stripping the optimizer from its file wants that one.
-                has_state = version.has_state or each.has_state
-                version = replace(version, order=max(version.order, each.order + 1), has_state=has_state)
+                version = replace(
+                    version,
+                    order=max(version.order, each.order + 1),
+                    has_state=version.has_state or each.has_state,
+                    has_optimizer=version.has_optimizer or each.has_optimizer,
+                )
             elif is_new and is_ours and is_later(version, each):
                 version = replace(version, order=max(version.order, each.order + 1))
         goal = self.to_reach

@@ -11,7 +11,7 @@ from typing import Sequence
 from .._job.plan import NodePlan
 from .._node import snapshot, vaults
 from . import copying
-from .finder import Finder
+from .finder import Finder, is_being_written
 from .laying import Layer
 from .ledger import Ledger
 from .model import Action, Answer, Errand, File, Found, Version
@@ -125,7 +125,7 @@ class Caretaker:
             if not all(vault.locate(version, *each) for each in own):
                 raise OSError(f"{version.name} is being written again")
         except OSError:
-            vault.forget(version)
+            vault.forget(version.id)
             raise
 
     def _protect(
@@ -182,7 +182,11 @@ class Caretaker:
             moved = post.layer.set_aside_rest(errand.deleted, place)
             post.layer.withdraw(version, self._plan.launch.hosts, is_master=self._plan.node_rank == 0)
             for found in (each for each in self._found if (each.root, each.key) in errand.aside and each.root == key):
-                moved += self._set_aside(post, found, version, place)
+                if is_being_written(f"{post.root.path}/{name}" for name in found.files):
+                    self._notes.append(f"another process is writing {_path(post.root, found)}, so it is left alone.")
+                    version = None if version and version.key == found.key else version
+                else:
+                    moved += self._set_aside(post, found, version, place)
             self._disown(post, errand)
             if version:
                 wanted = self._for_the_ranks(version, errand)
@@ -195,8 +199,7 @@ class Caretaker:
         try:
             return post.layer.set_aside(found, but_for, place)
         except OSError as error:
-            path = posixpath.join(post.root.path, found.key if found.is_folder else min(found.files))
-            self._notes.append(f"{path} could not be set aside: {error.strerror or error}.")
+            self._notes.append(f"{_path(post.root, found)} could not be set aside: {error.strerror or error}.")
             return []
 
     def _disown(self, post: _Post, errand: Errand) -> None:
@@ -212,11 +215,9 @@ class Caretaker:
             if newest:
                 post.vault.note(newest)
             post.layer.withdraw(newest, self._plan.launch.hosts, is_master=self._plan.node_rank == 0)
-            for version in post.vault.versions():
-                if version.id not in errand.retained:
-                    post.vault.forget(version)
-                elif errand.is_last:
-                    post.vault.drop_doubles(version)
+            post.vault.keep_only(errand.retained)
+            for version in post.vault.versions() if errand.is_last else ():
+                post.vault.drop_doubles(version)
 
     def _own_size(self, version: Version) -> int:
         """What the job's next save will write to this disk."""
@@ -228,3 +229,7 @@ class Caretaker:
         if self._shipped is None:
             self._shipped = snapshot.shipped_until(self._plan.site.source_dir)
         return name in self._shipped[0] and file.time <= self._shipped[1] * 1000
+
+
+def _path(root: Root, found: Found) -> str:
+    return posixpath.join(root.path, found.key if found.is_folder else min(found.files))

@@ -16,7 +16,7 @@ _KEPT = 2
 
 def ranked(versions: Iterable[Version]) -> list[Version]:
     """The one to resume from comes first."""
-    order = sorted(versions, key=merit, reverse=True)
+    order = sorted(versions, key=_merit, reverse=True)
     # A script that writes `last.ckpt` beside a numbered file resumes from the former.
     alike = [
         each for each in order if each.step is not None and (each.step, each.root) == (order[0].step, order[0].root)
@@ -25,9 +25,10 @@ def ranked(versions: Iterable[Version]) -> list[Version]:
     return first + [each for each in order if each not in first]
 
 
-def merit(version: Version) -> tuple[bool, bool, bool, int, list[float]]:
+def _merit(version: Version) -> tuple[int, bool, bool, int, list[float]]:
     is_best = bool(names.BEST.search(posixpath.basename(version.name)))
-    return version.has_state, not version.is_setback, not is_best, version.order, names.numbers_in(version.key)
+    state = version.has_state + version.has_optimizer
+    return state, not version.is_setback, not is_best, version.order, names.numbers_in(version.key)
 
 
 class Catalogue:

@@ -36,7 +36,7 @@ class Director:
         """None until it is settled what the attempt starts from."""
         self.cause: Cause | None = None
         """Why the attempt must not start."""
-        self._attempt, self._has_surveyed = 0, False
+        self._attempt, self._has_started = 0, False
         self._notes: dict[str, str] = {}
         self._resumed: Checkpoint | None = None
         self._setback: int | None = None
@@ -75,7 +75,7 @@ class Director:
         self._notes.update((note, f"{host}: {note}") for host, it in answers.items() for note in it.notes)
 
     def _prepare(self, moment: Moment) -> Script[None]:
-        catalogue, is_first = self._catalogue, not self._has_surveyed
+        catalogue, is_first = self._catalogue, not self._has_started
         answers = yield Errand(0, Action.SURVEY, with_versions=is_first)
         if is_first and not _problems(answers) and (released := self._heed_the_user()):
             answers = yield Errand(0, Action.SURVEY, released=released)
@@ -84,7 +84,6 @@ class Director:
             summary = f"the node could not look for checkpoints: {answers[host].problem}"
             self.cause = Cause(Kind.START, summary, host, remedy="Check its mounts.", detail=problems)
             return
-        self._has_surveyed = True
         foreign = self._appraiser.arrive(answers, is_new=self._attempt == 1) if is_first else []
         found = {host: [it for it in answer.found if (host, it) not in foreign] for host, answer in answers.items()}
         candidates = self._appraiser.assess(found, moment)
@@ -143,22 +142,21 @@ class Director:
         for first, problem in failed[:1]:
             self._notes["skipped"] = f"{catalogue.path_of(first)} could not be used: {problem}."
         catalogue.withhold(skipped)
-        # A job that has one disk and resumes from nothing may have come only to read an earlier job's shard.
-        visited = [
-            it for it in skipped if it.origin != self._launch.origin and not (version or catalogue.keepers(it.root)[1:])
-        ]
         partial = [it.version for it in candidates if it.wholeness is Wholeness.PARTIAL]
-        in_the_way = [
-            *(it for it in partial if self._blocks(it, version)),
-            *(it for it in skipped if it not in visited),
-        ]
-        aside = (*laying.aside, *((each.root, each.key) for each in in_the_way))
-        laying = replace(laying, aside=aside, disowned=(*laying.disowned, *self._on_all_hosts(visited)))
+        blocking = [each for each in partial if self._blocks(each, version)]
+        foreign = [each for each in partial if each not in blocking and self._attempt == 1]
+        for each in skipped:
+            # A job that has one disk and resumes from nothing may have come only to read an earlier job's shard.
+            is_visited = each.origin != self._launch.origin and not (version or catalogue.keepers(each.root)[1:])
+            (foreign if is_visited else blocking).append(each)
+        aside = (*laying.aside, *((each.root, each.key) for each in blocking))
+        laying = replace(laying, aside=aside, disowned=(*laying.disowned, *self._on_all_hosts(foreign)))
         if version or aside or laying.disowned or catalogue.versions:
             problems = _problems((yield laying))
             if problems and version:
                 self._give_up(version, problems)
                 return
+        self._has_started = True
         is_restart = self._attempt > self._launch.first_attempt or self._launch.heals or self._settings.backend != "ssh"
         self._appraiser.begin(version if is_restart and version and version.origin == self._launch.origin else None)
         self._resumed = catalogue.describe(version) if version else None
@@ -200,7 +198,7 @@ class Director:
         is_last, answers = moment is not Moment.RUNNING, (yield Errand(0, Action.SURVEY))
         if _problems(answers):
             return
-        catalogue, appraiser = self._catalogue, self._appraiser
+        catalogue, appraiser, had_any = self._catalogue, self._appraiser, bool(self._catalogue.versions)
         candidates = appraiser.assess({host: answer.found for host, answer in answers.items()}, moment)
         whole, meant = _whole(candidates), self._accept_the_result(candidates) if moment is Moment.SUCCEEDED else []
         # A setback is noted too, so that no later launch takes it for the newest.
@@ -210,18 +208,19 @@ class Director:
         if new and is_kept:
             appraiser.to_reach, self._setback = (appraiser.to_reach, new.step) if new.is_setback else (None, None)
             self._publish(candidates)
-        if is_kept or meant or (is_last and catalogue.versions):
+        if is_kept or meant or (is_last and had_any):
             yield from self._copy_and_prune(meant, is_last=is_last)
         self._publish(candidates)
 
     def _accept_the_result(self, candidates: Sequence[Candidate]) -> list[Version]:
         """No later launch may replace what a job has ended with. Returns what only looks partial."""
-        for last in self._catalogue.versions[-1:]:
+        catalogue = self._catalogue
+        for last in catalogue.versions[-1:]:
             if last.is_setback:
-                self._catalogue.add(replace(last, is_setback=False))
+                catalogue.add(replace(last, is_setback=False))
         meant = [it.version for it in candidates if it.wholeness is Wholeness.PARTIAL and not is_torn(it.version)]
-        replaced = self._catalogue.replaced_by(meant)
-        self._catalogue.keep_only(each for each in self._catalogue.versions if each not in replaced)
+        gone = [*catalogue.replaced_by(meant), *filter(catalogue.was_deleted, catalogue.versions)]
+        catalogue.keep_only(each for each in catalogue.versions if each not in gone)
         return meant
 
     def _keep(self, version: Version, *, is_last: bool) -> Script[str]:

@@ -16,6 +16,7 @@ from typing import Callable, Collection, Iterable, Iterator, NamedTuple
 
 from .._node import vaults
 from . import names
+from .copying import DRAFT
 from .layouts.registry import SIGN
 from .model import File, Found
 from .roots import OUTPUT, Root
@@ -31,7 +32,7 @@ _SETTLED_SECONDS = 2
 _LARGEST_POINTER = 4096
 _NEVER = re.compile(r"\..*|__pycache__|wandb|node_modules|site-packages")
 _ENDS_NUMBERED = re.compile(rf"(?:{names.NUMBERED.pattern})$", re.IGNORECASE)
-_GROWS = re.compile(r".*\.log|events\.out\..*")
+_NO_PART = re.compile(rf".*\.log|events\.out\..*|.*{re.escape(DRAFT)}")
 
 IsKnown = Callable[[str, File], bool]
 
@@ -170,7 +171,7 @@ class Finder:
         for folder in folders:
             for parent, _folders, files in itertools.islice(os.walk(f"{root}/{folder}"), None if deep else 1):
                 inside = parent[len(root) + 1 :]
-                yield from (posixpath.join(inside, name) for name in files if not _GROWS.fullmatch(name))
+                yield from (posixpath.join(inside, name) for name in files if not _NO_PART.fullmatch(name))
 
     def _folder(self, folder: str, members: Iterable[str]) -> Found | None:
         listed = list(itertools.islice(members, _MOST_FILES + 1))
@@ -192,7 +193,7 @@ class Finder:
     def _found(self, key: str, files: dict[str, File], paths: list[str], *, is_folder: bool) -> Found:
         is_named, pointers = bool(self._root.patterns), self._pointers(paths) if key else {}
         is_quiet = is_named and all(abs(time.time() - it.time / 1000) > _SETTLED_SECONDS for it in files.values())
-        is_settled = is_quiet and not _is_being_written([f"{self._root.path}/{name}" for name in files])
+        is_settled = is_quiet and not is_being_written(f"{self._root.path}/{name}" for name in files)
         return Found(self._root.key, key, is_folder, files, pointers, is_named, is_settled)
 
     def _pointers(self, paths: list[str]) -> dict[str, File]:
@@ -267,7 +268,7 @@ def _pointer_text(path: str) -> str:
     return ""
 
 
-def _is_being_written(paths: list[str]) -> bool:
+def is_being_written(paths: Iterable[str]) -> bool:
     """A link under /proc has the mode with which the file was opened."""
     wanted = set(map(os.path.realpath, paths))
     for handle in glob.iglob("/proc/[0-9]*/fd/*"):

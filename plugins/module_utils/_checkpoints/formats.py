@@ -22,7 +22,7 @@ _LARGEST_WALKED = 8 << 20
 _STEP_KEYS = ("global_step", "global_steps", "iter_num", "iteration", "step", "steps", "iter")
 """The most telling first."""
 _EPOCH_KEYS = ("epoch", "epochs_run", "current_epoch", "start_epoch")
-_OPTIMIZER = re.compile(r"opt(im\w*)?|param_groups", re.IGNORECASE)
+_OPTIMIZER = re.compile(r"opt(im\w*)?|param_groups")
 _CONTAINERS = ("EMPTY_DICT", "EMPTY_LIST", "GLOBAL")
 """A model that is published for download keeps the optimizer's key, with None or a name."""
 _SHARD = re.compile(rb"__[0-9]+_[0-9]+\.distcp")
@@ -84,7 +84,7 @@ def _pickle(data: bytes, file: File) -> tuple[File, set[str]]:
         return replace(file, is_sound=data.endswith(b".")), set()
     counts: dict[str, int] = {}
     memo: dict[Any, str] = {}
-    tensors, has_state, text, digits = set(), False, "", ""
+    tensors, has_optimizer, text, digits = set(), False, "", ""
     for opcode, value, _position in pickletools.genops(io.BytesIO(data)):
         kind = opcode.name
         if kind.endswith("PUT") or kind == "MEMOIZE":
@@ -92,16 +92,18 @@ def _pickle(data: bytes, file: File) -> tuple[File, set[str]]:
         elif kind != "FRAME":
             if text in _STEP_KEYS + _EPOCH_KEYS and isinstance(value, int) and ("INT" in kind or kind == "LONG1"):
                 counts.setdefault(text, value)
-            has_state = has_state or (kind in _CONTAINERS and bool(_OPTIMIZER.fullmatch(text)))
+            has_optimizer = has_optimizer or (kind in _CONTAINERS and bool(_OPTIMIZER.fullmatch(text)))
             if kind == "BINPERSID":
                 tensors.add(digits)
-            text = memo.get(value, "") if kind.endswith("GET") else str(value) if "UNICODE" in kind else ""
+            text = memo.get(value, "") if kind.endswith("GET") else str(value).lower() if "UNICODE" in kind else ""
             digits = text if text.isdecimal() else digits
     step, epoch = (
         next((counts[key] for key in keys if counts.get(key, -1) >= 0), None) for keys in (_STEP_KEYS, _EPOCH_KEYS)
     )
-    has_state = has_state or (step, epoch) != (None, None)
-    return replace(file, is_sound=True, step=step, epoch=epoch, has_state=has_state), tensors
+    has_state = has_optimizer or (step, epoch) != (None, None)
+    return replace(
+        file, is_sound=True, step=step, epoch=epoch, has_state=has_state, has_optimizer=has_optimizer
+    ), tensors
 
 
 def _safetensors(content: IO[bytes], file: File) -> File:

@@ -56,6 +56,8 @@ def _judge(group: Mapping[str, Found], known: Sequence[Version], scene: Scene) -
         ranks=scene.ranks,
         parts=parts,
         has_state=layout in OF_A_FRAMEWORK or any(file.has_state for file in files.values()),
+        has_optimizer=(layout in OF_A_FRAMEWORK and first.is_folder)
+        or any(file.has_optimizer for file in files.values()),
         is_rewritten=is_rewritten,
     )
     if wholeness is Wholeness.UNKNOWN and not layout and first.is_named and files:

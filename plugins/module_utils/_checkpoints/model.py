@@ -20,7 +20,8 @@ class File:
     step: Optional[int] = None
     epoch: Optional[int] = None
     has_state: bool = False
-    """It holds more than weights, such as an optimizer."""
+    """It holds more than weights: an optimizer, a step or an epoch."""
+    has_optimizer: bool = False
     needs: Tuple[str, ...] = ()
     """The files beside it that it lists."""
     content: str = ""
@@ -90,6 +91,7 @@ class Version:
     is_secured: bool = False
     """All its copies were made."""
     epoch: Optional[int] = None
+    has_optimizer: bool = False
 
     @property
     def size(self) -> int:

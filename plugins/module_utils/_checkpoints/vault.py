@@ -13,7 +13,7 @@ import json
 import os
 import shutil
 import stat
-from typing import Iterator
+from typing import Collection, Iterator
 
 from .._job.codec import decode, encode
 from .._job.folder import make_private, write_durably
@@ -76,7 +76,7 @@ class Vault:
 
     def note(self, version: Version) -> None:
         """If the disk takes no note, it lasts for as long as this launch."""
-        path = self._note_of(version)
+        path = self._note_of(version.id)
         if self._versions.get(path) != version or path in self._unwritten:
             self._versions[path] = version
             self._unwritten.add(path)
@@ -86,16 +86,23 @@ class Vault:
                 write_durably(path, json.dumps(encode(version)).encode())
                 self._unwritten.remove(path)
 
-    def forget(self, version: Version) -> None:
-        self._versions.pop(self._note_of(version), None)
-        self._unwritten.discard(self._note_of(version))
-        shutil.rmtree(self._of(version.id), ignore_errors=True)
+    def forget(self, version_id: str) -> None:
+        self._versions.pop(self._note_of(version_id), None)
+        self._unwritten.discard(self._note_of(version_id))
+        shutil.rmtree(self._of(version_id), ignore_errors=True)
+
+    def keep_only(self, version_ids: Collection[str]) -> None:
+        """Copies that have no note go too."""
+        on_disk = map(os.path.basename, glob.glob(f"{glob.escape(self.path)}/versions/*"))
+        for version_id in {*on_disk, *(each.id for each in self.versions())}.difference(version_ids):
+            self.forget(version_id)
 
     def drop_files(self, version: Version) -> bool:
-        """Whether there were any. The note stays, since the files may still be in their place."""
-        had_files = os.path.isdir(f"{self._of(version.id)}/parts")
-        shutil.rmtree(f"{self._of(version.id)}/parts", ignore_errors=True)
-        return had_files
+        """Those that take room, and whether there were any. The note stays, since they may still be in their place."""
+        paths = [path for path, status in _files(f"{self._of(version.id)}/parts") if status.st_nlink == 1]
+        for path in paths:
+            os.unlink(path)
+        return bool(paths)
 
     def drop_doubles(self, version: Version) -> None:
         """Remove the copies of files that are in their place, so that deleting the output frees its space."""
@@ -143,13 +150,7 @@ class Vault:
 
     def own_bytes(self) -> int:
         """A hard link to a file in the root takes no space."""
-        return sum(status.st_size for status in self._files() if status.st_nlink == 1)
-
-    def _files(self) -> Iterator[os.stat_result]:
-        for parent, _folders, files in os.walk(self.path):
-            for name in set(files) - {"version.json", "laid.json"}:
-                with contextlib.suppress(OSError):
-                    yield os.lstat(f"{parent}/{name}")
+        return sum(status.st_size for _path, status in _files(self.path) if status.st_nlink == 1)
 
     def open(self) -> None:
         """Before anything lasting is put in."""
@@ -165,8 +166,8 @@ class Vault:
     def _of(self, version_id: str) -> str:
         return f"{self.path}/versions/{version_id}"
 
-    def _note_of(self, version: Version) -> str:
-        return f"{self._of(version.id)}/version.json"
+    def _note_of(self, version_id: str) -> str:
+        return f"{self._of(version_id)}/version.json"
 
     def _in_use(self, job: str) -> str:
         return f"{self.path}/{vaults.IN_USE}{job}"
@@ -174,6 +175,13 @@ class Vault:
     def _remove_if_empty(self) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(self.path)
+
+
+def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    for parent, _folders, files in os.walk(folder):
+        for name in set(files) - {"version.json", "laid.json"}:
+            with contextlib.suppress(OSError):
+                yield f"{parent}/{name}", os.lstat(f"{parent}/{name}")
 
 
 def require_plain(version: Version) -> Version:

@@ -314,3 +314,9 @@ def test_a_first_save_of_deepspeed_is_not_whole_without_the_shard_of_a_lost_node
     job.launch(self_heal=True)
     saves.deepspeed(job.outputs, 10)
     assert job.heal("abs") is None
+
+
+def test_a_file_of_any_name_with_the_keys_of_torchs_tutorial_is_a_checkpoint(job):
+    job.launch("a")
+    saves.write(job.output("a") / "gpt.pt", saves.torch_zip(3, MODEL_STATE={}, EPOCHS_RUN=3))
+    assert job.restart() == "gpt.pt"

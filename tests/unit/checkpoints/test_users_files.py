@@ -231,3 +231,63 @@ def test_a_linked_folder_that_a_pattern_names_is_looked_after_and_stays_a_link(j
     assert job.restart() == "saves/ckpt.pt"
     assert saves.step_in(tmp_path / "scratch/ckpt.pt") == 10
     assert os.listdir(job.output("a")) == ["saves"]
+
+
+def test_results_with_a_step_do_not_go_before_the_checkpoint_with_the_optimizer(job):
+    job.launch("a")
+    saves.single(job.output("a"), 10)
+    saves.write(job.output("a") / "predictions.pt", saves.torch_zip(10, step=10))
+    assert job.restart() == "ckpt.pt"
+
+
+def test_a_broken_file_that_was_there_before_the_job_stays_at_its_restarts(job):
+    path = saves.single(job.output("a"), 10, "old/ckpt.pt", torn=True)
+    job.launch("a")
+    job.restart()
+    assert path.exists()
+
+
+def test_a_save_that_another_process_is_writing_stays_where_it_is(job):
+    saves.single(job.output("a"), 10)
+    job.launch("a", name="evaluate")
+    path = saves.single(job.output("a"), 20, torn=True)
+    with path.open("ab") as file:
+        job.restart()
+        assert os.path.samestat(path.stat(), os.fstat(file.fileno()))
+
+
+def test_no_copy_is_kept_of_what_a_job_has_deleted_before_it_succeeded(job):
+    job.launch("ab", self_heal=True)
+    path = saves.single(job.output("a"), 10, padding=MIB)
+    job.look()
+    path.unlink()
+    job.finish()
+    assert (job.status.newest, job.status.kept_bytes) == (None, 0)
+
+
+def test_what_a_killed_keeper_has_left_is_neither_kept_nor_passed_on(job):
+    orphan = saves.write(job.vault("a") / "versions/0123/parts/0/ckpt.pt", bytes(MIB))
+    job.launch("ab")
+    saves.trainer(job.outputs, 10)
+    saves.write(job.output("a") / f"checkpoint-10/optimizer.pt{copying.DRAFT}", b"half")
+    job.look()
+    job.restart()
+    assert not orphan.exists()
+    assert not list(job.output("b").rglob(f"*{copying.DRAFT}"))
+
+
+def test_a_full_disk_does_not_cost_the_links_that_take_no_room(job, monkeypatch):
+    job.launch("a")
+    path = saves.single(job.output("a"), 10, "step-10.pt", padding=MIB)
+    job.look()
+    monkeypatch.setattr(copying, "spare_bytes", lambda _folder: -1)
+    job.look()
+    assert (path.stat().st_nlink, job.status.notes) == (2, ())
+
+
+def test_a_model_and_an_optimizer_in_folders_of_their_own_are_one_checkpoint(job):
+    job.launch("ab")
+    for name in ("model", "optim"):
+        saves.dcp(job.outputs, 10, f"gpt_step_10/{name}")
+    assert job.restart() == "gpt_step_10"
+    assert sorted(os.listdir(job.output("b") / "gpt_step_10")) == ["model", "optim"]
