@@ -109,48 +109,66 @@ def debug(play: Play, rank: int | None) -> Verdict:
     inside, node, rank = _paused(play, rank)
     with inside.conversation(node) as wire:
         caller.begin(wire, rank=rank)
-        _console.note(f"Attached to rank {rank} on {node}. c lets it run on, and Ctrl-D leaves it waiting.")
+        _console.note(
+            f"Attached to rank {rank} on {node}. c lets it run on, q ends the job, and Ctrl-D leaves it waiting."
+        )
         _relay(wire, _read_input)
     return Verdict(inside.job.as_result(), "")
 
 
 def _paused(play: Play, rank: int | None) -> tuple[Inside, str, int]:
-    """The job, and the node and number of that rank, or else of the first that waits."""
-    deadline = time.monotonic() + _NEWS_SECONDS
-    while True:
-        inside = _enter(play)
-        job, name = inside.job, inside.job.record.settings.name
-        waiting = job.health.suspects if job.health.verdict is Condition.PAUSED else ()
-        # A status names only the first ranks that wait, and of a program's own workers it knows only those that do.
-        hosts = {number: node.host for node in job.nodes for number in node.ranks if number == rank}
-        hosts.update((each.rank, each.host) for each in waiting if rank in (None, each.rank))
-        if not job.state.active:
-            raise Refusal(f"the job {name} has ended", "Launch it again with the breakpoint.")
-        if hosts and job.state is State.RUNNING and (waiting or time.monotonic() > deadline):
-            return inside, hosts[min(hosts)], min(hosts)
-        if time.monotonic() > deadline:
-            who = "no rank" if rank is None else f"no rank {rank}"
-            raise Refusal(f"{who} of {name} waits at a breakpoint", "The job's output says when one does.")
-        time.sleep(1)
+    """The job, and the node and number of that rank, or else of the first that waits. A person may wait for one."""
+    deadline, who = time.monotonic() + _NEWS_SECONDS, "no rank" if rank is None else f"no rank {rank}"
+    inside = _enter(play)
+    with _console.busy():
+        while True:
+            job, name = inside.job, inside.job.record.settings.name
+            waiting = job.health.suspects if job.health.verdict is Condition.PAUSED else ()
+            # A status names only the first ranks that wait, and of a program's own workers only those that do.
+            hosts = {number: node.host for node in job.nodes for number in node.ranks if number == rank}
+            hosts.update((each.rank, each.host) for each in waiting if rank in (None, each.rank))
+            is_late = time.monotonic() > deadline and not (os.isatty(0) and not waiting)
+            if not job.state.active:
+                raise Refusal(f"the job {name} has ended", "Launch it again with the breakpoint.")
+            if hosts and job.state is State.RUNNING and (waiting or is_late):
+                return inside, hosts[min(hosts)], min(hosts)
+            if is_late:
+                raise Refusal(f"{who} of {name} waits at a breakpoint", "The job's output says when one does.")
+            _console.STAGE.set("Waiting for a rank to reach a breakpoint")
+            time.sleep(1)
+            inside = Inside.of(play.crew())
 
 
 def forward(play: Play, host: str | None, local: int, port: int, argv: Sequence[str]) -> Verdict:
     """Until Ctrl-C, or until the command has ended."""
-    try:
-        listener = socket.create_server(("127.0.0.1", local))
-    except OSError as error:
-        summary = f"port {local} of this machine cannot be used: {os.strerror(error.errno or 0)}"
-        raise Refusal(summary, f"Name another as LOCAL:{port}, or 0:{port} for any that is free.") from None
     inside = _enter(play)
     node, ends = inside.nodes([host] if host else ())[0], queue.Queue[Any]()
-    with listener, inside.conversation(node) as wire, contextlib.suppress(KeyboardInterrupt):
-        caller.begin(wire, port=port)
-        _console.say(f"http://127.0.0.1:{listener.getsockname()[1]} is port {port} of {node}, until Ctrl-C.")
-        in_thread(partial(tunnel.offer_port, wire, listener, _Complaints(node, port).tell), ends)
+    with inside.conversation(node) as wire, contextlib.ExitStack() as held, contextlib.suppress(KeyboardInterrupt):
+        there = caller.begin(wire, port=port)
+        if argv and there["is_taken"]:  # TensorBoard and Jupyter would move on to the next port, and show another's
+            raise Refusal(f"port {port} is already in use", "Give your server another, or leave the command out.")
+        # A listener on the node's own port would take it from the server, and pass each connection to itself.
+        is_direct = local == port and there["loopback"] == tunnel.this_loopback()
+        if is_direct:
+            _console.say(f"http://127.0.0.1:{port} is port {port} of {node}, which is this machine.")
+        else:
+            listener = held.enter_context(_listen(local, port))
+            _console.say(f"http://127.0.0.1:{listener.getsockname()[1]} is port {port} of {node}, until Ctrl-C.")
+            in_thread(partial(tunnel.offer_port, wire, listener, _Complaints(node, port).tell), ends)
         if argv:
             return _run(inside, node, bytes, argv=argv)
-        return Verdict(inside.job.as_result(), "", f"{node}: {received(ends) or 'the connection was lost'}.")
+        if not is_direct:
+            return Verdict(inside.job.as_result(), "", f"{node}: {received(ends) or 'the connection was lost'}.")
     return Verdict(inside.job.as_result(), "")
+
+
+def _listen(local: int, port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", local))
+    except OSError as error:
+        summary = f"port {local} of this machine cannot be used: {os.strerror(error.errno or 0)}"
+        remedy = f"Name another as LOCAL:{port}, or 0:{port} for any that is free."
+        raise Refusal(summary, remedy, host="localhost") from None
 
 
 class _Complaints:

@@ -24,10 +24,10 @@ class Ending:
         return f"the command {self.why or describe_exit(self.code)}" if self.code or self.why else ""
 
 
-def begin(wire: Wire, **request: Any) -> None:
-    """Returns when the node is ready, and raises Refusal if it is not."""
+def begin(wire: Wire, **request: Any) -> Any:
+    """Returns the node's answer when it is ready, and raises Refusal if it is not."""
     wire.send(**request)
-    _next_message(wire)
+    return _next_message(wire)
 
 
 def relay(wire: Wire, read: Callable[[], bytes], write: Write, write_errors: Write) -> Ending:

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import socket
 from typing import Callable
 
+from .._node.network import is_taken
+from .._node.processes import this_machine
 from .wire import CHUNK, Wire, in_background
 
 _CONNECT_SECONDS = 10
+
+
+def this_loopback() -> str:
+    """Equal for two processes exactly if they share 127.0.0.1. Empty where the system does not tell."""
+    with contextlib.suppress(OSError):
+        return f"{this_machine().boot} {os.readlink('/proc/self/ns/net')}"
+    return ""
 
 
 def serve_port(wire: Wire, port: int) -> None:
@@ -25,7 +35,7 @@ def serve_port(wire: Wire, port: int) -> None:
         else:
             _carry(wire, number, sock)
 
-    wire.send(ready=True)
+    wire.send(ready=True, loopback=this_loopback(), is_taken=is_taken(port))
     for message in iter(wire.receive, None):
         in_background(connect, message["connect"])
 

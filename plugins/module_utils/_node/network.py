@@ -112,6 +112,11 @@ def is_free(port: int) -> bool:
     return _bind_error(port) is None
 
 
+def is_taken(port: int) -> bool:
+    error = _bind_error(port)
+    return error is not None and error.errno == errno.EADDRINUSE
+
+
 def require_free(port: int, variable: str) -> None:
     error = _bind_error(port)
     if error:

@@ -148,7 +148,10 @@ def test_forward_carries_connections_side_by_side_and_leaves_nothing(project, la
     launch("import time; time.sleep(600)", "-d")
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        assert "cannot be used" in project.muster("forward", "j", str(port), status=2)
+        assert "cannot be used" in project.muster("forward", "j", f"{port}:1", status=2)
+        assert f"a: port {port} is already in use" in project.muster(
+            "forward", "j", f"0:{port}", "--", "true", status=2
+        )
         with terminal(project, "forward", "j", f"0:{port}") as screen:
             screen.await_text("until Ctrl-C")
             address = "127.0.0.1", int(screen.output.partition("127.0.0.1:")[2].split()[0])
@@ -170,13 +173,14 @@ def test_forward_carries_connections_side_by_side_and_leaves_nothing(project, la
             assert screen.wait() == 0
 
     serve = ("python", "-m", "http.server", "-b", "127.0.0.1", str(port))
-    with terminal(project, "forward", "j", f"0:{port}", "--", *serve) as screen:
-        screen.await_text("Serving HTTP")
-        url = "http" + screen.output.partition("http")[2].split()[0]
-        assert b"train.py" in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read()
-        screen.type("\x03")
-        assert screen.wait() == 0
-    until(lambda: socket.socket().connect_ex(("127.0.0.1", port)))
+    for ports in (f"0:{port}", str(port)):  # the node is this machine, so the second must leave the port to the server
+        with terminal(project, "forward", "j", ports, "--", *serve) as screen:
+            screen.await_text("Serving HTTP")
+            url = "http" + screen.output.partition("http")[2].split()[0]
+            assert b"train.py" in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read()
+            screen.type("\x03")
+            assert screen.wait() == 0
+        until(lambda: socket.socket().connect_ex(("127.0.0.1", port)))
 
 
 @pytest.mark.parametrize("flags", [(), ("--preload=json",)])
@@ -184,6 +188,7 @@ def test_a_rank_waits_at_a_breakpoint_until_it_is_told_to_run_on(project, launch
     launch(PAUSES, "-d", *flags)
     until(lambda: result(project, "status", "j")["health"]["verdict"] == "paused")
     assert "b: rank 1 waits at a breakpoint, at step (train.py:" in project.muster("status", "j")
+    assert "belongs to" in project.muster("debug", "j", "--owner=eve", status=2)
     assert "rank 0 does not wait" in project.muster("debug", "j", "--rank=0", status=2)
     assert b"42\n(Pdb) \nRank 1 still waits" in piped(project, b"p loss + 1", "debug", "j").stdout
 
@@ -216,6 +221,22 @@ if __name__ == "__main__":
     said = launch(program, *timeouts, "--max-restarts=2", status=1)
     assert "waited 4 s for a debugger's command, at work (train.py:" in said
     assert "attempt 2" not in said
+
+
+def test_the_debugger_waits_for_a_breakpoint_and_quitting_it_ends_the_job_for_good(project, launch):
+    late = "import os, time\nwhile not os.path.exists(os.path.expanduser('~/go')): time.sleep(0.1)"
+    launch(late + PAUSES, "-d", "--max-restarts=2")
+    with terminal(project, "debug", "j") as screen:
+        screen.await_text("Waiting for a rank to reach a breakpoint")
+        assert "no rank of j waits at a breakpoint" in project.muster("debug", "j", status=2)
+        (project.folder / "go").touch()
+        screen.await_text("(Pdb) ")
+        screen.type("q\ny\n")
+        assert screen.wait() == 0
+        assert "Rank 1 quits, which ends the job" in screen.output
+    said = project.muster("wait", "j", "--timeout=100", status=1)
+    assert "j: failed, attempt 1" in said
+    assert "b: rank 1 was told to quit in the debugger, at step (train.py:6)" in said
 
 
 def test_a_rank_that_segfaults_leaves_its_stack_in_the_cause(project, launch):

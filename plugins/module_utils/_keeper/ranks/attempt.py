@@ -133,8 +133,8 @@ class Attempt:
         for rank in self._ranks:
             rank.flush()
         self._notice_ends(now)
-        if forgotten := self.door.update(now):
-            self.failures.note(forgotten, Weight.FATAL, now)
+        if at_breakpoint := self.door.update(now):
+            self.failures.note(at_breakpoint, Weight.FATAL, now)
         self.failures.update(now)
         if self._killing is None and (now >= self._kill_at or (self._sweeping and self._swept)):
             for rank in self._ranks:

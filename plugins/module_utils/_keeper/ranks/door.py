@@ -71,6 +71,7 @@ class Door:
         self._listener: socket.socket | None = None
         self._unread: dict[socket.socket, bytes] = {}
         self._pauses: dict[socket.socket, _Pause] = {}
+        self._quit: Cause | None = None
         self._closes_at = math.inf
 
     @property
@@ -79,7 +80,7 @@ class Door:
         return tuple(Suspect(host, each.rank, each.where, "waits at a breakpoint") for each in self._pauses.values())
 
     def update(self, now: float) -> Cause | None:
-        """Returns the failure, once a breakpoint has been forgotten."""
+        """Returns the failure, once a breakpoint has been forgotten or quit. A restart would only stop there again."""
         if now >= self._closes_at:
             self.close()
         elif not self._listener and self._binding.is_set():
@@ -88,8 +89,10 @@ class Door:
                 self._loop.watch(listener, partial(self._accept, listener))
         limit = self._plan.settings.value("job_breakpoint_timeout")
         late = next((each for each in self._pauses.values() if now - each.since > limit), None)
-        if late is None or self._closes_at < math.inf:
+        if self._closes_at < math.inf:
             return None
+        if late is None:
+            return self._quit
         summary = f"rank {late.rank} waited {limit:g} s for a debugger's command, at {late.where}"
         remedy = "Take the breakpoint out, or attach with muster debug within job_breakpoint_timeout."
         return Cause(Kind.FATAL, summary, rank=late.rank, remedy=remedy)
@@ -145,6 +148,10 @@ class Door:
         elif message["where"]:
             where = printable(mask(message["where"], self._masks)).replace(f"({self._plan.workdir}/", "(")
             self._pauses[sock] = _Pause(int(message["rank"]), where, self._loop.now())
+            if message["quits"]:
+                rank = self._pauses.pop(sock).rank
+                summary = f"rank {rank} was told to quit in the debugger, at {where}"
+                self._quit = Cause(Kind.FATAL, summary, rank=rank, remedy="Such a job is not restarted.")
         else:
             self._pauses.pop(sock, None)
 

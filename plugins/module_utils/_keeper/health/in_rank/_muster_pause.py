@@ -53,10 +53,10 @@ class _Console:
             place = self._where.replace(f"({os.getcwd()}/", "(")
             os.write(2, os.fsencode(f"[muster] rank {self._rank} waits at a breakpoint, at {place}. Run: {attach}\n"))
 
-    def resume(self, *, for_good: bool) -> None:
-        self._tell("")
+    def resume(self, *, for_good: bool, ends_job: bool) -> None:
+        self._tell(self._where if ends_job else "", quits=ends_job)
         if for_good:
-            self._part(f"Rank {self._rank} {'quits' if self._debugger.quitting else 'runs on'}.\n")
+            self._part(f"Rank {self._rank} {'quits, which ends the job' if ends_job else 'runs on'}.\n")
             self._keeper.close()
             del _consoles[os.getpid(), _thread.get_ident()]
 
@@ -122,9 +122,10 @@ class _Console:
             self._user.close()
         self._user, self._typed = None, b""
 
-    def _tell(self, where: str) -> None:
-        try:  # noqa: SIM105 - see the import above
-            self._keeper.sendall(f"{ {'rank': self._rank, 'where': where}!a}\n".encode(), _socket.MSG_NOSIGNAL)
+    def _tell(self, where: str, *, quits: bool = False) -> None:
+        try:
+            message = {"rank": self._rank, "where": where, "quits": quits}
+            self._keeper.sendall(f"{message!a}\n".encode(), _socket.MSG_NOSIGNAL)
         except OSError:
             pass  # `_welcome` finds the keeper gone
 
@@ -183,7 +184,9 @@ def _wait_for_the_user(pdb: Any) -> None:
         finally:
             sys.stdin, sys.stdout, sys.stderr = streams
             continues = self.stoplineno == -1 and self.stopframe is self.botframe and not self.breaks
-            console.resume(for_good=continues or self.quitting or not frame)
+            # From Python 3.14 on, q exits at once. After an exception, it only leaves the debugger.
+            quits = bool(frame) and (self.quitting or sys.exc_info()[0] is SystemExit)
+            console.resume(for_good=continues or quits or not frame, ends_job=quits)
 
     pdb.Pdb.interaction = interaction
 
