@@ -72,6 +72,14 @@ def test_a_job_outlives_a_cancel_and_is_managed_from_the_forms(site, tmp_path):
     site.launch("wait", job_name="long", wait_timeout="1").fails("still running")
     logs = site.launch("logs", job_name="long", logs_rank="1", logs_lines="5").succeeds("rank 1 is up")
     assert "rank 0 is up" not in logs.output
+    saves = """sh -c 'echo "{{ 7 * 7 }} $TOKEN" | tee $MUSTER_OUTPUT/note'"""
+    site.launch("exec", job_name="long", exec_command=saves, user="bob").fails("belongs to alice")
+    ran = site.launch("exec", job_name="long", exec_command=saves, exec_host="local2").succeeds()
+    assert [(each["hosts"], each["stdout"]) for each in ran.job["exec"]] == [(["local2"], "{{ 7 * 7 }} ********\n")]
+    assert "note" in [each["name"] for each in site.launch("ls", job_name="long").succeeds().job["files"]]
+    assert [each["name"] for each in site.launch("du", job_name="").succeeds().job["jobs"]] == ["long"]
+    again = site.launch("fsdp", job_name="long", job_command="puppet.py", job_replace="if_changed", job_wait="false")
+    assert again.succeeds().job["attempt"] == 1
     site.launch("stop", job_name="long", user="bob", job_force="false").fails("belongs to alice")
     assert site.launch("stop", job_name="long").succeeds().job["state"] == "stopped"
     site.launch("clean", job_name="long", clean_pycache="false").succeeds()

@@ -60,3 +60,28 @@ def test_job_info_and_job_logs_take_options_and_return_readable_values(play, tmp
     assert (info["exists"], info["state"], info["attempt"], info["job"]["name"]) == (True, "succeeded", 1, "run")
     assert (log["lines"], log["attempt"]) == (["4", "5"], 1)
     assert log["path"] == f"{tmp_path}/state/jobs/run/a/attempt-1/rank-0.log"
+
+
+def test_a_jobs_environment_and_files_are_reached_in_one_task_each(play, tmp_path):
+    where = {"name": "run", "state_dir": str(tmp_path / "state")}
+    (tmp_path / "vars").write_text("MODE=fast\nHF_TOKEN=hf_not-for-the-log\n")
+    job = {"command": "sleep 300", "launcher": "direct", "gpus": "none", "env_file": str(tmp_path / "vars")}
+    saves = ["sh", "-c", 'echo $MODE $HF_TOKEN | tee "$MUSTER_OUTPUT/model"']
+    play(
+        {"muster.train.torchrun": {**where, **job, "output_dir": f"{tmp_path}/@{{MUSTER_JOB}}"}},
+        {
+            "block": [{"muster.train.job_exec": {**where, "command": saves}, "register": "ran"}],
+            "always": [{"muster.train.job_stop": where}],
+        },
+        {"muster.train.job_ls": where, "register": "listed"},
+        {"muster.train.job_du": where, "register": "used"},
+        {"muster.train.job_clean": {**where, "output": True}, "register": "cleaned"},
+        {"copy": {"content": "{{ [ran, listed, used, cleaned] | to_json }}", "dest": str(tmp_path / "seen")}},
+        ansible_python_interpreter=sys.executable,
+    ).succeeds()
+
+    ran, listed, used, cleaned = json.loads((tmp_path / "seen").read_text())
+    assert ran["job"]["exec"][0]["stdout"] == "fast ********\n"
+    assert [(each["name"], each["bytes"]) for each in listed["files"]] == [("model", len("fast hf_not-for-the-log\n"))]
+    assert [(each["name"], each["output"] > 0) for each in used["jobs"]] == [("run", True)]
+    assert (cleaned["deleted"], (tmp_path / "run").exists()) == ([str(tmp_path / "run")], False)
