@@ -27,6 +27,12 @@ def make_folder(root: Path) -> None:
         (root / ".gitignore").write_text("*\n")
 
 
+def tidy(root: Path) -> None:
+    """Once all hosts are done. The folder of drafts stays only if there is something to resume."""
+    with contextlib.suppress(OSError):
+        (root / _DRAFTS).rmdir()
+
+
 def is_here(each: Wanted, root: Path) -> bool:
     """By its size and time: to the microsecond, since not every filesystem keeps more."""
     with contextlib.suppress(OSError):

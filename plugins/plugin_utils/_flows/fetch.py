@@ -32,6 +32,8 @@ def fetch(crew: Crew) -> Verdict:
     known.hashes = crew.ask(lambda task: _compare(task, known), known.listings)
     meter = Meter("Fetching", crew.on_stage, sum(each.file.size for own in known.wanted.values() for each in own))
     copied = crew.ask(lambda task: _copy(task, known, meter), known.listings).values()
+    if not first.check_mode:
+        copying.tidy(root)
     first.show("\n".join(answer.text for answer in crew.answers if answer.text))
     verdict, files = about_files(crew, is_earlier=is_earlier), [path for paths, _sent in copied for path in paths]
     unseen = [f"{name_some(known.unseen)} cannot be reached, and may have more."] if known.unseen else []

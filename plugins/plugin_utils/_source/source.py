@@ -7,7 +7,7 @@ import json
 import os
 import stat
 import tarfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -133,11 +133,19 @@ def _scan(path: Path, excluded: Sequence[str], own_files: Sequence[str], *, is_b
     digest, files = _read(str(root), sorted([*items, *_closed_folders(root, items)], key=_place))
     sizes = {item.name: item.size for item in items}
     is_small = sum(sizes.values()) <= _SMALL_BYTES and len(files) <= _SMALL_FILES
-    summary = _summary(sizes, selection, revision)
+    ignored = _as_whole_folders(selection.left_out, sizes)
+    summary = _summary(sizes, ignored, selection, revision)
     private = {name: PRIVATE for name in selection.private if name not in sizes}
-    left_out = {**selection.left_out, **private} if path.is_dir() else _beside(path)
+    left_out = {**ignored, **private} if path.is_dir() else _beside(path)
     told = {name: left_out[name] for name in _outermost_first(left_out)[:_MOST_LEFT_OUT] if name.isprintable()}
     return Source(digest, str(root), files, is_small, revision, summary, selection.links.to_storage, told)
+
+
+def _as_whole_folders(left_out: Mapping[str, str], shipped: Collection[str]) -> dict[str, str]:
+    """A folder that ignores itself, as a fetched one or a tool's cache does, is named in place of its files."""
+    folders = (name.removesuffix(".gitignore") for name in left_out if name.endswith("/.gitignore"))
+    whole = tuple(folder for folder in folders if not any(name.startswith(folder) for name in shipped))
+    return {next(filter(name.startswith, whole), name): why for name, why in left_out.items()}
 
 
 def _beside(file: Path) -> dict[str, str]:
@@ -179,7 +187,7 @@ def _within_limits(found: Iterable[Item]) -> list[Item]:
     return items
 
 
-def _summary(sizes: Mapping[str, int], selection: Selection, revision: Revision | None) -> str:
+def _summary(sizes: Mapping[str, int], ignored: Iterable[str], selection: Selection, revision: Revision | None) -> str:
     large = sorted((name for name in sizes if sizes[name] >= LARGE_FILE), key=lambda name: -sizes[name])
     commit = f", commit {revision.commit[:12]}{' with uncommitted changes' * revision.dirty}" if revision else ""
     lines = [f"Source: {len(sizes)} file{'s' * (len(sizes) > 1)}, {sum(sizes.values()) / 1e6:.1f} MB{commit}"]
@@ -187,7 +195,7 @@ def _summary(sizes: Mapping[str, int], selection: Selection, revision: Revision 
         lines.append(f"Large: {name_some([f'{name} ({sizes[name] / 1e6:.0f} MB)' for name in large])}")
     if followed := selection.links.followed:
         lines.append(f"Copied through links: {name_some([f'{name} ({path})' for name, path in followed.items()], 10)}")
-    if outermost := _outermost_first(selection.left_out):
+    if outermost := _outermost_first(ignored):
         lines.append(f"Left out by .gitignore or job_source_exclude: {name_some(outermost, 10)}")
     if kept_back := [name for name in selection.private if name not in sizes]:
         lines.append(f"Left out, as it may hold secrets: {name_some(kept_back)}. job_env_file passes its variables on.")

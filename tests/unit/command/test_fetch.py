@@ -76,6 +76,7 @@ def test_no_file_takes_the_place_of_another(project, nodes):
 
     assert "m.b.b, \\xff.b" in project.playbook("fetch", "-ejob_name=j")
     assert fetched(project) == everything
+    assert not (project.folder / "j-output/.muster-partial").exists()
 
     shutil.rmtree(first)
     (project.folder / "python-a").write_text("#!/bin/sh\nexit 255")

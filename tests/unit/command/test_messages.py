@@ -48,11 +48,13 @@ def test_a_sweep_without_gpus_waits_for_a_node(project):
 def test_a_rank_that_misses_a_file_which_stayed_behind_is_told_why(project, script, said):
     project.inventory(a={})
     files = {"train.py": script, ".gitignore": "data", "data/train.bin": "", "secret_sauce.py": "", ".env": "A=b"}
-    (project.folder / "code/data").mkdir(parents=True)
-    for name, text in files.items():
+    for name, text in {**files, "got/.gitignore": "*", "got/model": ""}.items():
+        (project.folder / "code" / name).parent.mkdir(parents=True, exist_ok=True)
         (project.folder / "code" / name).write_text(text)
     run = ("run", "--name=j", "--launcher=direct", f"--venv={sys.prefix}", "--source=code", "--source-exclude=secret*")
-    assert said in project.muster(*run, "--", "train.py", status=1)
+    output = project.muster(*run, "--", "train.py", status=1)
+    assert said in output
+    assert "--source-exclude: data/, got/, secret_sauce.py\n" in output
     if "import" in script:
         assert "by --source-exclude" in project.muster(*run, "--", "secret_sauce.py", status=2)
 
