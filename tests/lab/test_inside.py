@@ -28,7 +28,10 @@ dist.breakpoint(1)
 dist.all_reduce(total)
 print("total", total.item())
 """
-SEES = 'echo "$SET $TOKEN ${FROM_IMAGE-host} $(ls puppet.py) $(env | grep -cE "^(OMPI_COMM|PMIX_|RANK=|SLURM_PROCID)")"'
+SEES = """
+of_a_rank=$(env | grep -cE "^(OMPI_COMM|PMIX_|RANK=|SLURM_PROCID)")
+echo "$SET $TOKEN $(cat /etc/lab-image 2>&- || echo host) $(ls puppet.py) $of_a_rank"
+"""
 SETTINGS = {"job_setup": "export SET=up", "job_secret_env": {"TOKEN": "open sesame"}, "job_procs_per_node": 1}
 
 
@@ -69,12 +72,13 @@ def test_mpi_ranks_are_reached_through_a_jump_host_and_sudo(make_job, command_fo
 @pytest.mark.parametrize("runtime", ["docker", pytest.param("apptainer", marks=pytest.mark.slow)])
 def test_a_container_is_entered_while_its_job_runs_and_afterwards(make_job, command_for, request, runtime):
     engine = request.getfixturevalue(runtime)
-    job = make_job(2, job_launcher="direct", **SETTINGS, **engine.settings)
+    setup = [SETTINGS["job_setup"], *engine.settings.get("job_setup", ())]
+    job = make_job(2, job_launcher="direct", **{**SETTINGS, **engine.settings, "job_setup": setup})
     muster = command_for(job)
     muster("run", "-d", "--preload=json", "--", "python3", "-c", PAUSES).succeeds()
-    go_inside(muster, "node1", "node2", "yes")
+    go_inside(muster, "node1", "node2", "lab")
     muster("stop").succeeds()
-    muster("exec", "--", "sh", "-c", SEES).succeeds("  yes puppet.py 0", "without its secrets and job_setup")
+    muster("exec", "--", "sh", "-c", SEES).succeeds("  lab puppet.py 0", "without its secrets and job_setup")
     until(lambda: job.processes() == [])
 
 

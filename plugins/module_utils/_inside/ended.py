@@ -25,6 +25,11 @@ def start_alone(record: Record, folder: JobFolder, sock: socket.socket) -> dict[
         raise Refusal("the job has never started here", "See its status.")
     settings, runtime = replace(record.settings, setup=()), runtime_for(record.settings)
     site = prepare_site(settings, record.node.host, folder.source if settings.source else "")
+    if settings.runtime:  # job_setup may have put the runtime on the PATH, as `module load apptainer` does
+        used = [os.path.dirname(argv[0]) for argv in record.invocation.launchers]
+        site = replace(
+            site, environ={**site.environ, "PATH": ":".join(filter(None, [site.environ.get("PATH"), *used]))}
+        )
     plan = plan_node(settings, record.launch, site, record.attempt)
     site = replace(site, image=runtime.find_image(plan, folder, check_mode=False))
     plan = plan_node(settings, record.launch, site, record.attempt)

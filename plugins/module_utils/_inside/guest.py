@@ -70,6 +70,7 @@ class Guest:
         if not words:
             # A start-up file could put another Python before the job's.
             bash = shutil.which("bash", path=self._environ.get("PATH"))
+            self._environ.pop("PROMPT_COMMAND", None)  # Apptainer's would replace the prompt
             self._environ["PS1"] = f"({self._environ['MUSTER_JOB']}) {self._request['host']}" + (
                 r":\W\$ " if bash else "$ "
             )
