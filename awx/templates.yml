@@ -83,6 +83,10 @@ _awx_templates:
     description: Start a lost or failed job again, with spares for dead nodes
     roles: [job.heal]
     starts: true
+  rerun:
+    description: Launch again what an earlier launch ran
+    roles: [job.rerun]
+    starts: true
   report:
     description: Write a job's report into its output folder
     roles: [job.report]

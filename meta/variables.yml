@@ -604,6 +604,10 @@ roles:
         type: number_pattern
         doc: A regular expression with a group around the number to draw, and optionally one named C(step).
         when_unset: the training loss
+      report_compare:
+        type: launch
+        list: true
+        doc: Compare these, each as V(NAME) or as V(NAME:N) for launch N, in place of a report on one job.
 
   job.diagnose:
     summary: Say whether a running job is hung or slow, which rank is the cause, and where each rank is
@@ -774,6 +778,39 @@ roles:
         doc: Wait for GPUs that another job has taken meanwhile.
       job_wait:
         doc: Follow the healed job to its end.
+
+  job.rerun:
+    summary: Launch again the code, command and settings of an earlier launch
+    description: *manages
+    variables:
+      job_name: *named
+      job_state_dir: *state_dir
+      job_result_file: {}
+      rerun_launch:
+        type: whole
+        range: [1]
+        doc: The number of the launch. The first of a name is V(1).
+        when_unset: the last
+      rerun_name:
+        type: job_name
+        doc: A name for the new job, which then leaves the old one as it is.
+        when_unset: the same name
+      rerun_fresh:
+        type: flag
+        doc: Move what earlier launches of that name wrote aside, so that the job does not resume from it.
+        default: true
+      job_secret_env:
+        doc: The launch's secrets, again.
+      job_env_file:
+        doc: Files with the launch's secrets.
+      job_replace:
+        doc: Stop a job of that name that runs.
+      job_queue:
+        doc: Wait for GPUs, also if the launch did not.
+      job_force:
+        doc: Go ahead despite GPUs in use, or a job of another owner.
+      job_wait:
+        doc: Follow the job to its end.
 
   mpirun:
     summary: Launch a detached, supervised Open MPI job

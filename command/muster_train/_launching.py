@@ -93,6 +93,16 @@ class Launch:
             started = heal.heal(crew)
         return self._see_through(started, plan_in(crew.answers), detach=True)
 
+    def rerun(self, asked: Play, *, detach: bool) -> Verdict:
+        """`asked` is about the job whose launch is repeated."""
+        from ansible_collections.muster.train.plugins.plugin_utils._flows import rerun
+
+        crew = asked.on(job_wait=False).crew()
+        with _console.busy():
+            started = rerun.rerun(crew)
+        verdict = self._see_through(started, plan_in(crew.answers), detach=detach)
+        return replace(verdict, result={**verdict.result, "rerun": started.result["rerun"]})
+
     def _see_through(self, started: Verdict, plan: Plan | None, *, detach: bool) -> Verdict:
         play, job = self._play, started.job
         if play.check_mode or not (job and plan) or not (job.state.active or (plan.starts and not detach)):
@@ -130,9 +140,10 @@ def _brief(job: Job, plan: Plan, whole: str) -> str:
         return whole
     ranks = sum(member.procs for member in record.launch.members)
     where = f"{ranks} rank{'s' * (ranks > 1)} on {name_some(record.launch.hosts)}"
+    number = f" (launch {record.launch.number})" if record.launch.number > 1 else ""
     lines = [
         str(plan.shipment) if plan.starts else describe_unchanged(job),
-        f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, {where}",
+        f"{record.settings.name}: {job.state.value}, attempt {record.attempt}, {where}{number}",
         f"Output: {record.output_dir}",
     ]
     return "\n".join(filter(None, lines))

@@ -20,7 +20,7 @@ _FLOWS = {
     **dict.fromkeys(("status", "nodes", "diagnose", "stop"), "manage"),
     **dict.fromkeys(("ls", "du"), "files"),
     **dict.fromkeys(("shuffle_plan", "shuffle_run", "shuffle_compare"), "shuffle"),
-    **{name: name for name in ("logs", "wait", "heal", "report", "fetch", "clean", "preflight")},
+    **{name: name for name in ("logs", "wait", "heal", "rerun", "report", "fetch", "clean", "preflight")},
 }
 _SPEC: dict[str, dict[str, Any]] = {
     "run": {"type": "str", "choices": list(_FLOWS)},

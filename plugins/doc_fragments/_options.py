@@ -15,6 +15,7 @@ class ModuleDocFragment:
     INFO: str = documentation_of("job_info", "job.status")
     LOGS: str = documentation_of("job_logs", "job.logs")
     HEAL: str = documentation_of("job_heal", "job.heal")
+    RERUN: str = documentation_of("job_rerun", "job.rerun")
     REPORT: str = documentation_of("job_report", "job.report")
     FETCH: str = documentation_of("job_fetch", "job.fetch")
     LS: str = documentation_of("job_ls", "job.ls")

@@ -15,15 +15,16 @@ from .base import NAME, NAMES, Call, verb
 @verb("report_file", "report_pattern")
 @NAMES
 def report(call: Call, names: Sequence[str]) -> Verdict:
-    """Write one HTML page about a job, or one that compares several.
+    """Write one HTML page about a job, or one that compares several. NAME:N is launch N of a job.
 
     \b
-        muster report run1 run2 -o runs.html
+        muster report run1:1 run1:2 run2 -o runs.html
     """
     from ansible_collections.muster.train.plugins.plugin_utils._flows import report as flows  # noqa: PLC0415 - only a report pays for it
 
-    crews = [call.about(name).on(report_to_node=False).crew() for name in dict.fromkeys(names or [""])]
-    return flows.compare(crews) if crews[1:] else flows.report(crews[0])
+    play = call.about(names[0].partition(":")[0] if names else None).on(report_to_node=False)
+    is_comparison = len(set(names)) > 1 or any(":" in name for name in names)
+    return flows.report((play.on(report_compare=play.session.untemplated([*names])) if is_comparison else play).crew())
 
 
 @verb("ls_earlier")

@@ -17,6 +17,7 @@ from .._console import Status
 from .base import CHECK, NAME, Call, muster, verb
 
 _OF_A_LAUNCH = tuple(name for each in _launching.ENGINES for name in read_by(each) if name != "job_wait")
+_DETACH = click.option("-d", "--detach", is_flag=True, help="Return once the job has started.")
 
 
 @muster.command()
@@ -56,7 +57,7 @@ def init(hosts: Sequence[str], venv: str | None, slurm: bool) -> None:
     allow_interspersed_args=False,
 )
 @click.argument("command", nargs=-1)
-@click.option("-d", "--detach", is_flag=True, help="Return once the job has started.")
+@_DETACH
 @click.option(
     "--engine", type=click.Choice(_launching.ENGINES, case_sensitive=False), help="Default: by the variables."
 )
@@ -90,6 +91,25 @@ def heal(call: Call, name: str | None) -> Verdict:
     launch = _launching.Launch(call.about(name), call.finding)
     call.on_interrupt = f"Detached. If the job has started, it runs on.\n{launch.hint()}"
     return launch.heal()
+
+
+@verb(
+    *("rerun_launch", "rerun_name", "rerun_fresh", "job_replace", "job_hosts", "job_secret_env", "job_env_file"),
+    rare=("job_queue", "job_force", "job_source", "wait_timeout"),
+)
+@NAME
+@_DETACH
+@CHECK
+def rerun(call: Call, name: str | None, detach: bool) -> Verdict:
+    """Launch again the code, command and settings of an earlier launch, and say which packages have changed.
+
+    \b
+        muster rerun run1 --launch 2 --name run1-again
+    """
+    play = call.about(name)
+    launch = _launching.Launch(call.about(play.variables.read("rerun_name") or name), call.finding)
+    call.on_interrupt = f"Detached. If the job has started, it runs on.\n{launch.hint()}"
+    return launch.rerun(play, detach=detach)
 
 
 @verb("preflight_all_reduce", "job_venv", "job_hosts", "job_gpus", rare=_flags.of_role("preflight"))

@@ -22,7 +22,7 @@ from .._job.roster import Hello
 from .._job.self_healing import next_heal_id
 from .._launchers.gpu_choice import require_reserved
 from .._launchers.registry import engine_for
-from .._node import gpus, journal, logout, network, processes, reservations, snapshot, storage
+from .._node import gpus, journal, launches, logout, network, processes, reservations, snapshot, storage
 from .._node.gpus import Gpu
 from .._node.inheritance import Inheritance
 from .._node.records import is_kept, namesakes, recorded_view
@@ -52,6 +52,7 @@ class NodeCheck:
         """Unpacks the source, which stays as long as `held` does. Raises SourceNeededError if it was not sent."""
         self.part, self.source = part, ""
         self.probe = Probe(recorded_view(part.folder, part.host), part.settings, revision=part.revision)
+        self.probe = replace(self.probe, next_launch=launches.next_number(part.folder, self.probe.view.record))
         self._held, self._is_rehearsing = held, False
         self._plans: Sequence[NodePlan] = ()
         if part.after:

@@ -22,7 +22,7 @@ from .._node.records import end, is_kept, latest, record_stop, runs_in, stop_run
 from .._node.reservations import Posting
 from .._node.shell import prepare_site
 from .._runtimes.registry import runtime_for
-from . import notes
+from . import notes, recording
 from .hold import hold_until
 from .model import Part, Plan, Probe
 from .spawn import spawn_keeper
@@ -103,6 +103,7 @@ class Claim:
             boot = Boot(settings, launch, site, folder, self.key, self.secrets, listener, hold, devices)
             spawn_keeper(replace(boot, versions=engine_for(plan, folder).versions(), reservation=posting.fds))
             undo.pop_all()
+        recording.keep(settings, launch, self.part.host, plan, self.secrets)
 
     def _claimable(self, folder: JobFolder) -> Record | None:
         """The launch on record must be the one that the plan was made for: of two controllers, one gets here first."""

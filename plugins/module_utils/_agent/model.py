@@ -142,6 +142,8 @@ class Probe:
     """Other jobs that have the name of one of the sweep's runs."""
     chains: Dict[str, Tuple[str, ...]] = field(default_factory=dict)
     """What the jobs that wait here follow."""
+    next_launch: int = 1
+    """The lowest number that this node has not seen a launch of that name have."""
     is_unchecked: bool = False
     """The node waits for the master's word before it runs `job_setup`."""
 

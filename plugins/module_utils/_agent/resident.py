@@ -19,6 +19,7 @@ from .._node import network, processes, snapshot, standby_file
 from .._node.logout import outlast_session
 from .._node.records import STOPPED_A_RUN, latest
 from .._node.shell import prepare_site
+from . import recording
 from .books import RealBooks
 from .check import alone
 from .claim import Claim
@@ -43,6 +44,9 @@ def prepared(claim: Claim, me: Peer) -> Iterator[tuple[Claim, Peer, NodePlan | N
         if part.is_member:
             site = prepare_site(settings, part.host, snapshot.install(folder, settings.source))
             plan = plan_node(sweep.first_run(settings), alone(part.host, launch.after), site, launch.first_attempt)
+            queue = bool(claim.plan.waiting and claim.plan.waiting.is_patient)
+            checked = replace(plan, site=replace(site, image=claim.probe.image))
+            recording.keep(settings, launch, part.host, checked, claim.secrets, queue=queue)
         held_until = record.held_until if record and record.launch.id == launch.id else 0
         hold = (claim.hold_until(earlier) if waits else held_until) - processes.uptime()
         launch, terms = claim.numbered() if waits else launch, claim.plan.waiting

@@ -53,6 +53,14 @@ def spawn_agent(
     _spawn(work, {kept}, secrets)
 
 
+def in_background(work: Callable[[], None], kept: Collection[int | None]) -> None:
+    """For work that nobody waits for, and whose failure nobody hears of."""
+    child = os.fork()
+    if not child:
+        _detached(work, os.open(os.devnull, os.O_WRONLY), kept)
+    os.waitpid(child, 0)
+
+
 def catch_signals(loop: Loop) -> set[int]:
     """Returns the set into which the signals to an agent are put as they come."""
     caught: set[int] = set()

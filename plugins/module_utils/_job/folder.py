@@ -110,6 +110,20 @@ class JobFolder:
         job, host = os.path.split(self.root)
         return f"{os.path.dirname(os.path.dirname(job))}/earlier/{self.name}/{host}"
 
+    @property
+    def lasting_launches(self) -> str:
+        """The records of all jobs' launches on this host. They too outlive a clean."""
+        job, host = os.path.split(self.root)
+        return f"{os.path.dirname(os.path.dirname(job))}/launches/{host}"
+
+    @property
+    def launches(self) -> str:
+        return f"{self.root}/launches"
+
+    @property
+    def shipped(self) -> str:
+        return f"{self.launches}/files"
+
     def with_logs_of(self, record: Record) -> JobFolder:
         """The log folder is a setting of the launch, which those who manage the job need not know."""
         log = record.node.log
@@ -134,6 +148,11 @@ class JobFolder:
     @property
     def source_manifest(self) -> str:
         return f"{self.root}/source.json"
+
+    @property
+    def source_sent(self) -> str:
+        """The archive that the snapshot came in, until the launch's record takes it."""
+        return f"{self.root}/sent"
 
     @property
     def source_again(self) -> str:

@@ -67,3 +67,4 @@ class Image:
     """The variables that activate `job_venv`."""
     lookups: Dict[str, Lookup] = field(default_factory=dict)
     imports: Imports = field(default_factory=Imports)
+    packages: Dict[str, str] = field(default_factory=dict)

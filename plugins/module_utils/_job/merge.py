@@ -194,7 +194,7 @@ def _views_of_run(views: Sequence[NodeView], run: str) -> dict[str, NodeView]:
 def _progress(views: Sequence[NodeView], *, is_active: bool) -> Progress | None:
     """The figures of the first node that prints any, and the newest output of all."""
     known = [view.progress for view in views if view.progress]
-    figures = min(known, key=lambda each: each.loss is None and not each.non_finite, default=None)
+    figures = min(known, key=lambda it: (it.loss, it.eval_loss, it.non_finite) == (None, None, ()), default=None)
     ages = [each.silent_for for each in known if is_active and each.silent_for is not None]
     return figures and replace(figures, silent_for=min(ages, default=None))
 

@@ -175,6 +175,8 @@ class Launch:
     """How much of `job_max_restarts` the job had used before the attempt. A heal keeps the count."""
     ran: float = 0
     """How much of `job_time_limit` the job has used, as of this record. A heal keeps it too."""
+    number: int = 0
+    """Counts the user's launches of this name, from 1. A heal keeps it, and a sweep's run has the sweep's."""
 
     @property
     def master(self) -> Member:

@@ -219,6 +219,7 @@ class PastAttempt:
     steps: Optional[Steps] = None
     resumed: Optional[Checkpoint] = None
     """The checkpoint that its ranks were given."""
+    launch_number: int = 0
 
     @property
     def span(self) -> tuple[int | None, int | None]:
@@ -247,6 +248,7 @@ class PastAttempt:
             record.launch.heals,
             record.watched.steps if record.watched else None,
             record.checkpoints.resumed and replace(record.checkpoints.resumed, hosts=()),
+            record.launch.number,
         )
 
 
@@ -274,9 +276,10 @@ class Progress:
     step: Optional[int] = None
     loss: Optional[float] = None
     non_finite: Tuple[str, ...] = ()
-    """Which of `loss` and `grad_norm` have been NaN or infinite."""
+    """Which of `loss`, `eval_loss` and `grad_norm` have been NaN or infinite."""
     silent_for: Optional[float] = None
     """Seconds since the last output, while the job runs."""
+    eval_loss: Optional[float] = None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from .settings import FOLD
 from .sweep import natural
 
 HEAL_REMEDY = "Check that node, then run the heal playbook or launch again."
+_MAY_BE_BEST = (State.RUNNING, State.SUCCEEDED, State.STOPPED)
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,18 @@ class Job:
         return {run[len(FOLD) :]: runs[run] for run in sorted(runs, key=natural)}
 
     @property
+    def best_run(self) -> str:
+        """The lowest last evaluation loss, or training loss if no run has one. Empty where that cannot be told."""
+        runs = (self.runs or {}) if not self.folds else {}
+        ends = {run: each.progress or Progress() for run, each in runs.items() if each.state in _MAY_BE_BEST}
+        sound = {run: each for run, each in ends.items() if not {"loss", "eval_loss"} & {*each.non_finite}}
+        has_evaluations = any(each.eval_loss is not None for each in sound.values())
+        figures = {run: each.eval_loss if has_evaluations else each.loss for run, each in sound.items()}
+        known = {run: figure for run, figure in figures.items() if figure is not None}
+        is_open = any(runs[run].state is State.SUCCEEDED for run in figures.keys() - known.keys())
+        return "" if is_open or not known else min(known, key=known.__getitem__)
+
+    @property
     def unstaged(self) -> list[str]:
         """The nodes that read the shared copy of the data."""
         return [node.host for node in self.nodes if node.staged and not node.staged.local]
@@ -148,6 +161,7 @@ class Job:
             "nodes": nodes,
             "cause": encode(self.cause),
             "launch": launch.id,
+            "launch_number": launch.number or None,
             "owner": launch.owner,
             "heals": launch.heals,
             "passed_over": self.passed_over,
@@ -168,6 +182,7 @@ class Job:
             "started_over": self.started_over or None,
             "waiting": self._waiting(),
             **({} if self.runs is None else {"runs": [each._as_run(run) for run, each in self.runs.items()]}),
+            **({} if self.runs is None else {"best_run": self.best_run or None}),
             **({"folds": folds} if record.settings.workload == "folds" else {}),
         }
 
@@ -198,7 +213,7 @@ class Job:
 
 def _as_history(past: PastAttempt) -> dict[str, Any]:
     shown = {key: encode(getattr(past, key)) for key in ("attempt", "state", "cause", "started_at", "ended_at")}
-    return {**shown, "first_step": past.span[0], "last_step": past.span[1]}
+    return {**shown, "launch_number": past.launch_number or None, "first_step": past.span[0], "last_step": past.span[1]}
 
 
 def refused_result(name: str, engine: str | None, cause: Cause) -> dict[str, Any]:

@@ -46,6 +46,10 @@ def target_of(fingerprinted: str) -> str:
     return fingerprinted.partition(f" {link_to('')}")[2]
 
 
+def is_file(fingerprinted: str) -> bool:
+    return content_of(fingerprinted) not in ("", FOLDER) and not target_of(fingerprinted)
+
+
 def describe_changes(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     """Empty where there are none."""
     names = [name if name in before else f"{name} (new)" for name in after if before.get(name) != after[name]]

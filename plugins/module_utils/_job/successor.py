@@ -35,6 +35,7 @@ class Regrouping:
             restarts=earlier.restarts,
             after_outputs=earlier.after_outputs,
             ran=earlier.ran,
+            number=earlier.number,
         )
         news = self.news if launch.standbys else ""
         return replace(

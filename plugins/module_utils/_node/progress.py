@@ -18,15 +18,22 @@ def of(record: Record) -> Progress | None:
     logs = [f"{os.path.dirname(node.log or '')}/rank-{rank}.log" for node in nodes for rank in node.ranks]
     if not logs:
         return None
-    found = next((each for each in map(_read_end, dict.fromkeys((logs[0], logs[-1]))) if each.values), curve.Curves())
+    ends = map(_read_end, dict.fromkeys((logs[0], logs[-1])))
+    found = next((each for each in ends if each.values or each.evaluations), curve.Curves())
     last = found.values[-1] if found.values else curve.Point(0)
     broken = {"loss": any(point.broken for point in found.values), "grad_norm": bool(found.broken_gradients)}
+    broken["eval_loss"] = any(point.broken for point in found.evaluations[-1:])
     return Progress(
         step=None if last.step is None else int(last.step),
-        loss=last.last if last.count and not last.broken else None,
+        loss=_last_of(found.values),
+        eval_loss=_last_of(found.evaluations),
         non_finite=tuple(name for name in broken if broken[name]),
         silent_for=_age([node.log or "" for node in nodes]) if record.state.active else None,
     )
+
+
+def _last_of(points: tuple[curve.Point, ...]) -> float | None:
+    return points[-1].last if points and points[-1].count and not points[-1].broken else None
 
 
 def _read_end(path: str) -> curve.Curves:

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import json
 import os
 import shutil
@@ -169,6 +170,8 @@ def _stage(folder: JobFolder, stage: str, archive: IO[bytes]) -> None:
     draft = tempfile.mkdtemp(dir=folder.incoming)
     try:
         _unpack(folder, os.path.basename(stage), archive, draft)
+        with contextlib.suppress(OSError):
+            _keep_archive(archive, f"{draft}/sent")
         try:
             os.rename(draft, stage)
         except OSError:
@@ -214,6 +217,14 @@ def _read_entry(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: str) -> str:
         return fingerprint(entry.mode, tree.hash_of(content, copy))
 
 
+def _keep_archive(archive: IO[bytes], path: str) -> None:
+    if isinstance(archive, io.BytesIO):
+        with open(path, "wb", opener=open_private) as copy:
+            copy.write(archive.getvalue())
+    else:
+        _borrow(archive.name, path)
+
+
 def _borrow(held: str, path: str) -> None:
     try:
         os.link(held, path)
@@ -254,6 +265,8 @@ def install(folder: JobFolder, digest: str) -> str:
     os.replace(f"{moving}/source.json", folder.source_manifest)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(folder.source_archive)
+    with contextlib.suppress(FileNotFoundError):
+        os.replace(f"{moving}/sent", folder.source_sent)
     shutil.rmtree(moving, ignore_errors=True)
     return folder.source
 

@@ -8,31 +8,56 @@ import json
 import os
 import re
 import shutil
-from typing import Mapping, Optional, Sequence, Tuple
+from typing import Mapping, NamedTuple, Optional, Sequence
 
 from .._job.model import Refusal
+from .._job.plan import NodePlan
 from .asking import call, printed_by, text_of
 
 _TIMEOUT = 30
 _MARK = "muster-python "
 # The working directory is taken off the path first, so that no module of the user's stands in for these.
-_ASK_PYTHON = f"""
+ASK_PYTHON = f"""
 import sys
 sys.path[:] = filter(None, sys.path)
-import importlib.util, json
+import glob, importlib.util, json
 torch = importlib.util.find_spec("torch")
-print("\\n{_MARK}" + json.dumps([sys.version.split()[0], torch and torch.origin, sys.path]))
+installed = [it.rpartition("/")[2] for each in sys.path for it in glob.glob(glob.escape(each) + "/*-*.*-info")]
+print("\\n{_MARK}" + json.dumps([sys.version.split()[0], torch and torch.origin, sys.path, installed]))
 """
-_Answer = Tuple[str, Optional[str], Sequence[str]]
-"""A Python's version, the file of its torch, and its path."""
-_UNKNOWN: _Answer = ("", None, ())
-_WITH_TORCH: dict[tuple[str, str | None], _Answer] = {}
+_WITH_TORCH: dict[tuple[str, str | None], Python] = {}
 _SYSTEM_LIBRARIES = (
     "/usr/local/lib",
     "/usr/local/cuda/lib64",
     f"/usr/lib/{os.uname().machine}-linux-gnu",
     "/usr/lib64",
 )
+
+
+class Python(NamedTuple):
+    """The answer to ASK_PYTHON."""
+
+    version: str = ""
+    torch: Optional[str] = None
+    """Its file."""
+    path: Sequence[str] = ()
+    installed: Sequence[str] = ()
+    """The names of the packages' metadata, such as `torch-2.5.1.dist-info`, in the order of the path."""
+
+    @classmethod
+    def parse(cls, said: str) -> Python:
+        try:
+            return cls(*json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0])
+        except (ValueError, TypeError):
+            return cls()
+
+    @property
+    def packages(self) -> dict[str, str]:
+        """Their versions, and Python's own. Of two copies, the first on the path counts."""
+        parts = (each.rpartition(".")[0].split("-") for each in reversed(self.installed))
+        return _known(
+            **{**{re.sub(r"[_.]+", "-", it[0]).lower(): it[1] for it in parts if it[1:]}, "python": self.version}
+        )
 
 
 def of_host() -> dict[str, str]:
@@ -45,30 +70,36 @@ def find_python(environ: Mapping[str, str]) -> str | None:
 
 def of_python(python: str | None, environ: Mapping[str, str]) -> dict[str, str]:
     """Python's own version, and those of the torch that it would import. What cannot be found is left out."""
-    version, origin, path = _ask_python(python, environ) if python else _UNKNOWN
+    version, origin, path, _installed = ask_python(python, environ) if python else Python()
     built = text_of(f"{os.path.dirname(origin)}/version.py") if origin else ""
     cuda = _assigned("cuda", built)
     nccl = _nccl(path, environ) if cuda else ""
     return _known(python=version, torch=_assigned("__version__", built), cuda=cuda, nccl=nccl)
 
 
+def packages(plan: NodePlan) -> dict[str, str]:
+    """Of the Python that the command names, else of the first on the job's PATH. Empty if that is not known."""
+    if plan.settings.image:
+        return plan.site.image.packages if plan.site.image else {}
+    program, environ = plan.command[0], plan.environ
+    named = shutil.which(os.path.join(plan.workdir, program) if "/" in program else program, path=environ.get("PATH"))
+    python = named if os.path.basename(program).startswith("python") else find_python(environ)
+    return ask_python(python, environ).packages if python else {}
+
+
 def has_torch(python: str, environ: Mapping[str, str]) -> bool:
-    return bool(_ask_python(python, environ)[1])
+    return bool(ask_python(python, environ).torch)
 
 
-def _ask_python(python: str, environ: Mapping[str, str]) -> _Answer:
+def ask_python(python: str, environ: Mapping[str, str]) -> Python:
     """A launch asks several times, so a Python that has torch is remembered."""
     key = (python, environ.get("PYTHONPATH"))
     if key in _WITH_TORCH:
         return _WITH_TORCH[key]
-    said = _output([python, "-B", "-c", _ASK_PYTHON], environ)
-    try:
-        version, origin, path = json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0]
-    except (ValueError, TypeError):
-        return _UNKNOWN
-    if origin:
-        _WITH_TORCH[key] = version, origin, path
-    return version, origin, path
+    answer = Python.parse(_output([python, "-B", "-c", ASK_PYTHON], environ))
+    if answer.torch:
+        _WITH_TORCH[key] = answer
+    return answer
 
 
 def of_mpi(environ: Mapping[str, str]) -> dict[str, str]:

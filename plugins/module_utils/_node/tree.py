@@ -9,7 +9,8 @@ import itertools
 import os
 import shutil
 import stat
-from typing import IO
+import tarfile
+from typing import IO, Callable, Container
 
 from .._job.folder import open_private
 from .._job.source import FOLDER_MODE, Listing, content_of, link_to, mode_of, target_of
@@ -63,6 +64,26 @@ def copy_all(original: str, root: str, shipped: Listing) -> None:
             os.symlink(target_of(each), f"{root}/{name}")
         elif os.path.isfile(f"{original}/{name}"):
             copy_file(f"{original}/{name}", f"{root}/{name}")
+
+
+def write_archive(into: str, files: Listing, path_of: Callable[[str], str], held: Container[str] = ()) -> None:
+    """A file that the node holds is only named, by a hard link to its fingerprint."""
+    with tarfile.open(into, "w:gz", compresslevel=1) as tar:
+        for name, each in files.items():
+            entry = tarfile.TarInfo(name)
+            if target_of(each):
+                entry.type, entry.linkname = tarfile.SYMTYPE, target_of(each)
+                tar.addfile(entry)
+            elif name.endswith("/"):
+                entry.type, entry.mode = tarfile.DIRTYPE, mode_of(each)
+                tar.addfile(entry)
+            elif name in held:
+                entry.type, entry.linkname = tarfile.LNKTYPE, each
+                tar.addfile(entry)
+            else:
+                with open(path_of(name), "rb") as file:
+                    entry.size, entry.mode = os.fstat(file.fileno()).st_size, mode_of(each)
+                    tar.addfile(entry, file)
 
 
 def make_folders(root: str, name: str) -> None:

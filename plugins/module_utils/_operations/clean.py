@@ -16,7 +16,7 @@ from .._job.image import is_within
 from .._job.model import Cause, Refusal, refusal_for
 from .._job.record import Record, require_owner
 from .._job.settings import Settings
-from .._node import earlier, journal, output_folder, snapshot, vaults
+from .._node import earlier, journal, launches, output_folder, snapshot, vaults
 from .._node.records import latest, namesakes, record_stop
 from .._node.storage import has_files
 from .base import Operation, Target
@@ -58,7 +58,7 @@ class Clean(Operation[Cleaned]):
         parent = journal.sweep_of(folder)
         if not (os.path.isdir(folder.root) and self._ours(folder)) and not (parent and latest(folder)[0]):
             return Cleaned()
-        with contextlib.nullcontext() if self.check_mode else folder.locked():
+        with contextlib.nullcontext() if self.check_mode else folder.locked(), launches.settled(folder):
             record = self._require_ended(folder)
             if record and self.missing_members and not self.check_mode:
                 record_stop(folder, record)

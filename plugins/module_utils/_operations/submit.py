@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Dict, Iterable, Optional, Sequence, Tuple
 
+from .._agent import recording
 from .._agent.admission import used_output_note
 from .._backends.registry import view_of
 from .._backends.slurm import after, checks, lanes, script
@@ -30,7 +31,7 @@ from .._job.record import FORMAT, NodeView, Record, require_owner
 from .._job.settings import Settings, other_settings, runs_on
 from .._job.source import Shipment
 from .._launchers.registry import engine_for
-from .._node import processes, snapshot, storage
+from .._node import launches, processes, snapshot, storage
 from .._node.code import NODE_CODE, install_code
 from .._node.earlier import stamp_now
 from .._node.inheritance import Inheritance
@@ -70,6 +71,8 @@ class Submit(Operation[Submitted]):
     after: Tuple[str, ...] = ()
     replace_if_changed: bool = False
     fresh: bool = False
+    number: int = 0
+    """The launch's. The node sets it."""
 
     def perform(self) -> Submitted:
         folder = self._folder(self.settings)
@@ -80,7 +83,8 @@ class Submit(Operation[Submitted]):
                 held.enter_context(folder.locked())
             staged = self.archive.staged(folder, self.settings.source, keep=not self.check_mode, fresh=self.fresh)
             source, before = held.enter_context(staged), view_of(folder, self.host)
-            return self._with_replace_decided(before.record)._submit(folder, source, before)
+            numbered = replace(self, number=launches.next_number(folder, before.record))
+            return numbered._with_replace_decided(before.record)._submit(folder, source, before)
 
     def _with_replace_decided(self, record: Record | None) -> Submit:
         """By the same rule as over SSH."""
@@ -154,6 +158,8 @@ class Submit(Operation[Submitted]):
                 self._record(self.settings, launch, sweep.common_folder(plans[0].output_dir, plans[0].settings))
             )
         self._queue(submissions, plans, dealt, folder)
+        checked_plan = plans[0] if self.settings.value("sbatch_check") else None
+        recording.keep(self.settings, launch, self.host, checked_plan, self.secrets, source=home.source)
         LOGIN.look_again()
         return replace(done, view=view_of(folder, self.host), launch=launch)
 
@@ -166,7 +172,8 @@ class Submit(Operation[Submitted]):
             launch_id, launch_id, self.owner, attempt, members, 0, 0, revision=self.revision, after=followed
         )
         records = {name: latest(folder.sibling(name))[0] for name in followed}
-        return replace(launch, after_outputs={name: each.output_dir if each else "" for name, each in records.items()})
+        outputs = {name: each.output_dir if each else "" for name, each in records.items()}
+        return replace(launch, after_outputs=outputs, number=self.number)
 
     def _require_name_free(self, view: NodeView, changed_files: str) -> None:
         record, name = view.record, self.settings.name

@@ -30,6 +30,7 @@ _SIF_MAGIC, _SIF_UUID = slice(32, 41), slice(48, 64)
 class Apptainer(Container):
     name = "apptainer"
     borrows_workdir = True
+    before_a_look = ("env", "PYTHONNOUSERSITE=1")
 
     def enter(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         return self._exec(plan, self._image(plan), self._mounts(plan, folder))

@@ -56,6 +56,8 @@ class Container(Runtime, ABC):
     name: str
     borrows_workdir = False
     """Whether a working directory that only the host has is mounted."""
+    before_a_look: tuple[str, ...] = ()
+    """Words that make a look inside find the packages that the ranks will."""
     _found: Image | None = None
 
     @abstractmethod
@@ -95,9 +97,9 @@ class Container(Runtime, ABC):
         if not found.has_python:
             summary = f"{plan.image} has no Python 3.8 or later, with ctypes, on its PATH"
             raise Refusal(summary, "Add one to the image, or name its place in job_venv.")
-        has_torch = found.has_torch or "PYTHONPATH" in plan.env  # the look inside had no variable of the job's
+        has_torch = bool(found.python.torch) or "PYTHONPATH" in plan.env  # the look inside had no variable of the job's
         activated = {"PATH": found.path, "CONDA_PREFIX" if found.is_conda else "VIRTUAL_ENV": venv}
-        image = replace(image, imports=self._imports(plan, image, found))
+        image = replace(image, imports=self._imports(plan, image, found), packages=found.python.packages)
         return replace(image, environ=activated if venv else {}, lookups=found.lookups, has_torch=has_torch)
 
     def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
@@ -193,7 +195,7 @@ class Container(Runtime, ABC):
 
     def _look_inside(self, plan: NodePlan, image: Image, names: Sequence[str]) -> image_lookup.Found:
         words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
-        done = self._call_inside(plan, image, words)
+        done = self._call_inside(plan, image, (*self.before_a_look, *words))
         found = image_lookup.parse(done.stdout)
         if found is None:
             said, detail = complaint(done), done.stderr.decode(errors="replace")[-2000:].strip()

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Sequence
 
 from .._job.image import Lookup
+from .._node.software import ASK_PYTHON, Python
 from .base import CALLS_A_LAUNCHER
 
 _MARK = "muster-lookup"
 
 # For a program that is found, it also looks up the interpreters that an engine may ask about next.
 _SCRIPT = r"""
-workdir=$1 venv=$2 PATH=${3:-${2:+$2/bin:}$PATH} launchers=$4
-shift 4
+workdir=$1 venv=$2 PATH=${3:-${2:+$2/bin:}$PATH} launchers=$4 question=$5
+shift 5
 set -f
 say() { printf '%s\000' "$@"; }
 test_of() { if "$@" >/dev/null 2>&1; then say yes; else say ''; fi; }
@@ -34,7 +35,7 @@ test_of cd "$workdir"
 test_of [ -d "$venv/bin" ]
 test_of [ -d "$venv/conda-meta" ]
 python=$(command -v python3 || command -v python)
-test_of "$python" -Bc 'import sys; del sys.path[0]; import importlib.util as u; sys.exit(not u.find_spec("torch"))'
+say "$("$python" -Bc "$question" 2>/dev/null)"
 test_of "$python" -ISc 'import ctypes, sys; sys.exit(sys.version_info < (3, 8))'
 for name; do
     look "$name"
@@ -50,14 +51,14 @@ class Found:
     has_workdir: bool
     has_venv: bool
     is_conda: bool
-    has_torch: bool
+    python: Python
     has_python: bool
     lookups: dict[str, Lookup]
 
 
 def command(workdir: str, venv: str, path: str, names: Sequence[str]) -> tuple[str, ...]:
     """An empty `path` stands for the image's own, after the venv's."""
-    return ("/bin/sh", "-c", _SCRIPT, "sh", workdir, venv, path, CALLS_A_LAUNCHER, *names)
+    return ("/bin/sh", "-c", _SCRIPT, "sh", workdir, venv, path, CALLS_A_LAUNCHER, ASK_PYTHON, *names)
 
 
 def parse(output: bytes) -> Found | None:
@@ -65,9 +66,9 @@ def parse(output: bytes) -> Found | None:
     fields = os.fsdecode(output).partition(f"\0{_MARK}\0")[2].split("\0")[:-1]
     if len(fields) < 6:
         return None
-    path, has_workdir, has_venv, is_conda, has_torch, has_python, *rest = fields
+    path, has_workdir, has_venv, is_conda, said, has_python, *rest = fields
     lookups = {
         name: Lookup(found and os.path.normpath(found), bool(is_file), line, bool(starts_ranks))
         for name, found, line, is_file, starts_ranks in zip(*[iter(rest)] * 5)
     }
-    return Found(path, bool(has_workdir), bool(has_venv), bool(is_conda), bool(has_torch), bool(has_python), lookups)
+    return Found(path, bool(has_workdir), bool(has_venv), bool(is_conda), Python.parse(said), bool(has_python), lookups)

@@ -12,7 +12,7 @@ from ...module_utils._job.record import NodeView
 from ...module_utils._job.result import Job
 from ...module_utils._job.settings import Settings
 from ...module_utils._operations.offer import OfferNode, ReadKey
-from ...module_utils._operations.source import Discard, PackSnapshot
+from ...module_utils._operations.source import Archive, Discard, PackSnapshot
 from .._ansible import scratch
 from .._fetch import download
 from .._launch.answers import views_of
@@ -48,12 +48,12 @@ def heal(crew: Crew) -> Verdict:
 def _decide(task: Task, crew: Crew, job: Job) -> Heal:
     read, spares = task.variables.read, [str(host) for host in task.groups.get("spares", ())]
     terms = Terms(spares, read("heal_max"), task.variables.force, read("heal_allow") or ())
-    decision = decide(job, views_of(crew.answers), terms, functools.partial(_adapt, crew))
+    decision = decide(job, views_of(crew.answers), terms, functools.partial(adapt, crew))
     task.tell(text=decision.why)
     return decision
 
 
-def _adapt(crew: Crew, settings: Settings, model: str, host: str) -> Settings:
+def adapt(crew: Crew, settings: Settings, model: str, host: str) -> Settings:
     """What the inventory gives the two hosts differently is a trait of the host, and not of the job."""
     theirs, mine = (crew.task(each).variables.given(stored_by(None)) for each in (model, host))
     defaults, fields, options = Settings("").variables(), {}, dict(settings.options)
@@ -72,15 +72,20 @@ def _adapt(crew: Crew, settings: Settings, model: str, host: str) -> Settings:
 def _fetch_for_spares(task: Task, view: NodeView) -> str:
     """Bring the job's snapshot to the controller. Returns the key of the job's agents, if one is there."""
     if view.record and view.record.settings.source:
-        archive = task.remote.perform(PackSnapshot(task.target))
-        scratch.once(archive_name(view.record.settings.source), functools.partial(_fetch_archive, task, archive.path))
-        task.remote.perform(Discard(archive))
+        bring_archive(task, task.remote.perform(PackSnapshot(task.target)), view.record.settings.source)
     return task.remote.perform(ReadKey(task.target)) if view.stands_by else ""
 
 
-def _fetch_archive(task: Task, path: str, into: Path) -> None:
-    for refusal in download.copy(task.remote, {into: path}).values():
-        raise refusal
+def bring_archive(task: Task, packed: Archive, digest: str) -> Path:
+    """From the node to where a `Source` of that digest finds it."""
+
+    def fetch(into: Path) -> None:
+        for refusal in download.copy(task.remote, {into: packed.path}).values():
+            raise refusal
+
+    path = scratch.once(archive_name(digest), fetch)
+    task.remote.perform(Discard(packed))
+    return path
 
 
 def _offer(task: Task, decision: Heal, key: str) -> None:

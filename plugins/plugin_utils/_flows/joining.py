@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._agent.model import Heal, Invitation, Part, Request, Terms
@@ -69,12 +69,12 @@ class Share:
         else:
             name = task.job_name()
             task.require_well_spelt()
-            settings, source = read_settings(task.variables, name, engine)
+            settings, source = task.recorded or read_settings(task.variables, name, engine)
         part = Part(settings, task.host, is_master, task.variables.force, task.check_mode, task.remote.ssh_port)
         part = replace(part, after=() if heal else _after(task), fresh=_is_fresh(task, heal))
         if source:
             part = replace(part, revision=source.revision if is_master else None, shipment=source.shipment)
-        return cls(part, source, _secrets_of(settings, read_secrets(task.variables)))
+        return cls(part, source, secrets_of(settings, task))
 
     def join(self, task: Task, request: Request, invitation: Invitation | None, relay: Relay) -> Joined:
         """Start the node's agent. The master has no invitation, and returns the one for the others."""
@@ -89,10 +89,11 @@ class Share:
         return joined
 
 
-def _secrets_of(settings: Settings, given: Mapping[str, str]) -> dict[str, str]:
+def secrets_of(settings: Settings, task: Task) -> dict[str, str]:
+    given = read_secrets(task.variables)
     if missing := sorted(set(settings.secret_env) - set(given)):
         summary = f"the job had the secrets {', '.join(missing)}, and secrets are not stored"
-        raise Refusal(summary, "Give heal their values again, in job_secret_env or job_env.")
+        raise Refusal(summary, "Give their values again, in job_secret_env or job_env.")
     return {name: given[name] for name in settings.secret_env}
 
 

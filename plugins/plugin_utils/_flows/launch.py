@@ -13,7 +13,7 @@ from ...module_utils._job.source import Shipment
 from ...module_utils._operations.source import Archive
 from ...module_utils._operations.usage import Ping
 from .._launch.answers import Answer, awaited_in, plan_in
-from .._launch.settings import read_secrets, read_settings
+from .._launch.settings import read_settings
 from .._output.verdict import Expect, Verdict
 from .._variables import convert
 from . import joining, logs
@@ -144,13 +144,13 @@ def _submit(task: Task, engine: str) -> Submitted:
     task.tell(engine=engine)
     variables, name = task.variables, task.job_name()
     task.require_well_spelt()
-    settings, source = read_settings(variables, name, engine)
+    settings, source = task.recorded or read_settings(variables, name, engine)
     operation = Submit(
         settings=settings,
         host=task.host,
         launch_id=uuid.uuid4().hex[:12],
         owner=variables.owner,
-        secrets=read_secrets(variables),
+        secrets=joining.secrets_of(settings, task),
         replace=variables.read("job_replace") is True,
         replace_if_changed=variables.read("job_replace") == "if_changed",
         fresh=variables.read("job_fresh"),

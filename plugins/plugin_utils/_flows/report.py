@@ -9,29 +9,37 @@ from dataclasses import replace
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.result import Job
 from ...module_utils._node.metrics import LOSS
+from ...module_utils._operations.base import Target
 from ...module_utils._operations.digest import Digest, Digested, SaveReport
+from ...module_utils._operations.launches import ReadShipped
 from .._launch.answers import views_of
 from .._launch.settings import read_secrets
 from .._output.verdict import Expect, Verdict
 from .._report import jobs, page, sweep
 from .._report.file import write_page
 from .crew import Crew
+from .recall import Found
 from .task import Task
 
 
 def report(crew: Crew) -> Verdict:
-    digests = crew.ask(_digest)
-    verdict, first = crew.verdict(Expect.ANY), crew.first
+    if labels := crew.first.variables.read("report_compare"):
+        return compare(crew, list(dict.fromkeys(labels)))
+    digests, verdict = crew.ask(_digest), crew.verdict(Expect.ANY)
     if verdict.job is None or verdict.error:
         return verdict
-    job, name = verdict.job, f"{verdict.job.record.settings.name}-report.html"
-    html, given, places = _render(crew, job, digests), first.variables.read("report_file"), {}
-    to_node = first.variables.read("report_to_node") and job.record.output_dir
+    return _delivered(crew, verdict, verdict.job.record.settings.name, _render(crew, verdict.job, digests))
+
+
+def _delivered(crew: Crew, verdict: Verdict, title: str, html: bytes) -> Verdict:
+    first, job, name = crew.first, crew.job, f"{title}-report.html"
+    given, places = first.variables.read("report_file"), {}
+    to_node = first.variables.read("report_to_node") and job and job.record.output_dir
     if given or not to_node:
         places["path"] = str(write_page(html, given or name, name, check_mode=first.check_mode))
-    if to_node:
+    if job and to_node:
         places["host"], places["host_path"] = _put_in_output(crew, job, name, html)
-    shown = [places.get("path"), to_node and f"{places['host']}:{places['host_path']}"]
+    shown = [places.get("path"), f"{places['host']}:{places['host_path']}" if to_node else ""]
     text = f"{'The report would go to' if first.check_mode else 'Report:'} {' and '.join(filter(None, shown))}"
     return replace(verdict, text=text, changed=True, returned=places)
 
@@ -60,17 +68,36 @@ def _put_in_output(crew: Crew, job: Job, name: str, html: bytes) -> tuple[str, s
     return view.host, path
 
 
-def compare(crews: Sequence[Crew]) -> Verdict:
-    """Each crew is for one job."""
-    if len(crews) > jobs.MOST_JOBS:
+def compare(crew: Crew, labels: Sequence[str]) -> Verdict:
+    """Each label is a job's name, or `NAME:N` for one of its launches."""
+    if len(labels) > jobs.MOST_JOBS:
         raise Refusal(f"a report compares {jobs.MOST_JOBS} jobs at most", "Name fewer.")
-    found = []
-    for crew in crews:
-        digests, verdict = crew.ask(_digest), crew.verdict(Expect.ANY)
-        if verdict.error or verdict.job is None:
-            return verdict
-        found.append((verdict.job, digests))
-    variables, name = crews[0].first.variables, "jobs-report.html"
-    html = jobs.render(found, variables.read("report_pattern") or LOSS, read_secrets(variables).values())
-    path = write_page(html, variables.read("report_file") or name, name, check_mode=False)
-    return Verdict({"jobs": [job.as_result() for job, _digests in found]}, f"Report: {path}")
+    crews = {name: _about(crew, name) for name in (label.partition(":")[0] for label in labels)}
+    digests, compared = {name: each.ask(_digest) for name, each in crews.items()}, []
+    for label in labels:
+        name, _sign, digits = label.partition(":")
+        own, asking, job = crews[name], crews[name].anew(list(digests[name])), crews[name].job
+        number = int(digits) if digits else job.record.launch.number if job else None
+        records = (found := Found.on(asking, number)).records
+        if not (job or records or (digits and asking.hosts)):
+            return own.verdict(Expect.ANY)
+        if digits:
+            found.require(asking, number)
+        listed = (Found.on(asking.anew([host]), number, with_files=True).replies.get(host) for host in records)
+        holder, files = next(
+            ((at, it.files) for at, it in zip(records, listed, strict=True) if it and it.files), ("", {})
+        )
+        compared.append((jobs.Compared(label, job, digests[name], records, files), holder))
+    texts, launches = {}, [each for each, _holder in compared]
+    for (each, holder), wanted in zip(compared, jobs.wanted_texts(launches), strict=True):
+        if wanted:
+            task = crew.task(holder)
+            target = Target(each.records[holder].settings.name, holder, task.state_dir)
+            texts.update(task.remote.perform(ReadShipped(target, tuple(wanted))))
+    variables, shown = crew.first.variables, next((each for each in crews.values() if each.job), crew)
+    html = jobs.render(launches, texts, variables.read("report_pattern") or LOSS, read_secrets(variables).values())
+    return _delivered(shown, Verdict({"jobs": [it.job.as_result() for it in launches if it.job]}, ""), "jobs", html)
+
+
+def _about(crew: Crew, name: str) -> Crew:
+    return Crew.of(crew.hosts, lambda host: crew.task(host).having({"job_name": name}))

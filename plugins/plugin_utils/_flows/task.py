@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible.utils.display import Display
 
@@ -21,6 +21,10 @@ from .._launch.remote import Remote, UnreachableError
 from .._variables import convert
 from .._variables.hosts import job_hosts
 from .._variables.reader import Variables
+
+if TYPE_CHECKING:
+    from ...module_utils._job.settings import Settings
+    from .._source.source import Source
 
 Spec = Mapping[str, Mapping[str, Any]]
 """A module's argument spec. An option with the key `variable` takes that variable's place."""
@@ -41,6 +45,13 @@ class Task:
         self.connection = TaskConnection(binding.action, self.host)
         self.remote = Remote(self.connection, self.host, python, patience, asks_slurm=is_login_node)
         self.answer = Answer(self.host)
+        self.recorded: tuple[Settings, Source | None] | None = None
+        """What a rerun launches, in place of what the variables say."""
+
+    def having(self, fixed: Mapping[str, Any], recorded: tuple[Settings, Source | None] | None = None) -> Task:
+        task = self.anew()
+        task.variables, task.recorded = self.variables.having(fixed), recorded
+        return task
 
     def anew(self) -> Task:
         """For the next step, with nothing told yet."""
@@ -74,7 +85,7 @@ class Task:
 
     @property
     def names_hosts(self) -> bool:
-        return self.variables.get("job_hosts", bool, default=False) is True
+        return bool(self.variables.read("job_hosts"))
 
     def job_hosts(self, *groups: str) -> list[str]:
         """Those of job_hosts, else of these groups, within --limit."""

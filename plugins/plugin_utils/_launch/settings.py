@@ -124,12 +124,15 @@ def _choose_runtime(fields: Mapping[str, Any]) -> str:
 
 
 def _read_source(variables: Variables, *, has_command: bool, example: str) -> Source | None:
-    path = variables.read("job_source")
     if not has_command:
-        if path:
+        if variables.read("job_source"):
             raise Refusal("job_source is set, but job_command is not", "Name what to run, such as train.py.")
         return Source.of(COLLECTION / "examples" / example, ("__pycache__",), is_bundled=True)
-    if not path:
+    return local_source(variables)
+
+
+def local_source(variables: Variables) -> Source | None:
+    if not (path := variables.read("job_source")):
         return None
     excluded, result_file = variables.read("job_source_exclude") or (), variables.read("job_result_file")
     own_files = [os.path.realpath(os.path.expanduser(result_file))] if result_file else []

@@ -138,6 +138,10 @@ def _attempts(history: Sequence[PastAttempt], now: float) -> str:
         header.insert(-1, "STEPS")
         for row, (first, last) in zip(rows, (past.span for past in history), strict=True):
             row.insert(-1, None if first is None else f"{first}-{last}")
+    if len({past.launch_number for past in history}) > 1:
+        header.insert(-1, "LAUNCH")
+        for row, past in zip(rows, history, strict=True):
+            row.insert(-1, past.launch_number or None)
     return table(header, rows)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils._job import notices
 from ...module_utils._job.model import State, name_some
+from ...module_utils._job.record import Progress
 from ...module_utils._job.result import Job
 from .._launch.answers import Answer
 from .describe_slurm import slurm_job
@@ -39,15 +40,22 @@ def describe_waiting(job: Job) -> list[str]:
     what = in_line(job)
     lines = [f"{job.record.settings.name}: {job.state.value}" + (f" ({what})" if what else "")]
     lines += [f"{host} runs {name_some(own.holders)}" for host, own in job.standings.items() if own.holders]
-    return lines + job.obstacles + (_runs(job.runs) if job.runs else [])
+    return lines + job.obstacles + (_runs(job.runs, job.best_run) if job.runs else [])
 
 
-def _runs(runs: Mapping[str, Job]) -> list[str]:
+def _runs(runs: Mapping[str, Job], best: str) -> list[str]:
     """Of many, those that need a look come before those that have succeeded, and those before the ones that wait."""
     order = {State.PENDING: 2, State.SUCCEEDED: 1}
-    shown = set(sorted(runs, key=lambda run: order.get(runs[run].state, 0))[:_RUNS_SHOWN])
+    shown = set(sorted(runs, key=lambda run: (run != best, order.get(runs[run].state, 0)))[:_RUNS_SHOWN])
     listed = [job for run, job in runs.items() if run in shown]
     header, rows = ["RUN", "STATE", "ATTEMPT", "HOSTS", "STEP", "LOSS", "CAUSE"], list(map(_run, listed))
+    if any(evaluated := [_eval_loss(job) for job in listed]):
+        header.insert(-1, "EVAL LOSS")
+        rows = [(*row[:-1], figure, row[-1]) for row, figure in zip(rows, evaluated, strict=True)]
+    rows = [
+        (*row[:-2], f"{row[-2]} (best)", row[-1]) if job is runs.get(best) else row
+        for row, job in zip(rows, listed, strict=True)
+    ]
     if any(map(slurm_job, listed)):
         header.insert(3, "SLURM JOB")
         rows = [(*row[:3], slurm_job(job), *row[3:]) for row, job in zip(rows, listed, strict=True)]
@@ -61,6 +69,13 @@ def _runs(runs: Mapping[str, Job]) -> list[str]:
         lines += [f"{name} passes over {', '.join(job.passed_over)}."] if job.passed_over else []
         lines += [f"{name} reads the shared copy on {', '.join(job.unstaged)}."] if job.unstaged else []
     return lines
+
+
+def _eval_loss(job: Job) -> str | None:
+    progress = job.progress or Progress()
+    if "eval_loss" in progress.non_finite:
+        return "NaN"
+    return None if progress.eval_loss is None else f"{progress.eval_loss:.4g}"
 
 
 def _run(job: Job) -> tuple[object, ...]:

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from ...module_utils._job import credentials
-from ...module_utils._job.masking import Masker
+from ...module_utils._job.masking import MASK, Masker
 from ...module_utils._job.settings import Settings
 from ...module_utils._job.terminal import printable
+
+_LITERAL = re.compile(r"""(?<![\w-])([\w-]{1,80})["']?\]?\s*[:=]\s*["']?([^\s"'(),;]{8,})(?![^\s"',;)])""")
+
+
+def without_literals(line: str) -> str:
+    """For a line of code, where a credential may be written as `token = "..."` or `token: ...`."""
+    return _LITERAL.sub(
+        lambda it: it[0].replace(it[2], MASK.decode()) if credentials.is_credential(it[1], it[2]) else it[0], line
+    )
 
 
 class Redactor:

@@ -47,6 +47,7 @@ def render(job: Job, digests: Mapping[str, Digested], pattern: str, secrets: Ite
     header += ["Differs from the latest launch in"] * is_mixed
     return template.render(
         job=job,
+        best=job.best_run,
         header=header,
         rows=rows,
         ranks=list(zip(*(_ranks([row.cells[at] for row in rows]) for at in range(len(header))), strict=True)),

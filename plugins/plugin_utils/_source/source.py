@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import stat
-import tarfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,9 +21,9 @@ from ...module_utils._job.source import (
     Shipment,
     fingerprint,
     link_to,
-    mode_of,
     target_of,
 )
+from ...module_utils._node.tree import write_archive
 from .._ansible import scratch
 from .selection import Item, Selection
 
@@ -80,23 +79,7 @@ class Source:
     def _pack(self, into: Path, same: set[str]) -> None:
         if not self.root:
             raise Refusal("the job's source is on no node that can be reached", "Launch the job again.")
-        with tarfile.open(into, "w:gz", compresslevel=1) as tar:
-            for name, each in self.files.items():
-                path, entry = Path(self.root, name), tarfile.TarInfo(name)
-                if target_of(each):
-                    entry.type, entry.linkname = tarfile.SYMTYPE, target_of(each)
-                    tar.addfile(entry)
-                elif name.endswith("/"):
-                    entry.type, entry.mode = tarfile.DIRTYPE, mode_of(each)
-                    tar.addfile(entry)
-                elif name in same:
-                    entry.type, entry.linkname = tarfile.LNKTYPE, each
-                    tar.addfile(entry)
-                else:
-                    with path.open("rb") as file:
-                        status = os.fstat(file.fileno())
-                        entry.size, entry.mode = status.st_size, _mode(status)
-                        tar.addfile(entry, file)
+        write_archive(str(into), self.files, lambda name: f"{self.root}/{name}", same)
         sent = {name: each for name, each in self.files.items() if name not in same}
         if _read(self.root, [Item(name, link=target_of(each)) for name, each in sent.items()])[1] != sent:
             raise Refusal("job_source changed while it was being shipped", "Launch again.")

@@ -55,6 +55,13 @@ def job_name(value: Any) -> str:
     return text(value)
 
 
+def launch(value: Any) -> str:
+    name, sign, number = text(value).partition(":")
+    if sign and not re.fullmatch("[1-9][0-9]{0,8}", number):
+        raise ValueError("a job's name, or NAME:N with the number of a launch, from 1")
+    return job_name(name) + sign + number
+
+
 def module_name(value: Any) -> str:
     if not all(part.isidentifier() for part in text(value).split(".")):
         raise ValueError("names of Python modules as an import has them, such as torch or torch.distributed.fsdp")

@@ -51,6 +51,11 @@ OPTIONS = {
     "job_info": _of_verb("status"),
     "job_logs": _of_verb("logs"),
     "job_heal": _of_verb("heal", "job_secret_env", "job_env_file", "job_force", "job_wait"),
+    "job_rerun": {
+        **_of_verb("rerun", "job_secret_env", "job_env_file", "job_replace", "job_queue", "job_force", "job_wait"),
+        "name": _option_for("job_name"),
+        "new_name": _option_for("rerun_name"),
+    },
     "job_report": _of_verb("report"),
     "job_fetch": _of_verb("fetch"),
     "job_ls": _of_verb("ls"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import getpass
 import re
@@ -33,13 +34,22 @@ class Variables:
         `options` maps a variable to the name and value of the task's option that takes its place.
         """
         self._raw, self._template = raw, templar.template if templar else None
+        self._fixed: Mapping[str, Any] = {}
         self._sources = Sources.of(templar, raw) if templar else None
         self._options = {name: option for name, option in (options or {}).items() if not _is_empty(option[1])}
+
+    def having(self, fixed: Mapping[str, Any]) -> Variables:
+        """With converted values that `read` gives, whatever the user has set."""
+        variables = copy.copy(self)
+        variables._fixed = fixed
+        return variables
 
     def read(self, name: str) -> Any:
         """A variable of `meta/variables.yml`. Unset or empty, it gives its default, or None if it has none."""
         definition = DEFINITIONS[name]
-        return self.get(name, definition.convert, definition.default_value)
+        return (
+            self._fixed[name] if name in self._fixed else self.get(name, definition.convert, definition.default_value)
+        )
 
     def given(self, names: Iterable[str]) -> dict[str, Any]:
         """The values of those variables that are set."""

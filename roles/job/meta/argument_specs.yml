@@ -127,6 +127,10 @@ argument_specs:
         description: >-
           A regular expression with a group around the number to draw, and optionally one named C(step). Default: the
           training loss.
+      report_compare:
+        type: raw
+        description: >-
+          Compare these, each as V(NAME) or as V(NAME:N) for launch N, in place of a report on one job.
   diagnose:
     short_description: Say whether a running job is hung or slow, which rank is the cause, and where each rank is
     description:
@@ -430,3 +434,60 @@ argument_specs:
         type: raw
         description: >-
           Follow the healed job to its end. Default: V(false).
+  rerun:
+    short_description: Launch again the code, command and settings of an earlier launch
+    description:
+      - >-
+        Acts on a job of any engine, and sets the fact C(job_result).
+      - >-
+        Every value may be given as text, which the role converts and checks. An empty one means the default.
+    options:
+      job_name:
+        type: raw
+        description: >-
+          The job's name.
+      job_state_dir:
+        type: raw
+        description: >-
+          The same folder as at the launch.
+      job_result_file:
+        type: raw
+        description: >-
+          A path on the controller, to which the result is written as JSON, also when the play fails.
+      rerun_launch:
+        type: raw
+        description: >-
+          The number of the launch. The first of a name is V(1). Default: the last.
+      rerun_name:
+        type: raw
+        description: >-
+          A name for the new job, which then leaves the old one as it is. Default: the same name.
+      rerun_fresh:
+        type: raw
+        description: >-
+          Move what earlier launches of that name wrote aside, so that the job does not resume from it. Default:
+          V(true).
+      job_secret_env:
+        type: raw
+        description: >-
+          The launch's secrets, again.
+      job_env_file:
+        type: raw
+        description: >-
+          Files with the launch's secrets.
+      job_replace:
+        type: raw
+        description: >-
+          Stop a job of that name that runs. Default: V(false).
+      job_queue:
+        type: raw
+        description: >-
+          Wait for GPUs, also if the launch did not. Default: V(false).
+      job_force:
+        type: raw
+        description: >-
+          Go ahead despite GPUs in use, or a job of another owner. Default: V(false).
+      job_wait:
+        type: raw
+        description: >-
+          Follow the job to its end. Default: V(false).

@@ -27,7 +27,7 @@ from ..._keeper.protocol import BEAT, FILE_SECONDS, SLACK, Halt, Order, Phase, R
 from ..._keeper.supervisor import Supervisor
 from ..._launchers.gpu_choice import require_reserved
 from ..._launchers.registry import engine_for
-from ..._node import gpus, network, processes, storage
+from ..._node import gpus, launches, network, processes, software, storage
 from ..._node.shell import prepare_site
 from ..._runtimes.registry import runtime_for
 from . import allocated_gpus
@@ -119,6 +119,10 @@ def serve(submission: Submission) -> int:
             boot = Boot(settings, launch, site, folder, first.key, secrets, None, 0, before)
             boot = replace(boot, checkpoints=submission.folder.checkpoints)
             supervisor = Supervisor(loop, boot, link, first.order.attempt, LogRecovery(), list)
+            if task == 0 and first.order.attempt == launch.first_attempt:
+                whole = submission.folder.sibling(settings.sweep or settings.name)
+                packages = software.packages(supervisor.attempt.plan)
+                loop.aside(lambda: launches.note_packages(whole, launch.number, packages, secrets.values()))
             while (pause := supervisor.turn()) is not None:
                 loop.wait(pause)
             outcome, removals = supervisor.order.outcome, supervisor.leave()
