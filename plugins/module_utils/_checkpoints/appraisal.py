@@ -35,6 +35,7 @@ class Appraiser:
         known = self._catalogue.versions
         own = [each for each in known if each.origin == self._launch.origin]
         self._has_moved = bool(self._launch.heals or own)
+        own = list(filter(self._catalogue.is_at_hand, own))  # every member has a note of the last of these
         setup = {tuple(each) for answer in answers.values() for each in answer.disowned}
         setup -= {(each.root, each.key) for each in known}
         writers = {part.host for each in own[-1:] for part in each.parts}
@@ -55,7 +56,10 @@ class Appraiser:
         lagging = [
             it for it in self._lagging if not any(is_same_series(it, each) and each.order >= it.order for each in known)
         ]
-        scene = Scene(moment, launch.hosts, self.ranks, launch.origin, self._inherited, self._has_moved, tuple(lagging))
+        clocks = self._catalogue.clocks
+        scene = Scene(
+            moment, launch.hosts, self.ranks, launch.origin, self._inherited, self._has_moved, tuple(lagging), clocks
+        )
         candidates = [
             replace(it, version=self._placed(it.version, known, moment)) for it in assess(found, known, scene)
         ]

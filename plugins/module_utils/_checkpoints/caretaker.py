@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import posixpath
+import time
 from dataclasses import dataclass, replace
 from typing import Sequence
 
@@ -97,7 +98,7 @@ class Caretaker:
         for post in self._posts.values():
             post.ledger.release(errand.released)
         disowned = tuple((root, key) for root, post in self._posts.items() for key in post.ledger.disowned)
-        return Answer(found=tuple(self.look()), disowned=disowned)
+        return Answer(clock=int(time.time() * 1000), found=tuple(self.look()), disowned=disowned)
 
     def _with_stock(self, answer: Answer, errand: Errand) -> Answer:
         posts = self._posts.values()

@@ -56,6 +56,10 @@ class Catalogue:
         return {host: answer.port for host, answer in self._answers.items() if answer.port}
 
     @property
+    def clocks(self) -> dict[str, int]:
+        return {host: answer.clock for host, answer in self._answers.items()}
+
+    @property
     def kept_bytes(self) -> int:
         return sum(answer.kept_bytes for answer in self._answers.values())
 

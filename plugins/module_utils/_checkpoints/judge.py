@@ -12,6 +12,9 @@ from .layouts.registry import OF_A_FRAMEWORK, recognise
 from .model import File, Found, Part, Version
 from .scene import Candidate, Moment, Scene
 
+_SURVEY_SPREAD = 10_000
+"""The nodes may begin one survey so many milliseconds apart."""
+
 
 def assess(found: Mapping[str, Sequence[Found]], known: Sequence[Version], scene: Scene) -> list[Candidate]:
     """All that differs from the known versions, which are in the order of their age. `found` is by host."""
@@ -62,7 +65,10 @@ def _judge(group: Mapping[str, Found], known: Sequence[Version], scene: Scene) -
     )
     if wholeness is Wholeness.UNKNOWN and not layout and first.is_named and files:
         wholeness = _of_any_format(group, earlier, scene)
-    return Candidate(version, Wholeness.PARTIAL if _mixes_saves(version) else wholeness)
+    # What the user has copied in has its times in any order.
+    is_ours = bool(earlier) or scene.has_moved or not version.stamps <= scene.inherited
+    is_mixed = _mixes_steps(version) or (is_ours and is_rewritten and _outdates_its_list(version, scene))
+    return Candidate(version, Wholeness.PARTIAL if is_mixed else wholeness)
 
 
 def _times(files: Mapping[str, File]) -> list[int]:
@@ -113,13 +119,23 @@ def _of_any_format(group: Mapping[str, Found], earlier: Sequence[Version], scene
     return Wholeness.PARTIAL if any(version.origin == scene.origin for version in earlier) else Wholeness.UNKNOWN
 
 
-def _mixes_saves(version: Version) -> bool:
-    """Whether the ranks' files name different steps, or a file is newer than the list that should have followed it."""
+def _mixes_steps(version: Version) -> bool:
+    """Whether the ranks' files name different steps."""
     steps: dict[str, set[tuple[int | None, int | None]]] = {}
-    for part in version.parts:
-        for name, file in part.files.items():
-            steps.setdefault(names.without_rank(name), set()).update({(file.epoch, file.step)} - {(None, None)})
-            listed = [part.files.get(posixpath.join(posixpath.dirname(name), need)) for need in file.needs]
-            if name.endswith(".metadata") and any(each and each.time > file.time for each in listed):
-                return version.is_rewritten
+    for name, file in version.files:
+        steps.setdefault(names.without_rank(name), set()).update({(file.epoch, file.step)} - {(None, None)})
     return any(len(each) > 1 for each in steps.values())
+
+
+def _outdates_its_list(version: Version, scene: Scene) -> bool:
+    """Whether a shard is newer than the `.metadata` that should have followed it, by each node's own clock."""
+    lists = (
+        (part, name, file) for part in version.parts for name, file in part.files.items() if name.endswith(".metadata")
+    )
+    for writer, name, file in lists:
+        shards = [posixpath.join(posixpath.dirname(name), need) for need in file.needs]
+        for part in version.parts:
+            ahead = 0 if part is writer else scene.clocks[part.host] - scene.clocks[writer.host] + _SURVEY_SPREAD
+            if any(part.files[each].time > file.time + ahead for each in shards if each in part.files):
+                return True
+    return False

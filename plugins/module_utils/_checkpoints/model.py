@@ -157,6 +157,8 @@ class Answer:
     """The path of each root that this node looks after. One node of those that share a folder does."""
     vaults: Dict[str, str] = field(default_factory=dict)
     found: Tuple[Found, ...] = ()
+    clock: int = 0
+    """The node's time when it began the survey, in milliseconds."""
     disowned: Tuple[Tuple[str, ...], ...] = ()
     """The root and key of each."""
     versions: Tuple[Version, ...] = ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Mapping
 
 from .layouts.base import Wholeness
 from .model import Stamps, Version
@@ -32,6 +33,8 @@ class Scene:
     """The job has just come to these nodes, and a node that has left may have taken files along."""
     lagging: tuple[Version, ...]
     """The last few of this attempt."""
+    clocks: Mapping[str, int]
+    """Each host's time when it began the survey, in milliseconds."""
 
 
 @dataclass(frozen=True)

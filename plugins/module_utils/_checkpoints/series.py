@@ -54,7 +54,8 @@ def is_torn(version: Version) -> bool:
     """Of a partial one: whether it is broken in a way that no script can have meant."""
     is_cut = any(file.is_sound is False and names.STATE.fullmatch(name) for name, file in version.files)
     has_weights = any(not names.RANDOM_STATE.fullmatch(name) for name, _stamp in _states(version))
-    return is_cut or not has_weights or version.layout in ("dcp", "lightning")
+    has_marker = any(name.endswith("/trainer_state.json") for name, _file in version.files)
+    return is_cut or has_marker or not has_weights or version.layout in ("dcp", "lightning")
 
 
 def _against_the_last(

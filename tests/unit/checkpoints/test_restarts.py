@@ -320,3 +320,20 @@ def test_a_file_of_any_name_with_the_keys_of_torchs_tutorial_is_a_checkpoint(job
     job.launch("a")
     saves.write(job.output("a") / "gpt.pt", saves.torch_zip(3, MODEL_STATE={}, EPOCHS_RUN=3))
     assert job.restart() == "gpt.pt"
+
+
+def test_a_shard_of_the_next_save_on_another_node_is_noticed_without_an_earlier_look(job):
+    job.launch()
+    saves.dcp(job.outputs, 10)
+    saves.train()
+    saves.dcp(job.outputs, 20, ranks=[1], finish=False)
+    job.look()
+    assert job.status.newest is None
+
+
+def test_two_saves_that_both_lack_a_lost_nodes_part_are_both_set_aside(job):
+    job.launch(self_heal=True)
+    for step in (10, 20):
+        saves.trainer(job.outputs, step)
+    assert job.heal("asc") is None
+    assert [files_in(folder) for folder in job.outputs] == [{}] * 3

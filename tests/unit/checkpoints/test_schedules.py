@@ -113,6 +113,9 @@ class Training:
     def check(self):
         """Every node has all of one save and nothing later, and that is no older than the last that was copied."""
         assert self.job.director.cause is None
+        if not self.safe and "is unknown" in " ".join(self.job.status.notes):  # the first files of a first save
+            self.step = 0
+            return
         steps = [{name: step_of(name, data) for name, data in saves.files_in(it).items()} for it in self.job.outputs]
         step = max((each for files in steps for each in files.values()), default=0)
         assert self.safe <= step <= self.step

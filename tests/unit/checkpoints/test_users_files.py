@@ -291,3 +291,9 @@ def test_a_model_and_an_optimizer_in_folders_of_their_own_are_one_checkpoint(job
         saves.dcp(job.outputs, 10, f"gpt_step_10/{name}")
     assert job.restart() == "gpt_step_10"
     assert sorted(os.listdir(job.output("b") / "gpt_step_10")) == ["model", "optim"]
+
+
+def test_a_dcp_folder_that_the_user_has_copied_in_is_whole_whatever_the_order_of_its_times(job):
+    saves.dcp([job.output("a")] * 2, 10, ranks=[0])
+    saves.dcp([job.output("a")] * 2, 10, ranks=[1], finish=False)
+    assert job.launch("a") == "state"
