@@ -183,7 +183,10 @@ def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
     assert not job.submit("report.py").succeeds().changed
     job.submit("report.py", job_args="--other").fails("already pending with other settings", "job_args")
     job.play("heal").succeeds("is a Slurm job")
+    assert not job.submit("report.py", job_replace="if_changed").succeeds().changed
     assert [job_id for _name, job_id, _state in job.queue()] == [result["slurm"]["job_id"]]
+    assert job.submit("report.py", job_args="--other", job_replace="if_changed").succeeds().changed
+    assert [job_id == result["slurm"]["job_id"] for _name, job_id, _state in job.queue()] == [False]
 
     assert job.play("stop").succeeds().result["state"] == "stopped"
     assert job.queue() == []
@@ -224,6 +227,15 @@ def test_exit_codes_124_and_143_requeue_up_to_a_cap_of_their_own(make_job):
     assert [(past["first_step"], past["last_step"]) for past in result["history"]] == [(1, 20), (11, 30)]
     assert (events[1]["time_spent"], events[1]["progress"]["step"]) == (result["time_spent"], 30)
     assert result["time_spent"]["redone"] > 0
+
+
+def test_the_time_limit_covers_all_allocations_and_lets_the_ranks_save(make_job):
+    job = make_job(**PUPPETS, job_time_limit=15)
+    script = '[ "$MUSTER_ATTEMPT" != 1 ] || { sleep 3; exit 124; }; exec python resumable.py 143'
+    result = job.submit(["sh", "-c", script], job_wait=True).fails("job_time_limit").result
+    assert (result["state"], result["cause"]["reason"], result["slurm"]["requeues"]) == ("stopped", "time_limit", 1)
+    assert job.login.run('ls "$1"', job.output_dir).split() == ["saved-2-0", "saved-2-1"]
+    assert job.queue() == []
 
 
 def test_stalls_restart_and_a_fatal_line_does_not(make_job):

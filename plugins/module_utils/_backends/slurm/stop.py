@@ -12,6 +12,7 @@ from ..._node.processes import uptime
 from ..._node.records import latest, record_stop
 from .client import Entry
 from .login import LOGIN
+from .submission import Submission
 from .view import view_of
 
 _BATCH_SECONDS = 20
@@ -65,7 +66,16 @@ def stop(folders: Sequence[JobFolder], host: str, locked: JobFolder | None = Non
         LOGIN.slurm.cancel([entry.job_id for entry in late])
     for folder, stopped in records.items():
         with contextlib.suppress(OSError), lock(folder):
+            _forget_secrets(folder, stopped.launch.id)
             _close_record(folder, stopped.launch.id)
+
+
+def _forget_secrets(folder: JobFolder, launch: str) -> None:
+    """A job that was stopped while it waited has no batch script to do it, and the next launch may follow at once."""
+    with contextlib.suppress(OSError, ValueError):
+        submission = Submission.load(folder.root)
+        if submission.launch.id == launch:
+            submission.forget_secrets()
 
 
 def _close_record(folder: JobFolder, launch: str) -> None:
