@@ -74,6 +74,9 @@ class Clean(Operation[Cleaned]):
                 return cleaned
             if own_output and not self.with_output:
                 output_folder.mark(own_output)
+            if self.with_output and record and record.output_dir and not output and _is_free(folder, record):
+                with contextlib.suppress(OSError):  # the launch made it, and the job wrote elsewhere
+                    os.rmdir(record.output_dir)
             backend.clean(record)
             cleaned += self._empty(folder, record, "" if self.with_output else own_output)
         prune(folder.root)

@@ -127,6 +127,13 @@ def test_a_sweep_is_one_tree_and_starts_from_nothing_after_fresh_or_clean(projec
     assert not list(project.folder.glob("muster-output/*"))
 
 
+def test_cleaning_the_output_also_removes_an_empty_folder_unless_the_user_named_it(project, run):
+    project.muster("run", "--", "true")
+    project.muster("run", "--name=k", "--output-dir=~/muster-output/named", "--", "true")
+    project.muster("clean", "j", "k", "--output")
+    assert [path.name for path in project.folder.glob("muster-output/*")] == ["named"]
+
+
 def test_jobs_are_measured_and_cleaned_by_state_and_age(project, run):
     run()
     run("--name=bad", args=["1"], status=1)
