@@ -5,7 +5,7 @@ _awx_templates:
   fsdp:
     description: Launch a torchrun job
     roles: [torchrun]
-    ask: "{{ _awx_launch_questions + ['job_launcher', 'job_preload', 'torchrun_args'] + _awx_supervision_questions }}"
+    ask: "{{ _awx_launch_questions + _awx_torchrun_questions + _awx_supervision_questions }}"
     starts: true
   mpirun:
     description: Launch an MPI job
@@ -137,8 +137,12 @@ _awx_slurm_questions:
   - stage_source
   - stage_dir
 
+_awx_torchrun_questions: [job_launcher, job_preload, torchrun_args, job_self_heal]
+
 _awx_supervision_questions:
   - job_max_restarts
+  - job_resume_args
+  - job_checkpoints
   - job_time_limit
   - job_stall_timeout
   - job_done_file

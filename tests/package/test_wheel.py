@@ -9,7 +9,8 @@ import pytest
 from tools import cached, checkout
 
 VERBS = """
-clean debug diagnose du exec fetch forward heal init logs ls nodes preflight ps report run shell status stop top wait
+clean debug diagnose du exec fetch forward heal init logs ls nodes preflight ps report rerun run shell status stop
+top wait
 """.split()  # noqa: SIM905
 
 
