@@ -60,7 +60,8 @@ def keep(
             return
         launches.write(folder, replace(record, packages=software.packages(plan) if plan else {}), secrets.values())
         try:
-            if settings.source and host in launch.hosts[:_NODES_WITH_FILES]:
+            # A heal brings a snapshot as the job has left it.
+            if settings.source and host in launch.hosts[:_NODES_WITH_FILES] and not launch.heals:
                 launches.store(folder, settings.source, snapshot.shipped_in(source), source, sent)
         finally:
             launches.prune(folder)

@@ -25,7 +25,7 @@ from .._job.model import Revision
 from .._job.record import Record
 from .._job.settings import Settings
 from .._job.source import Listing, content_of, is_file
-from . import tree
+from . import storage, tree
 
 MOST_LAUNCHES = 100
 """Of one job, with their files."""
@@ -139,7 +139,9 @@ def store(folder: JobFolder, digest: str, shipped: Listing, source: str, sent: I
     def lacks(name: str) -> bool:
         return is_file(shipped.get(name, "")) and not os.path.exists(path_of(folder, shipped[name]))
 
-    def add(name: str, content: IO[bytes]) -> None:
+    def add(name: str, content: IO[bytes], size: int) -> None:
+        if not storage.can_spare(folder.shipped, size):
+            return
         with open(draft, "wb", opener=open_private) as copy:
             is_unchanged = tree.hash_of(content, copy) == content_of(shipped[name])
         if is_unchanged:
@@ -149,14 +151,14 @@ def store(folder: JobFolder, digest: str, shipped: Listing, source: str, sent: I
     make_private(folder.shipped)
     write_durably(f"{folder.shipped}/{digest}.json", json.dumps(shipped).encode())
     if sent:
-        with tarfile.open(fileobj=sent, mode="r|gz") as tar:
+        with contextlib.suppress(tarfile.TarError), tarfile.open(fileobj=sent, mode="r|gz") as tar:
             for entry in tar:
                 if entry.isfile() and lacks(entry.name) and (content := tar.extractfile(entry)):
-                    add(entry.name, content)
+                    add(entry.name, content, entry.size)
     for name in filter(lacks, shipped):
         if tree.has_file(source, name):
             with open(f"{source}/{name}", "rb") as file:
-                add(name, file)
+                add(name, file, os.fstat(file.fileno()).st_size)
 
 
 def prune(folder: JobFolder) -> None:

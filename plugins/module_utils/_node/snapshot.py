@@ -18,6 +18,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+import threading
 import time
 import zlib
 from typing import IO, Iterator, NamedTuple
@@ -35,9 +36,11 @@ from .._job.source import (
     link_to,
     mode_of,
 )
-from . import tree
+from . import storage, tree
 
 _ABANDONED_AFTER = 3600
+_ROOM_TO_UNPACK = 8
+"""Times the size of an archive."""
 
 
 class _Manifest(NamedTuple):
@@ -168,16 +171,18 @@ def _stage(folder: JobFolder, stage: str, archive: IO[bytes]) -> None:
             if is_unusable or time.time() - entry.stat().st_mtime > _ABANDONED_AFTER:
                 shutil.rmtree(entry.path)
     draft = tempfile.mkdtemp(dir=folder.incoming)
+    keeping = threading.Thread(target=_keep_archive, args=(archive, draft))
+    keeping.start()
     try:
         _unpack(folder, os.path.basename(stage), archive, draft)
-        with contextlib.suppress(OSError):
-            _keep_archive(archive, f"{draft}/sent")
+        keeping.join()
         try:
             os.rename(draft, stage)
         except OSError:
             if not os.path.isdir(stage):  # else another controller has just brought the same source
                 raise
     finally:
+        keeping.join()
         shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -217,12 +222,14 @@ def _read_entry(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: str) -> str:
         return fingerprint(entry.mode, tree.hash_of(content, copy))
 
 
-def _keep_archive(archive: IO[bytes], path: str) -> None:
-    if isinstance(archive, io.BytesIO):
-        with open(path, "wb", opener=open_private) as copy:
-            copy.write(archive.getvalue())
-    else:
-        _borrow(archive.name, path)
+def _keep_archive(archive: IO[bytes], stage: str) -> None:
+    """For the launch's record. One from a depot has no name to link to, so it is copied while it is unpacked."""
+    with contextlib.suppress(OSError):
+        if isinstance(archive, io.BytesIO):
+            with open(f"{stage}/sent", "wb", opener=open_private) as copy:
+                copy.write(archive.getvalue())
+        elif storage.can_spare(stage, _ROOM_TO_UNPACK * os.path.getsize(archive.name)):
+            _borrow(archive.name, f"{stage}/sent")
 
 
 def _borrow(held: str, path: str) -> None:

@@ -31,6 +31,12 @@ def require_room(path: str, variable: str) -> None:
         raise Refusal(f"the disk that holds {path} is full", f"Free some space there, or change {variable}.")
 
 
+def can_spare(folder: str, size: int) -> bool:
+    """Whether so many bytes that the job can do without would leave it a tenth of the disk, or 1 GiB."""
+    disk = os.statvfs(folder)
+    return not disk.f_blocks or disk.f_bavail * disk.f_frsize - size >= min(disk.f_blocks * disk.f_frsize / 10, 1 << 30)
+
+
 def make_own_folder(path: str, variable: str) -> None:
     """For a folder whose content gets run, in a place where anyone could have made it first."""
     make_private(path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Dict, Optional, Tuple
 
 from .._job.source import Listing, content_of
@@ -24,27 +24,33 @@ class Recalled:
     record: Optional[LaunchRecord] = None
     age: float = 0
     """In seconds, so that the clocks of two nodes need not agree."""
-    files: Listing = field(default_factory=dict)
+    sweep: str = ""
+    """Set for a run, whose launch is that of its sweep."""
 
 
 @dataclass(frozen=True)
 class Recall(Operation[Recalled]):
-    """For a sweep's run, it gives the sweep's launch."""
-
     target: Target
     number: Optional[int] = None
     """None for the last."""
-    with_files: bool = False
 
     def perform(self) -> Recalled:
         folder, number = self.target.folder, self.number
         if (own := latest(folder)[0]) and own.settings.sweep:
-            folder, number = folder.sibling(own.settings.sweep), number or own.launch.number
+            return Recalled((own.launch.number,), sweep=own.settings.sweep)
         with launches.settled(folder):
             numbers = launches.numbers(folder)
             record = launches.read(folder, max(numbers, default=0) if number is None else number)
-            files = launches.listing(folder, record.settings.source) if record and self.with_files else {}
-        return Recalled(tuple(numbers), record, time.time() - record.at if record else 0, files)
+        return Recalled(tuple(numbers), record, time.time() - record.at if record else 0)
+
+
+@dataclass(frozen=True)
+class ListShipped(Operation[Listing]):
+    target: Target
+    digest: str
+
+    def perform(self) -> Listing:
+        return launches.listing(self.target.folder, self.digest)
 
 
 @dataclass(frozen=True)

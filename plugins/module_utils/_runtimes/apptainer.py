@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import shutil
+from types import MappingProxyType
 from typing import Iterable
 
 from .._job.environment import environment
@@ -30,14 +31,14 @@ _SIF_MAGIC, _SIF_UUID = slice(32, 41), slice(48, 64)
 class Apptainer(Container):
     name = "apptainer"
     borrows_workdir = True
-    before_a_look = ("env", "PYTHONNOUSERSITE=1")
+    # The home folder is mounted, and its Python packages would hide the image's.
+    variables = MappingProxyType({"PYTHONNOUSERSITE": "1"})
 
     def enter(self, plan: NodePlan, folder: JobFolder) -> tuple[str, ...]:
         return self._exec(plan, self._image(plan), self._mounts(plan, folder))
 
     def environ(self, plan: NodePlan) -> dict[str, str]:
-        # The home folder is mounted, and its Python packages would hide the image's.
-        environ = environment(runtime={"PYTHONNOUSERSITE": "1"}, plan=super().environ(plan))
+        environ = environment(runtime=self.variables, plan=super().environ(plan))
         if "LD_LIBRARY_PATH" in environ:
             environ["LD_LIBRARY_PATH"] += f":{_HOST_LIBRARIES}"
         return environ

@@ -14,7 +14,8 @@ import shlex
 import subprocess
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, Iterable, Sequence
+from types import MappingProxyType
+from typing import Any, Iterable, Mapping, Sequence
 
 from .._job.environment import environment
 from .._job.folder import JobFolder
@@ -35,6 +36,7 @@ _OF_THE_HOST = re.compile(
 )
 # The plan leaves these to the node's own environment where that has them.
 _OF_THE_HARDWARE = re.compile(r"(NCCL|GLOO|TP|UCX|FI|SLURM)_\w+|CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+_FIND_PACKAGES = ("PYTHONPATH", "PYTHONNOUSERSITE")
 
 
 def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
@@ -56,8 +58,8 @@ class Container(Runtime, ABC):
     name: str
     borrows_workdir = False
     """Whether a working directory that only the host has is mounted."""
-    before_a_look: tuple[str, ...] = ()
-    """Words that make a look inside find the packages that the ranks will."""
+    variables: Mapping[str, str] = MappingProxyType({})
+    """What the runtime gives the ranks, unless the job has its own."""
     _found: Image | None = None
 
     @abstractmethod
@@ -97,10 +99,11 @@ class Container(Runtime, ABC):
         if not found.has_python:
             summary = f"{plan.image} has no Python 3.8 or later, with ctypes, on its PATH"
             raise Refusal(summary, "Add one to the image, or name its place in job_venv.")
-        has_torch = bool(found.python.torch) or "PYTHONPATH" in plan.env  # the look inside had no variable of the job's
         activated = {"PATH": found.path, "CONDA_PREFIX" if found.is_conda else "VIRTUAL_ENV": venv}
         image = replace(image, imports=self._imports(plan, image, found), packages=found.python.packages)
-        return replace(image, environ=activated if venv else {}, lookups=found.lookups, has_torch=has_torch)
+        return replace(
+            image, environ=activated if venv else {}, lookups=found.lookups, has_torch=bool(found.python.torch)
+        )
 
     def check(self, plan: NodePlan, folder: JobFolder, *, check_mode: bool) -> dict[str, Any]:
         self._found = plan.site.image or self.find_image(plan, folder, check_mode=check_mode)
@@ -179,8 +182,7 @@ class Container(Runtime, ABC):
         if not words:
             return Imports()
         python = found.lookups["python3"].program or found.lookups["python"].program
-        given = [f"PYTHONPATH={plan.env['PYTHONPATH']}"] if "PYTHONPATH" in plan.env else []
-        return import_roots.read_answer(self._call_inside(plan, image, ["env", *given, python, *words]).stdout)
+        return import_roots.read_answer(self._call_inside(plan, image, [python, *words]).stdout)
 
     def _call_inside(self, plan: NodePlan, image: Image, words: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
         """With the job's own options, so that whatever the runtime dislikes about them shows before the launch."""
@@ -190,12 +192,15 @@ class Container(Runtime, ABC):
             for mount in _distinct([*source, *_implied_mounts(plan, image), *plan.mounts])
             if os.path.exists(mount.source)
         ]
+        own = {**self.variables, **plan.env}
+        if given := [f"{name}={own[name]}" for name in _FIND_PACKAGES if name in own]:
+            words = ["env", *given, *words]
         argv = (*self._run(plan, plan.folder, image, mounts), *(plan.installed(word) for word in words))
         return call(argv, plan.site.environ, plan.settings.start_timeout)
 
     def _look_inside(self, plan: NodePlan, image: Image, names: Sequence[str]) -> image_lookup.Found:
         words = image_lookup.command(plan.workdir, plan.site.venv, plan.env.get("PATH", ""), names)
-        done = self._call_inside(plan, image, (*self.before_a_look, *words))
+        done = self._call_inside(plan, image, words)
         found = image_lookup.parse(done.stdout)
         if found is None:
             said, detail = complaint(done), done.stderr.decode(errors="replace")[-2000:].strip()

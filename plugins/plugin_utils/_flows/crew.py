@@ -42,6 +42,10 @@ class Crew:
         """With no answers yet."""
         return replace(self, hosts=self.hosts if hosts is None else hosts, answers=[])
 
+    def about(self, name: str) -> Crew:
+        """For another job, with no answers yet."""
+        return replace(self.anew(), task=functools.cache(lambda host: self.task(host).having({"job_name": name})))
+
     @property
     def first(self) -> Task:
         """Its variables stand for those of the whole flow."""

@@ -18,9 +18,12 @@ class Found:
     replies: Mapping[str, Recalled]
 
     @classmethod
-    def on(cls, crew: Crew, number: int | None, *, with_files: bool = False) -> Found:
-        """Without a number, the last."""
-        return cls(crew.ask(lambda task: task.remote.perform(Recall(task.target, number, with_files))))
+    def on(cls, crew: Crew, number: int | None) -> Found:
+        """Without a number, the last. For a run it is the launch of its sweep that has started it."""
+        replies = crew.ask(lambda task: task.remote.perform(Recall(task.target, number)))
+        if runs := [each for each in replies.values() if each.sweep]:
+            return cls.on(crew.anew(list(replies)).about(runs[0].sweep), number or max(it.numbers[0] for it in runs))
+        return cls(replies)
 
     @property
     def records(self) -> dict[str, LaunchRecord]:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from ...module_utils._job.model import Refusal
 from ...module_utils._job.result import Job
+from ...module_utils._job.source import Listing
+from ...module_utils._node.launches import LaunchRecord
 from ...module_utils._node.metrics import LOSS
-from ...module_utils._operations.base import Target
 from ...module_utils._operations.digest import Digest, Digested, SaveReport
-from ...module_utils._operations.launches import ReadShipped
+from ...module_utils._operations.launches import ListShipped, ReadShipped
 from .._launch.answers import views_of
 from .._launch.settings import read_secrets
 from .._output.verdict import Expect, Verdict
@@ -72,32 +73,32 @@ def compare(crew: Crew, labels: Sequence[str]) -> Verdict:
     """Each label is a job's name, or `NAME:N` for one of its launches."""
     if len(labels) > jobs.MOST_JOBS:
         raise Refusal(f"a report compares {jobs.MOST_JOBS} jobs at most", "Name fewer.")
-    crews = {name: _about(crew, name) for name in (label.partition(":")[0] for label in labels)}
-    digests, compared = {name: each.ask(_digest) for name, each in crews.items()}, []
+    crews = {name: crew.about(name) for name in (label.partition(":")[0] for label in labels)}
+    digests = {name: each.ask(_digest) for name, each in crews.items()}
+    compared, holders, texts = [], [], {}
     for label in labels:
         name, _sign, digits = label.partition(":")
-        own, asking, job = crews[name], crews[name].anew(list(digests[name])), crews[name].job
+        asking, job = crews[name].anew(list(digests[name])), crews[name].job
         number = int(digits) if digits else job.record.launch.number if job else None
-        records = (found := Found.on(asking, number)).records
-        if not (job or records or (digits and asking.hosts)):
-            return own.verdict(Expect.ANY)
-        if digits:
+        found = Found.on(asking, number)
+        if digits and asking.hosts:
             found.require(asking, number)
-        listed = (Found.on(asking.anew([host]), number, with_files=True).replies.get(host) for host in records)
-        holder, files = next(
-            ((at, it.files) for at, it in zip(records, listed, strict=True) if it and it.files), ("", {})
-        )
-        compared.append((jobs.Compared(label, job, digests[name], records, files), holder))
-    texts, launches = {}, [each for each, _holder in compared]
-    for (each, holder), wanted in zip(compared, jobs.wanted_texts(launches), strict=True):
-        if wanted:
-            task = crew.task(holder)
-            target = Target(each.records[holder].settings.name, holder, task.state_dir)
-            texts.update(task.remote.perform(ReadShipped(target, tuple(wanted))))
+        elif not (job or found.records):
+            return crews[name].verdict(Expect.ANY)
+        holder, files = _shipped(crew, found.records)
+        holders.append(holder)
+        compared.append(jobs.Compared(label, job, digests[name], found.records, files))
+    for holder, wanted in zip(holders, jobs.wanted_texts(compared), strict=True):
+        texts.update(holder.remote.perform(ReadShipped(holder.target, tuple(wanted))) if holder and wanted else {})
     variables, shown = crew.first.variables, next((each for each in crews.values() if each.job), crew)
-    html = jobs.render(launches, texts, variables.read("report_pattern") or LOSS, read_secrets(variables).values())
-    return _delivered(shown, Verdict({"jobs": [it.job.as_result() for it in launches if it.job]}, ""), "jobs", html)
+    html = jobs.render(compared, texts, variables.read("report_pattern") or LOSS, read_secrets(variables).values())
+    return _delivered(shown, Verdict({"jobs": [it.job.as_result() for it in compared if it.job]}, ""), "jobs", html)
 
 
-def _about(crew: Crew, name: str) -> Crew:
-    return Crew.of(crew.hosts, lambda host: crew.task(host).having({"job_name": name}))
+def _shipped(crew: Crew, records: Mapping[str, LaunchRecord]) -> tuple[Task | None, Listing]:
+    """The first host that has a launch's files, and their list."""
+    for host, record in records.items():
+        task = crew.about(record.settings.name).task(host)
+        if record.settings.source and (files := task.remote.perform(ListShipped(task.target, record.settings.source))):
+            return task, files
+    return None, {}

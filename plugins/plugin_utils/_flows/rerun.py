@@ -11,7 +11,6 @@ from ...module_utils._job.model import Refusal, name_some
 from ...module_utils._job.settings import Settings
 from ...module_utils._node.launches import LaunchRecord
 from ...module_utils._node.output_folder import follows_name
-from ...module_utils._operations.base import Target
 from ...module_utils._operations.launches import PackShipped
 from .._launch.answers import plan_in
 from .._launch.settings import local_source
@@ -64,8 +63,11 @@ def rerun(crew: Crew) -> Verdict:
     now = Found.on(again.anew(hosts), plan.launch.number).records if plan and plan.starts and verdict.job else {}
     changes = _package_changes(records, now)
     moved = f"It ran on {name_some(record.hosts)}, and now has {name_some(hosts)}." if hosts != [*record.hosts] else ""
+    unshipped = (
+        "" if record.settings.source else "That launch shipped no source, so the code is what the nodes have now."
+    )
     told = {"name": name, "launch_number": record.number, "packages": changes}
-    warnings = [*verdict.warnings, *filter(None, (moved, _in_words(changes or [], record.number)))]
+    warnings = [*verdict.warnings, *filter(None, (moved, unshipped, _in_words(changes or [], record.number)))]
     return replace(verdict, result={**verdict.result, "rerun": told}, warnings=warnings)
 
 
@@ -107,17 +109,18 @@ def _source(crew: Crew, records: Mapping[str, LaunchRecord], digest: str) -> Sou
     summary = ", ".join(filter(None, (f"Source: that of launch {record.number} of {name}", commit)))
 
     def bring(task: Task) -> bool:
-        archive = task.remote.perform(PackShipped(Target(name, task.host, task.state_dir), digest))
+        archive = task.remote.perform(PackShipped(task.target, digest))
         return bool(archive.path and bring_archive(task, archive, digest))
 
+    crew = crew.about(name)
     if any(crew.ask_one(bring, host) for host in records):
         return Source(digest, revision=revision, summary=summary)
     with contextlib.suppress(Refusal):
         if (local := local_source(crew.first.variables)) and local.digest == digest:
             return replace(local, revision=revision, summary=summary)
     raise Refusal(
-        f"no node that can be reached has the files of launch {record.number} of {name}: a clean removes them, "
-        "and so do many later launches",
+        f"no node that can be reached has the files of launch {record.number} of {name}: it was cleaned, "
+        "or they were given up for lack of space",
         f"Point job_source at the same files{commit and f' ({commit})'}, and rerun.",
         detail="\n".join(str(each.problem) for each in crew.answers if each.problem),
     )

@@ -127,7 +127,7 @@ def _packages(records: Mapping[str, LaunchRecord]) -> dict[str, str]:
 
 
 def _code(first: Compared, other: Compared, texts: Mapping[str, str]) -> list[str] | None:
-    """The lines of a unified diff. None where the files differ, and are no longer kept."""
+    """The lines of a unified diff. None where that takes files which are not on record."""
     names, lines = changed_files(first, other), []
     for name in names:
         prints = [each.files.get(name, "") for each in (first, other)]
@@ -136,7 +136,7 @@ def _code(first: Compared, other: Compared, texts: Mapping[str, str]) -> list[st
         if old is not None and new is not None:
             diff = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
             lines += map(without_literals, itertools.islice(diff, 2, 2 + _MOST_LINES))
-    return lines if names or first.settings.source == other.settings.source else None
+    return lines if names or first.settings.source == other.settings.source != "" else None
 
 
 def _column(number: int, compared: Compared) -> _Column:

@@ -25,7 +25,7 @@ def launch(project):
         project.inventory(**hosts)
         name = f"relay-{project.folder.name[-20:].replace('_', '-')}"
         words = [f"--name={name}", "--launcher=direct", "--network=127.0.0.0/8", "--source=source"]
-        said = project.muster("run", *words, "--", "sh", "-c", "echo $RANK $(md5sum weights)")
+        said = project.muster("run", *words, "--", "sh", "-c", "echo $RANK $(md5sum weights); echo >weights")
         assert said.count(hashlib.md5(WEIGHTS).hexdigest()) == len(hosts)
         assert not [each for each in psutil.process_iter(["cmdline"]) if f"source {name}" in str(each.info["cmdline"])]
         return said, (project.folder / "ssh.calls").read_text().count("cat >")
@@ -33,9 +33,18 @@ def launch(project):
     return run
 
 
-def test_five_nodes_take_one_upload(launch):
+def test_five_nodes_take_one_upload_and_two_keep_it_for_a_rerun(project, launch):
     said, uploads = launch(**{host: {} for host in "abcde"})
     assert (uploads, "from the controller" in said) == (1, False)
+
+    (job,) = (project.folder / ".local/state/muster/jobs").iterdir()
+    (project.folder / "source/weights").unlink()
+    again = project.muster("rerun", job.name, "--name=again", "--hosts=b,c")
+    assert again.count(hashlib.md5(WEIGHTS).hexdigest()) == 2
+    assert sorted(path.parts[-4] for path in job.glob(f"*/launches/files/{hashlib.sha256(WEIGHTS).hexdigest()}")) == [
+        "a",
+        "b",
+    ]
 
 
 def test_a_node_that_gets_other_bytes_from_its_peer_gets_an_upload(project, launch):
