@@ -30,7 +30,7 @@ def test_a_job_of_the_first_release_is_watched_launched_again_and_stopped(make_j
 
     now = job.status()
     assert now["history"][0]["cause"].pop("origin") == "unknown"
-    assert {past.pop(key) for past in now["history"] for key in ("first_step", "last_step")} == {None}
+    assert {past.pop(key) for past in now["history"] for key in ("first_step", "last_step", "launch_number")} == {None}
     assert [node.pop("gpus") for node in now["nodes"]] == [None, None]
     assert {key: now[key] for key in before} == before
     assert (now["state"], now["history"][0]["cause"]["exit_code"]) == ("running", 3)
