@@ -45,7 +45,7 @@ def test_a_restarted_job_reads_the_same_in_light_and_dark_and_its_log_stays_text
     assert "key ********" in browser.texts("#logs pre")[1]
     assert "Attempt 1: node2: rank 1" in browser.texts("#cause")[0]
     assert browser.texts("#timeline .lane:nth-of-type(2) .failed") == ["1"]
-    assert 0 < float(browser.texts("#goodput .figure")[0].rstrip("%")) < 100
+    assert browser.texts("#goodput .figure") == [f"{int(play.result['goodput'] * 1000) / 10}%"]
     assert browser.texts("#last .figure") == ["5"]
     lines = "[...document.querySelectorAll('polyline')].map(line => [...line.points].map(p => Math.round(p.x)))"
     assert browser.evaluate(lines) == [[0, 33, 67], [33, 67, 100]]
