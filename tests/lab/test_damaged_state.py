@@ -6,11 +6,17 @@ from tools.lab.job import STATE
 from tools.lab.waiting import until
 
 
+def delete(job, node, folder):
+    """All at once, since `rm -r` fails if the job writes a file meanwhile."""
+    assert job.processes(node)
+    node.run('mv "$1" "deleted-$$" && rm -r "deleted-$$"', folder)
+
+
 def test_a_running_job_whose_folder_was_deleted_is_found_blocks_its_name_and_stops(make_job):
     job = make_job(2, job_launcher="direct")
     job.launch("puppet.py").succeeds()
     for node in job.nodes:
-        node.run('rm -r "$1"', f"{STATE}/jobs/{job.name}")
+        delete(job, node, f"{STATE}/jobs/{job.name}")
 
     listed = job.play("status", job_name=None).succeeds("are gone").result["jobs"]
     assert [each["state"] for each in listed if each["name"] == job.name] == ["running"]
@@ -29,7 +35,7 @@ def test_a_job_whose_newest_attempt_was_deleted_is_replaced_and_not_doubled(make
     job.launch("puppet.py").succeeds()
     job.await_log("is up", attempt=2)
     earlier = job.processes()
-    node.run('rm -r "$1"', job.folder(node, 2))
+    delete(job, node, job.folder(node, 2))
 
     job.launch("puppet.py", job_replace=True).succeeds()
     job.await_log("is up", attempt=3)
@@ -56,7 +62,7 @@ def test_a_waiting_job_whose_folder_was_deleted_leaves_the_line(make_job):
     second = make_job(1, job_launcher="direct")
     assert second.launch("report.py", job_after=[first.name]).succeeds().result["state"] == "pending"
 
-    second.nodes[0].run('rm -r "$1"', f"{STATE}/jobs/{second.name}")
+    delete(second, second.nodes[0], f"{STATE}/jobs/{second.name}")
     second.await_end()
     assert first.status()["state"] == "running"
 

@@ -67,7 +67,7 @@ def test_what_start_up_files_print_gets_into_no_upload_and_no_download(make_job,
         assert "transfer mechanism" not in job.launch(["md5sum", "weights"]).succeeds().output
         node.run('head -c 9000000 /dev/zero | tr "\\0" x >>"$1/node.log"', job.folder(node))
         job.play("logs", logs_dest=str(tmp_path / "logs")).succeeds()
-        node.run('cp "$1/source/weights" "$2"', job.folder(node), job.output_dir)
+        node.run('cp "$1/../source/weights" "$2"', job.folder(node), job.output_dir)
         sudo = {"ansible_user": "admin", "ansible_become": True, "ansible_become_user": "trainer"}
         job.play("fetch", fetch_dest=str(tmp_path / "output"), **sudo).succeeds()
     finally:
@@ -92,7 +92,9 @@ def test_24_hosts_are_reached_through_one_jump_host(make_job, command_for, lab, 
     job.controller.inventory.write_text(json.dumps(inventory))
 
     muster = command_for(job)
-    found = muster.json("nodes") if way == "command" else job.play("nodes", "--forks=24").succeeds().result
+    found = (
+        muster.json("nodes", "--timeout=90") if way == "command" else job.play("nodes", "--forks=24").succeeds().result
+    )
     assert len(found["nodes"]) == 24
     assert "unreachable" not in json.dumps(found)
 

@@ -1,6 +1,7 @@
 """One job in the lab: its nodes, a controller, and what it leaves on the nodes."""
 
 import json
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -81,13 +82,23 @@ class Job:
         until(lambda: not self.processes(*nodes), seconds)
 
     def processes(self, *nodes: Node) -> list[Process]:
-        """The user's processes that are newer than this object, on these nodes or else on all that are up."""
-        return [
-            process
-            for node in nodes or filter(Node.is_running, self._earlier)
-            for process in node.processes()
-            if (process.pid, process.command) not in self._earlier[node]
-        ]
+        """The user's processes that are newer than this object, on these nodes or else on all that are up.
+
+        It waits for the fork that records a launch, which nothing else waits for.
+        """
+
+        def newer() -> list[Process]:
+            return [
+                process
+                for node in nodes or filter(Node.is_running, self._earlier)
+                for process in node.processes()
+                if (process.pid, process.command) not in self._earlier[node]
+            ]
+
+        found, deadline = newer(), time.monotonic() + 60
+        while time.monotonic() < deadline and any("muster.train record" in each.command for each in found):
+            found = newer()
+        return found
 
     def ranks(self, node: Node, program: str) -> list[int]:
         """The pids of the node's ranks, which have the program in their command line and no children."""

@@ -50,6 +50,7 @@ def du(call: Call, names: Sequence[str]) -> Verdict:
 
     \b
         muster du
+        muster du run1 run2
     """
     from ansible_collections.muster.train.plugins.plugin_utils._flows import files  # noqa: PLC0415 - as above
 
