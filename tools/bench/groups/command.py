@@ -1,4 +1,4 @@
-"""The `muster` command, from a wheel, against the playbooks and the least that Ansible can do."""
+"""The `muster` command, from a wheel, against the playbooks."""
 
 import statistics
 import tempfile
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tools import checkout
 from tools.bench.bench import Bench, Contender, seconds
-from tools.bench.groups.manage import on_a_running_job, ping
 from tools.bench.table import Table
 from tools.lab.command import Command
 from tools.lab.job import Job
@@ -51,8 +50,6 @@ def measure(bench: Bench) -> Table:
             return Command(installed, job.controller, {"job_name": job.name, **job.settings})
 
         contenders: dict[str, Contender] = {
-            "`ansible -m ping`, s": partial(on_a_running_job, bench, ping),
-            "`muster ps`, s": partial(on_a_running_job, bench, lambda job: command(job)("ps").succeeds(job.name)),
             "`fsdp`, s": partial(_launching, bench, lambda job: job.launch("sleep infinity").succeeds()),
             "`muster run -d`, s": partial(
                 _launching, bench, lambda job: command(job)("run", "-d", "sleep", "infinity").succeeds()
