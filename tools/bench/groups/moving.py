@@ -38,7 +38,7 @@ def rsync(bench: Bench, job: Job) -> dict[str, float]:
 
 
 def ship(bench: Bench, installed: Path, source: str) -> dict[str, float]:
-    with Rack(bench.lab, 1, _NODES, 2 * _SOURCE_MB + 100, lambda _blade: _COUNT) as rack:
+    with Rack(bench.lab, 1, _NODES, 5 * _SOURCE_MB, lambda _blade: _COUNT) as rack:
         with closing(Controller(rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]}))) as controller:
             muster = Command(installed, controller, {"job_launcher": "direct", "job_source": source})
             took = seconds(lambda: muster("run", "-d", "true").succeeds())
