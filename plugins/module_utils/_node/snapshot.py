@@ -81,8 +81,12 @@ def shipped_in(source: str) -> Listing:
 
 def shipped_until(source: str) -> tuple[set[str], float]:
     """The shipped files' names, and a time after which only the job has written to them."""
+    return set(shipped_in(source)), _shipped_at(source)
+
+
+def _shipped_at(source: str) -> float:
     manifest = JobFolder(os.path.dirname(source), "").source_manifest
-    return set(shipped_in(source)), os.path.getmtime(manifest) if os.path.exists(manifest) else 0
+    return os.path.getmtime(manifest) if os.path.exists(manifest) else 0
 
 
 def _is_in_place(folder: JobFolder, digest: str) -> bool:
@@ -107,7 +111,7 @@ def written(source: str, *, is_quick: bool = False) -> Written:
     """A quick look misses the shipped files that were rewritten before the source last changed."""
     shipped, found = shipped_in(source), Written([], [])
     folders = {name[:at] for name in shipped for at, letter in enumerate(name) if letter == "/"}
-    since = os.path.getmtime(f"{source}.json") if is_quick and os.path.exists(f"{source}.json") else 0
+    since = _shipped_at(source) if is_quick else 0
     waiting = [""] if os.path.isdir(source) else []
     while waiting:
         parent = waiting.pop(0)
