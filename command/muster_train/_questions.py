@@ -65,9 +65,11 @@ class _Displays:
 DISPLAYS = _Displays()
 
 
-@functools.cache
 def ssh_environment() -> dict[str, str]:
-    """The variables that send ssh's questions here. There are none without a terminal, or if the user has set them."""
+    """Starts the one thread that asks ssh's questions, and returns the variables that send them there.
+
+    There are none without a terminal, or if the user has set them.
+    """
     if os.environ.get("SSH_ASKPASS_REQUIRE"):
         return {}
     try:

@@ -166,7 +166,7 @@ def _begin(given: dict[str, Any]) -> Call:
     flags |= {"job_command": command} if (command := given.pop("command", ())) else {}
     flags |= {"muster_engine": engine} if (engine := given.pop("engine", None)) else {}
     session = Session([*options, *_project.ansible_options(inventories, job, extra, flags)])
-    session.askpass = ssh_environment
+    session.askpass = ssh_environment()
     finding = [word for each in inventories for word in ("-i", each)] + (["-j", job] if job else [])
     needed = ("job_hosts", "job_state_dir", "job_owner")
     finding += [word for name in needed if name in flags for word in ("-e", f"{name}={flags[name]}")]

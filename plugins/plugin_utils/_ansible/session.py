@@ -68,8 +68,8 @@ class Session:
         """The options are those of `ansible-playbook`."""
         self.on_upload: Callable[[str, int, int], object] = lambda _host, _sent, _size: None
         """Hears, in any thread, how many of a file's bytes a host has been sent."""
-        self.askpass: Callable[[], Mapping[str, str]] = dict
-        """Gives the environment variables with which ssh asks its questions."""
+        self.askpass: Mapping[str, str] = {}
+        """The environment variables with which ssh asks its questions."""
         cli: Any = _Options(["muster", *options])
         try:
             cli.run()
@@ -116,7 +116,7 @@ class Session:
 
     def _before_ssh(self) -> list[bytes]:
         """Not in our own environment, which local jobs inherit, and where it would take the question from sshpass."""
-        settings = [os.fsencode(f"{name}={value}") for name, value in self.askpass().items()]
+        settings = [os.fsencode(f"{name}={value}") for name, value in self.askpass.items()]
         return [b"env", *settings] if settings else []
 
 
