@@ -51,7 +51,7 @@ def test_waiting_jobs_start_in_their_order_with_no_controller(new_job):
     large.await_log("is up")
     assert small.status()["waiting"]["place"] == 1
     puppets.tell(large, "*/* exit 0")
-    small.await_log("is up", small.nodes[0])
+    until(lambda: any("is up" in small.log(node) for node in small.nodes))  # on the node that is free first
     assert large.status()["state"] == "succeeded"
 
 
