@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import glob
-import json
 import os
 import re
 import shutil
@@ -16,14 +16,17 @@ from .asking import call, printed_by, text_of
 
 _TIMEOUT = 30
 _MARK = "muster-python "
-# The working directory is taken off the path first, so that no module of the user's stands in for these.
+# The working directory is taken off the path first, so that no module of the user's stands in for these. It imports
+# only what Python has loaded already: json or glob would double its time.
 ASK_PYTHON = f"""
 import sys
 sys.path[:] = filter(None, sys.path)
-import glob, importlib.util, json
-torch = importlib.util.find_spec("torch")
-installed = [it.rpartition("/")[2] for each in sys.path for it in glob.glob(glob.escape(each) + "/*-*.*-info")]
-print("\\n{_MARK}" + json.dumps([sys.version.split()[0], torch and torch.origin, sys.path, installed]))
+import os
+specs = (each.find_spec("torch", None) for each in sys.meta_path if hasattr(each, "find_spec"))
+torch = next(filter(None, specs), None)
+folders = [each for each in sys.path if os.path.isdir(each) and os.access(each, os.R_OK)]
+installed = [name for each in folders for name in os.listdir(each) if name.endswith((".dist-info", ".egg-info"))]
+print("\\n{_MARK}" + ascii([sys.version.split()[0], torch and torch.origin, list(map(str, sys.path)), installed]))
 """
 _WITH_TORCH: dict[tuple[str, str | None], Python] = {}
 _SYSTEM_LIBRARIES = (
@@ -47,8 +50,8 @@ class Python(NamedTuple):
     @classmethod
     def parse(cls, said: str) -> Python:
         try:
-            return cls(*json.JSONDecoder().raw_decode(said.rpartition(_MARK)[2])[0])
-        except (ValueError, TypeError):
+            return cls(*ast.literal_eval(said.rpartition(_MARK)[2].partition("\n")[0]))
+        except (SyntaxError, ValueError, TypeError):
             return cls()
 
     @property
