@@ -12,6 +12,7 @@ import importlib
 import importlib.machinery
 import json
 import marshal
+import mmap
 import os
 import sys
 import zlib
@@ -19,7 +20,9 @@ import zlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, ModuleType
-    from typing import Any
+    from typing import Any, Dict, Union
+
+    Pieces = Dict[str, Union[bytes, memoryview]]
 
 PACKAGE = "muster_node"
 REPLY_MARK = "\nmuster-reply "
@@ -34,7 +37,7 @@ _OBJECTS_BEFORE_COLLECTING = 50000
 class Code:
     """Imports the package from memory. What it has no bytecode for, it compiles."""
 
-    def __init__(self, sources: "dict[str, str]", compiled: "dict[str, bytes]") -> None:
+    def __init__(self, sources: "Pieces", compiled: "Pieces") -> None:
         self.sources, self.compiled = sources, compiled
 
     def install(self) -> None:
@@ -42,7 +45,7 @@ class Code:
         # A dataclass makes its methods from text, and compiling those takes longer than the rest of an import.
         vars(importlib.import_module("dataclasses"))["exec"] = self._exec_method
 
-    def bytecode(self, key: str, text: str, file: str) -> "CodeType":
+    def bytecode(self, key: str, text: "str | bytes | memoryview", file: str) -> "CodeType":
         if key not in self.compiled:
             self.compiled[key] = marshal.dumps(compile(text, file, "exec"))
         return marshal.loads(self.compiled[key])  # type: ignore[no-any-return]
@@ -62,11 +65,25 @@ class Code:
         return None
 
     def get_source(self, name: str) -> str:
-        return self.sources[name.partition(".")[2].replace(".", "/") + ".py"]
+        return str(self.sources[name.partition(".")[2].replace(".", "/") + ".py"], "utf-8")
 
     def exec_module(self, module: "ModuleType") -> None:
         path = str(module.__spec__.origin)  # type: ignore[union-attr]
         exec(self.bytecode(path, self.sources[path], path), vars(module))  # noqa: S102 - that is what importing is
+
+    def joined(self) -> bytes:
+        """The length of an index, the index, and the pieces that it lists."""
+        kinds = (self.sources, self.compiled)
+        index = marshal.dumps([[(key, len(piece)) for key, piece in kind.items()] for kind in kinds])
+        return b"".join([len(index).to_bytes(4, "big"), index, *(piece for kind in kinds for piece in kind.values())])
+
+    @classmethod
+    def split(cls, joined: memoryview) -> "Code":
+        code, at = cls({}, {}), 4 + int.from_bytes(joined[:4], "big")
+        for kind, sizes in zip((code.sources, code.compiled), marshal.loads(joined[4:at])):
+            for key, size in sizes:
+                kind[key], at = joined[at : at + size], at + size
+        return code
 
 
 class Cache:
@@ -82,13 +99,15 @@ class Cache:
             opened = _own(os.open(self._name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder))
         finally:
             os.close(folder)
+        # Mapped, since a copy would cost every operation a fifth of its time, and every keeper 12 MB.
         with open(opened, "rb", 0) as file:
-            checksum, content = file.read(4), file.read()
+            checksum = file.read(4)
+            content = memoryview(mmap.mmap(opened, 0, prot=mmap.PROT_READ) if checksum else b"")[4:]
         if not content or checksum != self._checksum(content):
             raise OSError("damaged")
-        return Code(*marshal.loads(content))
+        return Code.split(content)
 
-    def fill(self, sources: "dict[str, str]") -> None:
+    def fill(self, sources: "Pieces") -> None:
         """In a fork, so that the operation's own process is the same with and without this."""
         child = os.fork()
         if not child:
@@ -115,16 +134,16 @@ class Cache:
             code.install()
             for path, text in code.sources.items():
                 code.bytecode(path, text, path)
-                if "\n@dataclass" in text:
+                if b"\n@dataclass" in bytes(text):
                     importlib.import_module(PACKAGE + "." + path[:-3].replace("/", "."))
-            content = marshal.dumps((code.sources, code.compiled))
+            content = code.joined()
             file.write(self._checksum(content) + content)
         os.replace("draft", self._name)
 
     def _open_folder(self) -> int:
         return _own(os.open(self._place, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY))
 
-    def _checksum(self, content: bytes) -> bytes:
+    def _checksum(self, content: "bytes | memoryview") -> bytes:
         """It covers the name too, so a file of another release or Python fails it."""
         return zlib.crc32(content, zlib.crc32((self._name + sys.version).encode())).to_bytes(4, "big")
 
@@ -143,7 +162,7 @@ def _get_code(cache: Cache, packed: bytes, seconds: float) -> "Code | None":
     except OSError:
         if not packed:
             return None
-    sources = json.loads(zlib.decompress(packed).decode())
+    sources = {path: text.encode() for path, text in json.loads(zlib.decompress(packed).decode()).items()}
     try:
         if not 0 < seconds < _LEAST_SECONDS_TO_FILL:
             cache.fill(sources)

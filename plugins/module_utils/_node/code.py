@@ -8,18 +8,19 @@ import shutil
 
 from .._job.folder import make_private
 
-NODE_CODE: dict[str, str] = {}
+NODE_CODE: dict[str, bytes | memoryview] = {}
 """The text of every file of this package, by its path, as the controller has it."""
 
 
 def install_code(place: str) -> None:
     """An unchanged copy is kept, with its bytecode."""
-    paths = {f"{place}/muster_node/{name}": text.encode() for name, text in NODE_CODE.items()}
+    paths = {f"{place}/muster_node/{name}": text for name, text in NODE_CODE.items()}
     if all(_content(path) == text for path, text in paths.items()):
         return
     shutil.rmtree(place, ignore_errors=True)
+    for folder in sorted(set(map(os.path.dirname, paths))):
+        make_private(folder)
     for path, text in paths.items():
-        make_private(os.path.dirname(path))
         with open(path, "wb") as file:
             file.write(text)
 

@@ -53,7 +53,7 @@ class Target:
         return JobFolder.locate(self.name, self.host, self.state_dir)
 
 
-def serve(code: Mapping[str, str], request: Mapping[str, Any]) -> str:
+def serve(code: Mapping[str, bytes | memoryview], request: Mapping[str, Any]) -> str:
     NODE_CODE.update(code)
     if request.get("seconds"):  # the controller has given up by then, and the signal also ends a wait for NFS
         signal.alarm(int(request["seconds"]) + _LINGER_SECONDS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import json
 import os
 import sys
 import time
@@ -320,7 +319,7 @@ class Submit(Operation[Submitted]):
 
 @functools.lru_cache(maxsize=None)
 def _release() -> str:
-    return hashlib.sha256(json.dumps(NODE_CODE, sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(b"\0".join([*map(str.encode, NODE_CODE), *NODE_CODE.values()])).hexdigest()[:8]
 
 
 def _parallel(settings: Settings) -> int | None:

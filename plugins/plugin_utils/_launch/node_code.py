@@ -27,17 +27,17 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
-def node_code() -> dict[str, str]:
+def node_code() -> dict[str, bytes]:
     """The text of each file, by its path in the package."""
     paths = []
     for folder, below, names in os.walk(_ROOT):
         below[:] = [name for name in below if name not in _NOT_SENT]
         paths += [f"{folder}/{name}"[len(_ROOT) + 1 :] for name in names if folder != _ROOT and name.endswith(".py")]
-    return {"__init__.py": "", **{path: _read(path).decode() for path in sorted(paths)}}
+    return {"__init__.py": b"", **{path: _read(path) for path in sorted(paths)}}
 
 
 BOOTSTRAP, _CODE = _read("_bootstrap.py"), node_code()
-_RELEASE = hashlib.sha256(BOOTSTRAP + "\0".join([*_CODE, *_CODE.values()]).encode()).hexdigest()[:32]
+_RELEASE = hashlib.sha256(b"\0".join([BOOTSTRAP, *map(str.encode, _CODE), *_CODE.values()])).hexdigest()[:32]
 
 
 def standard_input(request: Mapping[str, Any], *, with_code: bool) -> bytes:
@@ -47,4 +47,4 @@ def standard_input(request: Mapping[str, Any], *, with_code: bool) -> bytes:
 
 @functools.cache
 def _packed() -> bytes:
-    return zlib.compress(json.dumps(_CODE).encode(), 3)
+    return zlib.compress(json.dumps({path: text.decode() for path, text in _CODE.items()}).encode(), 3)

@@ -1,6 +1,7 @@
 """Real agents and keepers on this machine, which has several host names. They talk over loopback."""
 
 import json
+import marshal
 import subprocess
 import sys
 from dataclasses import replace
@@ -21,10 +22,10 @@ from ansible_collections.muster.train.plugins.module_utils._operations.stop impo
 from ansible_collections.muster.train.plugins.plugin_utils._launch.node_code import node_code
 from tools.lab.waiting import until
 
-SERVE = """import json, sys
+SERVE = """import json, marshal, sys
 sys.path.insert(0, sys.argv[1])
 from muster_node._operations.base import serve
-print(serve(json.load(open(sys.argv[1] + "/code.json")), json.load(sys.stdin)))"""
+print(serve(marshal.load(open(sys.argv[1] + "/code.marshal", "rb")), json.load(sys.stdin)))"""
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +34,7 @@ def installed(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(code, "NODE_CODE", node_code())
         code.install_code(str(place))
-    (place / "code.json").write_text(json.dumps(node_code()))
+    (place / "code.marshal").write_bytes(marshal.dumps(node_code()))
     return place
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.muster.train.plugins.module_utils._bootstrap import KEPT_FILES
+from ansible_collections.muster.train.plugins.module_utils._bootstrap import KEPT_FILES, Code
 from ansible_collections.muster.train.plugins.module_utils._operations.base import Target
 from ansible_collections.muster.train.plugins.module_utils._operations.look import Look
 from ansible_collections.muster.train.plugins.plugin_utils._launch import node_code
@@ -53,9 +53,9 @@ def trap(node, tmp_path):
     """The cache's file, with a right checksum and code that leaves a mark."""
     node.look()
     (file,) = node.cache.iterdir()
-    sources, compiled = marshal.loads(file.read_bytes()[4:])
-    compiled["__init__.py"] = marshal.dumps(compile(f"open({str(tmp_path / 'ran')!r}, 'w')", "", "exec"))
-    content = marshal.dumps((sources, compiled))
+    code = Code.split(memoryview(file.read_bytes())[4:])
+    code.compiled["__init__.py"] = marshal.dumps(compile(f"open({str(tmp_path / 'ran')!r}, 'w')", "", "exec"))
+    content = code.joined()
     file.write_bytes(zlib.crc32(content, zlib.crc32((file.name + sys.version).encode())).to_bytes(4, "big") + content)
     return file
 

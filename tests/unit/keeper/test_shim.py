@@ -54,7 +54,7 @@ class Bench:
         for name, text in node_code().items():
             file = path / "code/muster_node" / name
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text)
+            file.write_bytes(text)
         (path / "saver.py").write_text(SAVER)
         (path / "launcher.py").write_text(LAUNCHER)
         root = os.open(path, os.O_PATH)

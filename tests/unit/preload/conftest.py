@@ -39,7 +39,7 @@ class LocalJob:
         self.path, self.work = path, path / "work"
         self.folder = JobFolder(str(path / "job"), str(path / "job"))
         for name, text in node_code().items():
-            self.write(f"../job/code/muster_node/{name}", text)
+            self.write(f"../job/code/muster_node/{name}", text.decode())
 
     def write(self, name, text, mode=0o644):
         file = Path(os.path.normpath(self.work / name))
