@@ -7,7 +7,21 @@ import locale
 import os
 import sys
 import warnings
+from collections.abc import Sequence
+from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from pathlib import Path
+
+_OURS = tuple(f"ansible_collections.muster.train.plugins.{kind}_utils." for kind in ("module", "plugin"))
+
+
+class _WithBytecode:
+    """Imports our code as Python does. Ansible's own loader would compile it anew on every start."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
+        if not (path and name.startswith(_OURS)):
+            return None
+        return FileFinder(path[0], (SourceFileLoader, [".py"])).find_spec(name)
 
 
 def main() -> None:
@@ -23,7 +37,8 @@ def main() -> None:
 
     # Otherwise a copy in ~/.ansible/collections would win, which may be another release.
     init_plugin_loader([str(Path(__file__).parent.parent)])
-    from ._verbs import muster  # noqa: PLC0415 - it needs the line above
+    sys.meta_path.insert(0, _WithBytecode)
+    from ._verbs import muster  # noqa: PLC0415 - it needs the lines above
 
     gc.freeze()
     gc.enable()
