@@ -42,6 +42,7 @@ class TaskConnection:
         for name in ("exec_command", "put_file", "fetch_file"):
             setattr(self._connection, name, TURN.given_up()(getattr(self._connection, name)))
         self.login: tuple[str, ...] = self._ssh.login if self._ssh else ()
+        self.login_seconds = float(action._play_context.timeout)
         self.ssh_port = int(self._connection.get_option("port") or 22) if "ssh" in self._connection.transport else 0
 
     def environment(self) -> str:

@@ -25,8 +25,8 @@ R = TypeVar("R")
 Take = Callable[[Frame], object]
 Bring = Callable[[Path], contextlib.AbstractContextManager[str]]
 
-_ANSWER_SECONDS = 40
-"""For logging in, starting Python and reading the job's files."""
+_ANSWER_SECONDS = 30
+"""For starting Python and reading the job's files."""
 _SLURM_SECONDS = 200
 """A login node's answer may take two of Slurm's commands."""
 # The system's own first: a name on the PATH may be a version manager's stub, or lie in a venv that gets rebuilt.
@@ -43,6 +43,8 @@ class Connection(Protocol):
     """The ssh command that reaches the host. Empty for other connections."""
     ssh_port: int
     """0 where the connection is not by ssh."""
+    login_seconds: float
+    """Ansible's `timeout`."""
 
     def environment(self) -> str:
         """`NAME=value` words for a shell, to put before a program."""
@@ -83,7 +85,7 @@ class Remote:
         self, connection: Connection, host: str, python: str = "auto", patience: float = 0, *, asks_slurm: bool = False
     ) -> None:
         """`patience` takes the place of each operation's own deadline."""
-        self._patience, self._slack = patience, _ANSWER_SECONDS + _SLURM_SECONDS * asks_slurm
+        self._patience, self._slack = patience, connection.login_seconds + _ANSWER_SECONDS + _SLURM_SECONDS * asks_slurm
         self._connection, self._host = connection, host
         self._find = _FIND_PYTHON if python.startswith("auto") else ""
         self._python = '"$p"' if self._find else python

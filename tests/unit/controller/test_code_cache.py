@@ -21,7 +21,7 @@ STATE = Path(__file__).resolve().parents[2] / "fixtures/format-1"
 class Node:
     """This machine, as a connection that notes which requests came with the code."""
 
-    login, ssh_port = (), 0
+    login, ssh_port, login_seconds = (), 0, 10
 
     def __init__(self, cache):
         self.cache, self.before, self._had_code = cache, "", []
