@@ -23,18 +23,22 @@ class FormatError(ValueError):
 
 
 def encode(value: Any, special: Mapping[type, Callable[[Any], Any]] | None = None) -> Any:
+    return _encode(value, special or {}, {})
+
+
+def _encode(value: Any, special: Mapping[type, Callable[[Any], Any]], long: dict[int, Any]) -> Any:
+    """`long` has the long tuples that are done, by their id. All nodes' records share one for the members."""
     kind: Any = type(value)
-    if special and kind in special:
+    if kind in special:
         return special[kind](value)
     if kind in _PLAIN or isinstance(value, Enum):
         return value if kind in _PLAIN else value.value
     if dataclasses.is_dataclass(value):
-        return {name: encode(getattr(value, name), special) for name in _field_names(kind)}
+        return {name: _encode(getattr(value, name), special, long) for name in _field_names(kind)}
     if isinstance(value, (list, tuple)):
-        return [encode(item, special) for item in value]
-    if isinstance(value, dict):
-        return {key: encode(item, special) for key, item in value.items()}
-    return value
+        items = long.get(id(value)) or [_encode(item, special, long) for item in value]
+        return long.setdefault(id(value), items) if len(value) >= _LONG else items
+    return {key: _encode(item, special, long) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 @functools.lru_cache(maxsize=None)

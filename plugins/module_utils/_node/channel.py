@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import binascii
 import hmac
 import json
 import os
+import zlib
 from typing import Any
 
 from .._job.codec import FormatError
 
 _NONCE_SIZE = 32
 _MAX_FIRST_LINE = 1024
+_MOST_PLAIN_BYTES = 16 << 10
+"""A longer message is compressed. It then fits a busy peer's buffer, and the sender's kernel does not give up on it."""
 MAX_LINE = 64 << 20
 """For a peer that has proved the key. The answer to a launch holds every node's record."""
 
@@ -34,6 +38,8 @@ class Channel:
 
     def frame(self, message: dict[str, Any]) -> bytes:
         body = json.dumps(message).encode()
+        if len(body) > _MOST_PLAIN_BYTES:
+            body = binascii.b2a_base64(zlib.compress(body, 1), newline=False)
         self._sent += 1
         return self._sign(self._role, self._nonce + self._peer_nonce, self._sent, body) + b" " + body + b"\n"
 
@@ -59,7 +65,7 @@ class Channel:
         if not hmac.compare_digest(signature, expected):
             raise FormatError("wrong signature")
         self._received += 1
-        message: dict[str, Any] = json.loads(body)
+        message: dict[str, Any] = json.loads(body if body[:1] == b"{" else zlib.decompress(binascii.a2b_base64(body)))
         return message
 
     def _sign(self, role: bytes, nonces: bytes, number: int, body: bytes) -> bytes:

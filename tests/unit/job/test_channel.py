@@ -51,3 +51,13 @@ def test_rubbish_never_becomes_a_message(pieces):
 def test_a_stranger_cannot_fill_the_memory():
     with pytest.raises(FormatError):
         Channel("key", is_master=True).feed(b"x" * 2000)
+
+
+def test_the_members_of_the_largest_job_fit_the_window_of_a_peer_that_does_not_read():
+    master, worker = pair()
+    message = {"members": [{"host": f"n{n}", "address": f"10.0.0.{n}", "note": "alike " * 60} for n in range(256)]}
+
+    frame = master.frame(message)
+
+    assert len(frame) < 16 << 10
+    assert worker.feed(frame) == [message]
