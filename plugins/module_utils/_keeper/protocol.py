@@ -8,6 +8,7 @@ from typing import Dict, Optional, Tuple
 
 from .._checkpoints.model import Errand, Shelf
 from .._job.checkpoint import CheckpointStatus
+from .._job.defaults import DEFAULTS
 from .._job.health import GpuEvent, Suspect
 from .._job.model import Cause, NodeStatus, Outcome
 from .._job.reasons import GPU_LOST
@@ -23,6 +24,11 @@ FENCE = 5.0
 """This long after its lease has run out, a node has no rank left, even if its keeper is frozen."""
 FILE_SECONDS = 10.0
 """How long a job that is ending waits for a disk to answer."""
+
+
+def patience(seconds: float, lease: float) -> float:
+    """A wait for a peer. A lease above the default says that nodes may be slow, so such waits grow with it."""
+    return seconds * max(lease / float(DEFAULTS["job_lease"]), 1)
 
 
 class Step(IntEnum):

@@ -159,7 +159,7 @@ def test_a_heal_hands_on_the_restarts_that_the_job_has_used():
 @pytest.mark.parametrize(("unfit", "reason"), [("", "growth"), ("a", None)])
 def test_a_job_is_stopped_to_grow_only_if_all_its_members_are_fit(unfit, reason):
     launch = replace(launch_of("ab"), full_size=3)
-    ledger = Ledger(launch, None, ())
+    ledger = Ledger(launch, None, (), 60)
     ledger.add(started(launch), 0)
     lead = Lead(ledger, Settings("job", options={"job_min_nodes": 2}), Contacts(launch.standbys[0]), None, 0)
     for now in range(10):
@@ -168,7 +168,7 @@ def test_a_job_is_stopped_to_grow_only_if_all_its_members_are_fit(unfit, reason)
 
 
 def test_a_run_that_fails_alike_on_three_nodes_is_given_up_and_they_are_not_blamed():
-    ledger, decree = Ledger(launch_of("abcd"), None, ()), started(launch_of("a"))
+    ledger, decree = Ledger(launch_of("abcd"), None, (), 60), started(launch_of("a"))
     for host in "abc":
         current = replace(decree, launch=replace(decree.launch, members=launch_of(host).members))
         ended = aftermath(host, failed(host, kind=Kind.START), current)

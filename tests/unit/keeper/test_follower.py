@@ -23,12 +23,13 @@ LEASE = 60
 
 
 @pytest.fixture
-def worker(monkeypatch):
-    worker = SimpleNamespace(clock=100.0, masters_ends=[])
+def newcomer(monkeypatch, request):
+    """It has dialled, and has had no answer yet."""
+    worker = SimpleNamespace(clock=100.0, masters_ends=[], is_reachable=True)
 
     def dial(_loop, _address, _key, host, on_message):
         near, far = Pipe(host, on_message), Pipe("a", print)
-        near.peer, far.peer = far, near
+        near.peer, far.peer, near.is_accepted = far, near, worker.is_reachable
         worker.masters_ends.append(far)
         return near
 
@@ -43,11 +44,16 @@ def worker(monkeypatch):
     monkeypatch.setattr(follower, "dial", dial)
     launch = Launch("l", "l", "ada", 1, (Member("a", "a", "", 1), Member("b", "b", "", 1)), 1, 2)
     loop = SimpleNamespace(now=lambda: worker.clock)
-    worker.link = follower.Follower(loop, Settings("job", lease=LEASE), launch, "key", "b")
+    worker.link = follower.Follower(loop, Settings("job", lease=getattr(request, "param", LEASE)), launch, "key", "b")
     worker.turn, worker.tell = turn, tell
     turn()
-    tell(0, Order(1, Step.SWEEP), 7000)
     return worker
+
+
+@pytest.fixture
+def worker(newcomer):
+    newcomer.tell(0, Order(1, Step.SWEEP), 7000)
+    return newcomer
 
 
 def test_a_greeting_that_was_overtaken_does_not_bring_an_old_order_back(worker):
@@ -73,3 +79,31 @@ def test_a_master_that_has_closed_its_connection_does_not_run_out_its_lease(work
 
     assert worker.link.fence.of(["a"]) == 101 + FENCE
     assert worker.link.fence.of(["a", "another"]) > 100 + LEASE
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "is_reachable", "dials"),
+    [(LEASE, False, 28), (LEASE, True, 10), (10 * LEASE, True, 1)],
+    ids=["an outage", "a busy master", "a busy master and a long lease"],
+    indirect=["newcomer"],
+)
+def test_a_quiet_master_is_dialled_on_every_beat_only_while_its_machine_is_silent_too(worker, is_reachable, dials):
+    worker.is_reachable = is_reachable
+    for _beat in range(30):
+        worker.turn(BEAT)
+
+    assert len(worker.masters_ends[1:]) == dials
+
+
+@pytest.mark.parametrize("was_greeted", [False, True])
+@pytest.mark.parametrize(("is_listening", "step"), [(True, Step.GATHER), (False, Step.END)])
+def test_a_master_that_drops_slow_handshakes_is_not_taken_for_dead(newcomer, was_greeted, is_listening, step):
+    newcomer.is_reachable = is_listening
+    if was_greeted:
+        newcomer.tell(0, Order(1, Step.GATHER), 7000)
+    for _turn in range(4):
+        newcomer.masters_ends[-1].close()
+        newcomer.masters_ends[-1].peer.read()
+        order = newcomer.turn(SLACK + 1)
+
+    assert order.step is step

@@ -16,7 +16,14 @@ from tools.lab.controller import Controller
 from tools.lab.rack import Rack
 
 SIZES = (256, 64)
-_HEALS_ITSELF = {"job_name": "scale", "job_self_heal": True, "job_lease": 300, **SETTINGS, **SSH}
+_HEALS_ITSELF = {
+    "job_name": "scale",
+    "job_self_heal": True,
+    "job_lease": 1200,
+    "job_checkpoints": "none",
+    **SETTINGS,
+    **SSH,
+}
 """A node waits long for its turn at a core, and must not be taken for dead meanwhile."""
 
 

@@ -58,6 +58,7 @@ class Network:
         if self.is_open(host, far.host) and self.is_open(far.host, host):
             far.send(server.greeting() if server else _REFUSED)
             if server:
+                near.is_accepted = True
                 self._pipes.setdefault(server.keeper, []).append(far)
         return near
 
@@ -70,7 +71,7 @@ class Pipe:
     def __init__(self, host: str, on_message: Callable[..., None]) -> None:
         self.host, self._on_message = host, on_message
         self.inbox: deque[Any] = deque()
-        self.closed = self.hung_up = self.was_closed_by_peer = False
+        self.closed = self.is_accepted = self.hung_up = self.was_closed_by_peer = False
 
     def send(self, message: Any) -> None:
         if not self.closed:

@@ -16,7 +16,7 @@ from ..._job.notices import Notice
 from ..._job.reasons import GROWTH
 from ..._job.record import NodeView, Placement
 from ..._job.settings import Settings
-from ..._keeper.protocol import BEAT, SLACK
+from ..._keeper.protocol import BEAT, SLACK, patience
 from ..model import Plan
 from . import paxos
 from .contacts import Contacts
@@ -61,7 +61,7 @@ class Agent:
         """`plan.hold` is how long from now the first ranks are held back."""
         self._node, self._books, self._me, self._settings = node, books, me, settings
         launch, terms = plan.launch, plan.waiting
-        self.ledger, self._contacts = Ledger(launch, terms, plan.peers), Contacts(me)
+        self.ledger, self._contacts = Ledger(launch, terms, plan.peers, settings.lease), Contacts(me)
         self._shares: dict[str, Share] = {}
         self._was_listed = self._stop = self._gave_up = self._alerted_elsewhere = self._has_left = False
         self._last_turn, self._over_since, self.due = now, math.inf, now
@@ -225,7 +225,7 @@ class Agent:
         self._look(now)
         if self._has_left:
             return []
-        is_unled = now - self._led_at > ledger.silence + _STAGGER * (self._rank or 0)
+        is_unled = now - self._led_at > ledger.silence + patience(_STAGGER, self._settings.lease) * (self._rank or 0)
         if self._rank is None or not (self._rank == 0 or is_unled):
             self._lead = None
         elif self._lead is None:

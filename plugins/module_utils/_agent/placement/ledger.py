@@ -9,14 +9,14 @@ from typing import Sequence
 from ..._job.model import Launch, Peer
 from ..._job.record import Placement, Waiting
 from ..._job.successor import REPEATED
-from ..._keeper.protocol import BEAT, SLACK
+from ..._keeper.protocol import BEAT, SLACK, patience
 from .protocol import Act, Decree
 
 _MOST_NEWS = 64
 
 
 class Ledger:
-    def __init__(self, launch: Launch, terms: Waiting | None, peers: Sequence[Peer]) -> None:
+    def __init__(self, launch: Launch, terms: Waiting | None, peers: Sequence[Peer], lease: float) -> None:
         """`peers` are the agents that the launch does not list as standbys."""
         self.log: list[Decree] = []
         self.gang, self.peers = launch, (*launch.standbys, *peers)
@@ -30,16 +30,17 @@ class Ledger:
         self.out: dict[str, str] = {}
         """The hosts that get no more runs of the sweep, and why."""
         self._fences: dict[str, float] = {}
+        self._lease = lease
 
     @property
     def beat(self) -> float:
         """Hundreds of jobs may wait on a node, so their agents speak less often."""
-        return 4 * BEAT if self.terms else BEAT
+        return 4 * BEAT if self.terms else min(patience(BEAT, self._lease), 4 * BEAT)
 
     @property
     def silence(self) -> float:
         """After this long, an agent that has not spoken is counted as away."""
-        return 2 * SLACK if self.terms else SLACK
+        return patience(2 * SLACK if self.terms else SLACK, self._lease)
 
     def add(self, decree: Decree, now: float) -> None:
         act, run, launch = decree.act, decree.run, decree.launch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import socket
 from typing import Any, Callable
 
@@ -26,6 +27,7 @@ class Connection:
         self._held: list[dict[str, Any]] = []
         self.opened_at = loop.now()
         self.closed = False
+        self._was_connected = False
         self.error = ""
         self.hung_up = False
         """The peer's machine closed or refused it, which silence never does."""
@@ -47,6 +49,13 @@ class Connection:
         self._loop.close(self.sock)
 
     @property
+    def is_accepted(self) -> bool:
+        """By the peer's kernel, whether or not its process has got round to it. It stays so after its end."""
+        with contextlib.suppress(OSError):
+            self._was_connected = self._was_connected or bool(self.sock.getpeername())
+        return self._was_connected
+
+    @property
     def is_behind(self) -> bool:
         """The socket has not taken all that was sent. `flush` offers it the rest."""
         return bool(self._unsent) and not self.closed
@@ -56,6 +65,7 @@ class Connection:
             return
         try:
             self._unsent = self._unsent[self.sock.send(self._unsent, socket.MSG_NOSIGNAL) :]
+            self._was_connected = True
         except BlockingIOError:
             if len(self._unsent) > MAX_LINE:
                 self.close()
@@ -64,7 +74,7 @@ class Connection:
 
     def _read(self) -> None:
         try:
-            data = self.sock.recv(1 << 18)
+            data = self.sock.recv(1 << 16)
             if not data:
                 self.was_closed_by_peer = True
                 raise ConnectionResetError

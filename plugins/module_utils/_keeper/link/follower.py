@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..._job.record import Fence
 from ..._job.result import HEAL_REMEDY
 from ..._job.settings import Settings
 from ..loop import Loop
-from ..protocol import BEAT, FENCE, SLACK, Order, Phase, Report, Step
+from ..protocol import BEAT, FENCE, SLACK, Order, Phase, Report, Step, patience
 from .connection import Connection, dial
 from .handover import Handover
 
@@ -39,7 +40,7 @@ class Follower:
         self._stop = False
         self._abort: Cause | None = None
         self._heard = loop.now()
-        self._next_beat = self._next_dial = 0.0
+        self._next_beat, self._dialled = 0.0, -math.inf
         self._hung_up: float | None = None
         self._masters_clock = 0.0
         """At `_heard`."""
@@ -79,13 +80,20 @@ class Follower:
             connection.close()
 
     def _keep_connected(self, now: float) -> None:
-        """TCP backs off for minutes in an outage, so fresh connections race the quiet one."""
+        """TCP backs off for minutes in an outage, so fresh connections race the quiet one.
+
+        A master that accepts them is only busy, even if it drops a slow handshake. More would make it busier still.
+        """
         connected = self._connection and not self._connection.closed
-        if not connected and any(each.hung_up for each in filter(None, (self._connection, *self._dials))):
+        if self._dials and self._dials[-1].is_accepted:
+            self._hung_up = None
+        elif not connected and any(each.hung_up for each in filter(None, (self._connection, *self._dials))):
             self._hung_up = self._hung_up or now
-        if (connected and now - self._heard < 3 * BEAT) or now < self._next_dial:
+        is_queued = any(each.is_accepted and not each.closed for each in self._dials)
+        wait = patience(3 * BEAT, self._settings.lease)
+        if (connected and now - self._heard < wait) or now - self._dialled < (wait if is_queued else BEAT):
             return
-        self._next_dial = now + BEAT
+        self._dialled = now
         if len(self._dials) >= _DIALS_AT_ONCE:
             self._dials.pop(0).close()
         address = self._launch.master.address, self._launch.link_port
