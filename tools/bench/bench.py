@@ -3,13 +3,15 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from tools.bench.table import Figure
+from tools.lab.controller import Controller
 from tools.lab.job import STATE, Job
 from tools.lab.lab import Lab
+from tools.lab.rack import Rack
 
 Contender = Callable[[], float | Mapping[str, float]]
 """Takes one sample. Where one run gives several figures, it names them, and they are listed as `CONTENDER: NAME`."""
@@ -49,6 +51,14 @@ class Bench:
             job.close()
             for node in (*job.nodes, *job.spares):
                 node.run('rm -rf "$@"', f"{STATE}/jobs/{job.name}", job.output_dir)
+
+    @contextmanager
+    def rack(self, nodes: int, spares: int = 0, **options: Any) -> Iterator[tuple[Rack, Controller]]:
+        """Light nodes, and a controller that has them in its inventory. The options are those of `Rack`."""
+        with Rack(self.lab, 1, nodes + spares, **options) as rack:
+            groups = {"master": rack.blades[:1], "workers": rack.blades[1:nodes], "spares": rack.blades[nodes:]}
+            with closing(Controller(rack.inventory(groups))) as controller:
+                yield rack, controller
 
 
 def seconds(action: Callable[[], object]) -> float:

@@ -1,13 +1,11 @@
 """The memory of the playbooks that read a job, when there is very much to read."""
 
-from contextlib import closing
 from functools import partial
 
 from tools.bench.bench import Bench
 from tools.bench.table import Table, by_size
-from tools.lab.controller import Controller
 from tools.lab.job import STATE
-from tools.lab.rack import COMMON, Rack
+from tools.lab.rack import COMMON
 
 _PLAYBOOKS = ("status", "logs", "report")
 _MEASURING_PYTHON = f"""#!/usr/bin/python3 -IS
@@ -34,7 +32,7 @@ _CASES = {
 
 def sample(bench: Bench, preparation: str) -> dict[str, float]:
     figures = {}
-    with Rack(bench.lab, 1, 1) as rack, closing(Controller(rack.inventory({"master": rack.blades}))) as controller:
+    with bench.rack(1) as (rack, controller):
         job = {"job_name": "bulk", "job_launcher": "direct", "job_command": "echo hello", "job_wait": True}
         controller.start("fsdp", (), job).succeeds()
         rack.write(f"{COMMON}/python", _MEASURING_PYTHON)

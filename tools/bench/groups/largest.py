@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +11,6 @@ from tools.bench.bench import Bench, seconds
 from tools.bench.groups.scale import PROGRAM, SETTINGS, SSH, await_ranks, cost, restart
 from tools.bench.table import Table, by_size
 from tools.lab.command import Command
-from tools.lab.controller import Controller
-from tools.lab.rack import Rack
 
 SIZES = (256, 64)
 _HEALS_ITSELF = {
@@ -24,36 +21,35 @@ _HEALS_ITSELF = {
     **SETTINGS,
     **SSH,
 }
-"""A node waits long for its turn at a core, and must not be taken for dead meanwhile."""
+"""A node waits long for its turn at a core, and must not be taken for dead meanwhile. Two cores also cannot carry 256
+idle keepers that each look for checkpoints."""
 
 
 def sample(bench: Bench, installed: Path, size: int) -> dict[str, float]:
-    with Rack(bench.lab, 1, size + 1) as rack:
-        groups = {"master": rack.blades[:1], "workers": rack.blades[1:size], "spares": rack.blades[size:]}
-        with closing(Controller(rack.inventory(groups))) as controller:
-            muster = Command(installed, controller, _HEALS_ITSELF)
+    with bench.rack(size, spares=1) as (rack, controller):
+        muster = Command(installed, controller, _HEALS_ITSELF)
 
-            def command(*words: str) -> dict[str, float]:
-                return cost(rack, controller, partial(muster.start, *words))
+        def command(*words: str) -> dict[str, float]:
+            return cost(rack, controller, partial(muster.start, *words))
 
-            def heal() -> dict[str, float]:
-                rack.blades[2].stop()
-                took = seconds(partial(await_ranks, rack, 3, size))
-                rack.blades[2].restore()
-                return {"s": took}
+        def heal() -> dict[str, float]:
+            rack.blades[2].stop()
+            took = seconds(partial(await_ranks, rack, 3, size))
+            rack.blades[2].restore()
+            return {"s": took}
 
-            steps: dict[str, Callable[[], dict[str, float]]] = {
-                "`muster run -d`": partial(command, "run", "-d", "--", "sh", "-c", PROGRAM, "infinity"),
-                "Restart": partial(restart, rack, size),
-                "Heal": heal,
-                "`muster status`": partial(command, "status"),
-                "`muster stop`": partial(command, "stop"),
-            }
-            figures: dict[str, float] = {}
-            for step, take in steps.items():
-                figures |= {f"{step}, {name}": value for name, value in take().items()}
-                print(f"{size} nodes: {step} took {figures[f'{step}, s']:.1f} s", file=sys.stderr)
-            figures["Processes left"] = sum(len(blade.processes()) for blade in rack.blades)
+        steps: dict[str, Callable[[], dict[str, float]]] = {
+            "`muster run -d`": partial(command, "run", "-d", "--", "sh", "-c", PROGRAM, "infinity"),
+            "Restart": partial(restart, rack, size),
+            "Heal": heal,
+            "`muster status`": partial(command, "status"),
+            "`muster stop`": partial(command, "stop"),
+        }
+        figures: dict[str, float] = {}
+        for step, take in steps.items():
+            figures |= {f"{step}, {name}": value for name, value in take().items()}
+            print(f"{size} nodes: {step} took {figures[f'{step}, s']:.1f} s", file=sys.stderr)
+        figures["Processes left"] = sum(len(blade.processes()) for blade in rack.blades)
     return figures
 
 

@@ -3,7 +3,6 @@
 import random
 import subprocess
 import tempfile
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +10,7 @@ from tools import checkout
 from tools.bench.bench import Bench, seconds
 from tools.bench.table import Table
 from tools.lab.command import Command
-from tools.lab.controller import Controller
 from tools.lab.job import Job
-from tools.lab.rack import Rack
 
 _FETCHED_MB, _SOURCE_MB, _NODES = 400, 200, 16
 _COUNT = """nft -f - <<<'table inet uploads {
@@ -38,10 +35,9 @@ def rsync(bench: Bench, job: Job) -> dict[str, float]:
 
 
 def ship(bench: Bench, installed: Path, source: str) -> dict[str, float]:
-    with Rack(bench.lab, 1, _NODES, 5 * _SOURCE_MB, lambda _blade: _COUNT) as rack:
-        with closing(Controller(rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]}))) as controller:
-            muster = Command(installed, controller, {"job_launcher": "direct", "job_source": source})
-            took = seconds(lambda: muster("run", "-d", "true").succeeds())
+    with bench.rack(_NODES, disk_megabytes=5 * _SOURCE_MB, at_boot=lambda _blade: _COUNT) as (rack, controller):
+        muster = Command(installed, controller, {"job_launcher": "direct", "job_source": source})
+        took = seconds(lambda: muster("run", "-d", "true").succeeds())
         counters = (blade.run("nft list table inet uploads").partition(" bytes ")[2] for blade in rack.blades)
         return {"copies that left": sum(int(each.split()[0]) for each in counters) / 1e6 / _SOURCE_MB, "s": took}
 

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,23 +56,21 @@ def restart(rack: Rack, count: int) -> dict[str, float]:
 
 
 def sample(bench: Bench, installed: Path, size: int) -> dict[str, float]:
-    with Rack(bench.lab, 1, size) as rack:
-        inventory = rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]})
-        with closing(Controller(inventory)) as controller:
+    with bench.rack(size) as (rack, controller):
 
-            def play(playbook: str, **variables: Any) -> dict[str, float]:
-                given = {"job_name": "scale", **SSH, **variables}
-                return cost(rack, controller, partial(controller.start, playbook, (), given))
+        def play(playbook: str, **variables: Any) -> dict[str, float]:
+            given = {"job_name": "scale", **SSH, **variables}
+            return cost(rack, controller, partial(controller.start, playbook, (), given))
 
-            muster = Command(installed, controller, {"job_name": "by-command", **SSH, **SETTINGS})
-            steps = {
-                "`fsdp`": play("fsdp", job_command=["sh", "-c", PROGRAM, "infinity"], **SETTINGS),
-                "Restart": restart(rack, size),
-                "`status`": play("status"),
-                "`stop`": play("stop"),
-                "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **SETTINGS),
-                "`muster run -d`": cost(rack, controller, partial(muster.start, "run", "-d", "sleep", "infinity")),
-            }
+        muster = Command(installed, controller, {"job_name": "by-command", **SSH, **SETTINGS})
+        steps = {
+            "`fsdp`": play("fsdp", job_command=["sh", "-c", PROGRAM, "infinity"], **SETTINGS),
+            "Restart": restart(rack, size),
+            "`status`": play("status"),
+            "`stop`": play("stop"),
+            "`fsdp` with `job_wait`": play("fsdp", job_command=["sleep", "1"], job_wait=True, **SETTINGS),
+            "`muster run -d`": cost(rack, controller, partial(muster.start, "run", "-d", "sleep", "infinity")),
+        }
     return {f"{step}, {name}": value for step, figures in steps.items() for name, value in figures.items()}
 
 

@@ -1,7 +1,6 @@
 """A launch on 64 nodes, against release 0.2.0."""
 
 import tempfile
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -10,18 +9,14 @@ from tools.bench.bench import Bench, seconds
 from tools.bench.groups.scale import SETTINGS, SSH
 from tools.bench.table import Table, against_first
 from tools.lab.command import Command
-from tools.lab.controller import Controller
-from tools.lab.rack import Rack
 
 _NODES = 64
 
 
 def launch(bench: Bench, installed: Path) -> float:
-    with Rack(bench.lab, 1, _NODES) as rack:
-        inventory = rack.inventory({"master": rack.blades[:1], "workers": rack.blades[1:]})
-        with closing(Controller(inventory)) as controller:
-            muster = Command(installed, controller, {"job_name": "wide", **SSH, **SETTINGS})
-            return seconds(lambda: muster("run", "-d", "sleep", "infinity").succeeds())
+    with bench.rack(_NODES) as (_rack, controller):
+        muster = Command(installed, controller, {"job_name": "wide", **SSH, **SETTINGS})
+        return seconds(lambda: muster("run", "-d", "sleep", "infinity").succeeds())
 
 
 def measure(bench: Bench) -> Table:
