@@ -67,8 +67,10 @@ def start_engines(nodes: Sequence[Node]) -> Docker:
 
 
 def remove_containers(nodes: Sequence[Node]) -> None:
+    """Docker refuses to remove one that it is removing by itself, so what counts is that none is left."""
+    script = "docker ps --all --quiet | xargs -r docker rm --force >/dev/null; docker ps --all --quiet"
     for node in filter(Node.is_running, nodes):
-        node.run("docker ps --all --quiet | xargs -r docker rm --force", user="root")
+        until(lambda node=node: not node.run(script, user="root"))  # type: ignore[misc]
 
 
 def stop_engines(nodes: Sequence[Node]) -> None:
