@@ -1,9 +1,8 @@
 """Train a small transformer under FSDP to predict the next byte of this very file.
 
-Runs under torchrun, with NCCL on GPUs and gloo without. Where all nodes share the output folder, it writes
-checkpoints there and resumes from the newest. A step's batch is the same for any number of ranks, so a run that
-resumes, even on fewer nodes, ends with the loss of an undisturbed one. On TERM or USR1 it writes a checkpoint and
-exits with 143.
+Runs under torchrun, with NCCL on GPUs and gloo without. It writes checkpoints into the output folder, and resumes from
+the newest. A step's batch is the same for any number of ranks, so a run that resumes, even on fewer nodes, ends with
+the loss of an undisturbed one. On TERM or USR1 it writes a checkpoint and exits with 143.
 """
 
 import argparse
@@ -12,7 +11,6 @@ import shutil
 import signal
 import sys
 import time
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -49,27 +47,22 @@ class Transformer(nn.Module):
 
 
 class Checkpoints:
-    """Folders named step-N. One gets that name only when every rank's shard is in it."""
+    """Folders named step-N. Rank 0 writes `.metadata` into one when every rank has written its shard."""
 
     def __init__(self, folder: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         self.folder, self.model, self.optimizer = folder, model, optimizer
 
     def save(self, step: int, loss: float) -> None:
-        partial = self.folder / f"partial-{step}"
-        dcp.save(self._state(loss), checkpoint_id=partial)
-        if dist.get_rank() == 0:
-            partial.rename(self.folder / f"step-{step}")
-            for old in self._steps()[:-2]:
-                shutil.rmtree(self.folder / f"step-{old}")
+        dcp.save(self._state(loss), checkpoint_id=self.folder / f"step-{step}")
+        if os.environ["LOCAL_RANK"] == "0":  # each node may have a folder of its own, or all may clear the same one
+            for old in [each for each in self._steps("step-*") if each < step][:-1]:
+                shutil.rmtree(self.folder / f"step-{old}", ignore_errors=True)
         dist.barrier()
         say(f"checkpoint at step {step}")
 
     def resume(self) -> tuple[int, float]:
         """Load the newest checkpoint, and return its step and loss. The step is 0 where there is none."""
-        if dist.get_rank() == 0:
-            for partial in self.folder.glob("partial-*"):
-                shutil.rmtree(partial)
-        step = from_rank_0(max(self._steps(), default=0))
+        step = from_rank_0(max(self._steps("step-*/.metadata"), default=0))
         if not step:
             return 0, float("nan")
         state = self._state(0.0)
@@ -82,8 +75,9 @@ class Checkpoints:
         model, optimizer = get_state_dict(self.model, self.optimizer)
         return {"model": model, "optimizer": optimizer, "loss": torch.tensor(loss, dtype=torch.float64)}
 
-    def _steps(self) -> list[int]:
-        return sorted(int(path.name.removeprefix("step-")) for path in self.folder.glob("step-*"))
+    def _steps(self, pattern: str) -> list[int]:
+        names = (path.relative_to(self.folder).parts[0] for path in self.folder.glob(pattern))
+        return sorted(int(name.removeprefix("step-")) for name in names)
 
 
 def say(text: str) -> None:
@@ -95,19 +89,6 @@ def from_rank_0(value: Any) -> Any:
     box = [value]
     dist.broadcast_object_list(box)
     return box[0]
-
-
-def is_shared(folder: Path, device: torch.device) -> bool:
-    """Whether every rank sees a file that rank 0 has just written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    marker = folder / f".shared-{uuid.uuid4().hex}"
-    if dist.get_rank() == 0:
-        marker.touch()
-    seen = torch.tensor(int((folder / from_rank_0(marker.name)).exists()), device=device)
-    dist.all_reduce(seen, dist.ReduceOp.MIN)
-    shared = bool(seen.item())
-    marker.unlink(missing_ok=True)
-    return shared
 
 
 def share_of_batch(text: torch.Tensor, step: int, size: int) -> tuple[torch.Tensor, float]:
@@ -128,12 +109,8 @@ def train(options: argparse.Namespace, device: torch.device, signals: list[int])
     text = torch.tensor(list(Path(__file__).read_bytes()))
     say(f"training on {dist.get_world_size()} ranks with {dist.get_backend()}")
 
-    checkpoints = Checkpoints(options.output, model, optimizer) if is_shared(options.output, device) else None
-    if checkpoints:
-        say(f"{options.output} is shared by all ranks: checkpoints go there")
-    else:
-        say(f"{options.output} is not shared by all ranks: starting afresh, without checkpoints")
-    done, loss = checkpoints.resume() if checkpoints else (0, float("nan"))
+    checkpoints = Checkpoints(options.output, model, optimizer)
+    done, loss = checkpoints.resume()
 
     for step in range(done + 1, options.steps + 1):
         windows, weight = share_of_batch(text, step, options.batch)
@@ -150,7 +127,7 @@ def train(options: argparse.Namespace, device: torch.device, signals: list[int])
         last = step == options.steps
         if last or step == 1 or step % options.log_every == 0:
             say(f"step {step} loss {loss:.2f}")
-        if checkpoints and (last or interrupted or step % options.checkpoint_every == 0):
+        if last or interrupted or step % options.checkpoint_every == 0:
             checkpoints.save(step, loss)
         if interrupted and not last:
             say(f"interrupted at step {step}")

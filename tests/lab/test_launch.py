@@ -33,16 +33,24 @@ def test_three_nodes_train_the_example_in_inventory_order_with_one_fork_and_outl
 
 
 @pytest.mark.slow
-def test_the_example_trains_under_c10d_without_a_shared_output_folder_and_says_so(make_job):
+def test_the_example_trains_under_c10d_and_resumes_without_a_shared_output_folder(make_job):
     job = make_job(2, job_output_dir=None, torchrun_rendezvous="c10d", torchrun_rendezvous_id="seven")
     launch = job.launch(None, job_args="--steps 2", job_max_restarts=1, job_wait=True)
 
-    launch.succeeds("WARNING", "job_output_dir", "starting afresh", "final loss")
+    launch.succeeds("not shared by the nodes", "final loss")
     assert launch.result["output_shared"] is False
     assert sorted(node["ranks"] for node in launch.result["nodes"]) == [[0], [1]]
     for node, reported in zip(job.nodes, launch.result["nodes"], strict=True):
         assert node.exists(f"muster-output/{job.name}")
         assert ("final loss" in job.log(node)) == (reported["ranks"] == [0])
+
+    job.launch(None, job_args="--steps 6 --checkpoint-every 1", job_wait=True).succeeds()
+    logs = "".join(job.log(node, 2) for node in job.nodes)
+    assert "resumed from step 2" in logs
+    assert "step 6 loss" in logs
+    assert [node.run('ls "$1"', f"muster-output/{job.name}").split() for node in job.nodes] == [
+        ["step-5", "step-6"]
+    ] * 2
 
 
 def test_nodes_that_share_a_home_run_different_numbers_of_direct_ranks(make_job):
