@@ -15,7 +15,8 @@ def test_the_example_survives_a_killed_rank_a_killed_agent_and_a_frozen_rank_wit
     steps = ["--steps", "42", "--checkpoint-every", "3"]
     calm = make_job(2)
     calm.launch(None, job_args=steps, job_wait=True).succeeds()
-    stall = {"job_stall_timeout": 6, "job_stall_startup_timeout": 90, "job_progress_pattern": "^checkpoint"}
+    # The limit also covers the exit of torch after the last checkpoint, which is slow beside other tests.
+    stall = {"job_stall_timeout": 30, "job_stall_startup_timeout": 90, "job_progress_pattern": "^checkpoint"}
     job = make_job(2, job_max_restarts=3, job_stop_grace=2, **stall)
     first, second = job.nodes
     job.launch(None, job_args=[*steps, "--pace", "0.25"]).succeeds()
