@@ -99,7 +99,7 @@ class Cache:
             opened = _own(os.open(self._name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder))
         finally:
             os.close(folder)
-        # Mapped, since a copy would cost every operation a fifth of its time, and every keeper 12 MB.
+        # Mapped, so that no operation copies the whole file, and no keeper carries that copy.
         with open(opened, "rb", 0) as file:
             checksum = file.read(4)
             content = memoryview(mmap.mmap(opened, 0, prot=mmap.PROT_READ) if checksum else b"")[4:]
