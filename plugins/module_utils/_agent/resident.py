@@ -14,7 +14,7 @@ from .._job.model import Cause, Kind, Outcome, Peer, State
 from .._job.plan import NodePlan, plan_node
 from .._keeper.boot import detach
 from .._keeper.loop import Loop
-from .._keeper.protocol import BEAT, patience
+from .._keeper.protocol import BEAT
 from .._node import network, processes, snapshot, standby_file
 from .._node.logout import outlast_session
 from .._node.records import STOPPED_A_RUN, latest
@@ -96,7 +96,7 @@ class Resident:
             die_at(loop.now() + longest)  # or, frozen, it would hold up the line for ever
             self._heed_signals()
             for peer, bulletin in agent.turn(loop.now()):
-                link.call(peer.host, [(peer.address, peer.port)], patience(4 * agent.ledger.beat, part.settings.lease))
+                link.call(peer.host, [(peer.address, peer.port)], agent.ledger.redial)
                 link.send(peer.host, bulletin)
             for host in link.wait(0 if agent.is_done else max(agent.due - loop.now(), 0)):
                 agent.refused(host)

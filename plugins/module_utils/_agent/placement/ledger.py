@@ -38,6 +38,11 @@ class Ledger:
         return 4 * BEAT if self.terms else min(patience(BEAT, self._lease), 4 * BEAT)
 
     @property
+    def redial(self) -> float:
+        """After this long, a connection that has brought nothing is dialled again."""
+        return patience(16 * BEAT if self.terms else 4 * BEAT, self._lease)
+
+    @property
     def silence(self) -> float:
         """After this long, an agent that has not spoken is counted as away."""
         return patience(2 * SLACK if self.terms else SLACK, self._lease)
