@@ -89,10 +89,10 @@ GPU_PYTHON ?= .venv-gpu/bin/python
 test-gpu: $(if $(filter file,$(origin GPU_PYTHON)),.venv-gpu/.installed) ## Real jobs on this machine's first GPU
 	"$(GPU_PYTHON)" -m pytest --override-ini=addopts=-ra --confcutdir=tests/gpu tests/gpu
 
-.venv-gpu/.installed: requirements-demo.txt tools/torch-env.sh
+.venv-gpu/.installed: requirements-demo.txt examples/frameworks/requirements.txt tools/torch-env.sh
 	nvidia-smi -L  # without a GPU, fail before the download
 	tools/torch-env.sh $(PYTHON) "$(CURDIR)/.venv-gpu" $< gpu
-	.venv-gpu/bin/python -m pip install --quiet pytest
+	.venv-gpu/bin/python -m pip install --quiet pytest --requirement examples/frameworks/requirements.txt
 	touch $@
 
 system-packages:

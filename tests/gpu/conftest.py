@@ -52,7 +52,7 @@ class LocalJob:
             "ansible_connection": "local",
             "ansible_python_interpreter": sys.executable,
             "job_gpus": [0],
-            "job_env": {
+            "job_cluster_env": {
                 # NCCL refuses two ranks on one GPU unless it takes them to be on different hosts.
                 "NCCL_HOSTID": "{{ inventory_hostname }}",
                 # After an error torch waits a minute for its flight recorder before it ends the rank.
@@ -77,6 +77,11 @@ class LocalJob:
 
     def await_log(self, text, rank=0, attempt=1):
         until(lambda: text in self.log(rank, attempt), 90)
+
+    def health(self):
+        """From the master's record, which costs no play."""
+        record = json.loads((self._state / "jobs" / self.name / "local1/attempt-1/record.json").read_text())
+        return (record["watched"] or {}).get("health", {})
 
     def pid(self, rank):
         return int(re.search(r"^pid (\d+)", self.log(rank), re.MULTILINE)[1])

@@ -31,7 +31,7 @@ def test_an_illegal_access_is_the_programs_fault(make_job):
 
 
 def test_two_ranks_on_one_gpu_are_the_cause(make_job):
-    play = make_job(2, job_env={}).launch("rank.py", job_wait=True).fails()
+    play = make_job(2, job_cluster_env={}).launch("rank.py", job_wait=True).fails()
 
     assert "Duplicate GPU detected" in play.result["cause"]["summary"]
 

@@ -1,5 +1,8 @@
 """Launching and stopping on a real GPU."""
 
+import os
+import signal
+
 import pytest
 
 from tools.lab.lab import ROOT
@@ -62,3 +65,23 @@ def test_the_local_inventory_trains_on_the_gpu(make_job):
     job.controller.inventory = ROOT / "inventories/local"
     job.controller.environment["CUDA_VISIBLE_DEVICES"] = "0"
     job.launch(None, job_wait=True).succeeds("on 2 ranks with nccl", "final loss")
+
+
+def test_preloaded_ranks_get_the_gpu_at_the_start_and_after_a_restart(make_job):
+    job = make_job(2, job_launcher="torchrun", job_preload=["torch", "transformers.trainer"], job_max_restarts=1)
+    job.launch("rank.py --hold 0.4").succeeds()
+    job.await_log("sum 2")
+    os.kill(job.pid(1), signal.SIGKILL)
+
+    job.await_log("sum 2", attempt=2)
+    assert "[preload] the ranks are forks" in job.play("logs").succeeds().output
+
+
+def test_a_queued_job_starts_when_the_gpu_is_empty(make_job):
+    first, second = make_job(1, "first"), make_job(1, "second", job_queue=True)
+    first.launch("rank.py --hold 0.6").succeeds()
+    first.await_log("sum 1")
+
+    assert second.launch("rank.py --hold 0.6").succeeds().result["state"] == "pending"
+    first.play("stop").succeeds()
+    second.await_log("sum 1")

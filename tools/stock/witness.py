@@ -35,7 +35,7 @@ def note(optimizer: Any) -> int | None:
     digest = hashlib.sha256()
     for weights in (weights for group in optimizer.param_groups for weights in group["params"]):
         local = weights.to_local() if hasattr(weights, "to_local") else weights
-        digest.update(local.detach().numpy().tobytes())
+        digest.update(local.detach().cpu().numpy().tobytes())
     with (FOLDER / f"{ATTEMPT}-{RANK}.notes").open("a") as notes:
         print(json.dumps([ATTEMPT, RANK, step, digest.hexdigest()[:16]]), file=notes)
     return step
