@@ -1,24 +1,18 @@
 """The recipes of examples/frameworks, with their own job files, under NCCL."""
 
 import json
-import shutil
 
 import pytest
 
-from tools.lab.lab import ROOT
 from tools.stock.scripts import RECIPES, SAVE_EVERY, STEPS, recipe
 from tools.stock.verdict import Note
 
 
 def weights(make_job, folder, name, faults):
     """What the witness saw, by attempt, rank and step."""
-    script, source = recipe(name), folder / "source"
-    script.fill(source)
-    shutil.copy(ROOT / "tools/stock/witness.py", source)
-    job = make_job(2, folder.name, **{**script.settings, "job_source": str(source), "job_stop_grace": 2})
-    orders = {"folder": str(folder), "faults": faults, "cut_after": "", "needs_cuda": False}
-    job.settings["job_env"] = {"WITNESS": json.dumps(orders), "NCCL_DEBUG": "INFO"}
-    job.launch(f"witness.py {script.settings['job_command']}", job_wait=True).succeeds()
+    settings = recipe(name).under_witness(folder / "source", str(folder), faults, NCCL_DEBUG="INFO")
+    job = make_job(2, folder.name, **settings, job_stop_grace=2)
+    job.launch(settings["job_command"], job_wait=True).succeeds()
 
     assert "Init COMPLETE" in job.log(1), "The ranks did not use NCCL."
     notes = (Note(*json.loads(line)) for path in folder.glob("*.notes") for line in path.read_text().splitlines())

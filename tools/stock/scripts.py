@@ -5,7 +5,7 @@ import pickle
 import random
 import shutil
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,18 @@ class Script:
     needs_cuda: bool = False
     cut_after: str = ""
     """The audit event after which a save begins to write the checkpoint itself, if that is not at once."""
+
+    def under_witness(self, source: Path, notes: str, faults: Mapping[int, object], **variables: str) -> dict[str, Any]:
+        """Fills `source`, and returns the settings that run the script under witness.py, which writes to `notes`."""
+        self.fill(source)
+        shutil.copy(Path(__file__).with_name("witness.py"), source)
+        orders = {"folder": notes, "faults": faults, "cut_after": self.cut_after, "needs_cuda": self.needs_cuda}
+        return {
+            **self.settings,
+            "job_source": str(source),
+            "job_command": f"witness.py {self.settings['job_command']}",
+            "job_env": {"WITNESS": json.dumps(orders), **variables, **self.environment},
+        }
 
 
 def recipe(name: str) -> Script:

@@ -1,7 +1,6 @@
 """One script on three nodes and a spare: killed between saves, killed in a save, and then without its master."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -29,20 +28,12 @@ def python_path(lab: Lab, script: Script) -> str:
 def _launched(lab: Lab, script: Script, faults: Mapping[int, object]) -> Iterator[Job]:
     """The output folder is the default one, in each node's own home. Only the witness writes to /shared."""
     with tempfile.TemporaryDirectory() as source, closing(Job(lab, RANKS, spares=1 if faults else 0)) as job:
-        script.fill(Path(source))
-        shutil.copy(Path(__file__).with_name("witness.py"), source)
         folder = _notes_folder(job)
         job.nodes[1].run('mkdir "$1"', folder)
-        orders = {"folder": folder, "faults": faults, "cut_after": script.cut_after, "needs_cuda": script.needs_cuda}
-        environment = {"PYTHONPATH": python_path(lab, script), "WITNESS": json.dumps(orders), "OMP_NUM_THREADS": "1"}
-        job.settings = {
-            **_SETTINGS,
-            **script.settings,
-            "job_source": source,
-            "job_env": {**environment, **script.environment},
-            "job_self_heal": bool(faults),
-        }
-        job.launch(f"witness.py {script.settings['job_command']}").succeeds()
+        variables = {"PYTHONPATH": python_path(lab, script), "OMP_NUM_THREADS": "1"}
+        settings = script.under_witness(Path(source), folder, faults, **variables)
+        job.settings = {**_SETTINGS, **settings, "job_self_heal": bool(faults)}
+        job.launch(settings["job_command"]).succeeds()
         try:
             yield job
         except (TimeoutError, LabError) as error:
