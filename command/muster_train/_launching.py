@@ -34,7 +34,7 @@ def engine_of(play: Play) -> str:
     prefixes, groups = {name.partition("_")[0] for name in given}, raw["groups"]
     if named or "folds" in prefixes:
         return str(named or "folds")
-    if groups.get("slurm_login") and ("sbatch" in prefixes or not (groups.get("master") or groups.get("workers"))):
+    if "sbatch" in prefixes or (groups.get("slurm_login") and not (groups.get("master") or groups.get("workers"))):
         return "slurm"
     return next((engine for engine in ("trials", "mpirun") if engine in prefixes), "torchrun")
 
