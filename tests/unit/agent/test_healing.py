@@ -196,3 +196,9 @@ def test_a_heal_keeps_the_most_of_the_time_limit_that_any_member_has_counted():
     heard = heard_from("acd", current.launch, lambda host: KeeperState(Stage.ENDED, outcome=LOST, ran=ran[host]))
 
     assert Aftermath(current, Settings("job"), heard, 0).heal("a")[1].launch.ran == 190
+
+
+@pytest.mark.parametrize(("lease", "redial"), [(5, 2), (60, 2), (1200, 40)])
+def test_a_quiet_connection_is_dialled_again_before_its_agent_counts_as_away(lease, redial):
+    ledger = Ledger(launch_of("abc"), None, (), lease)
+    assert ledger.beat < ledger.redial == redial < ledger.silence
