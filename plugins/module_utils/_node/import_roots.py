@@ -45,7 +45,7 @@ def read_answer(output: bytes) -> Imports:
         raise Refusal(
             f"the ranks would import {name} from {place} and not from job_source, "
             "since that copy has compiled parts or an import hook",
-            "Build the shipped code with `pip install -e .` in job_setup, or uninstall that copy.",
+            "Build the shipped code in job_setup, with `VENV/bin/pip install -e .`, or uninstall that copy.",
         )
     return Imports(tuple(answer["roots"]), answer["inherited"])
 
