@@ -75,8 +75,8 @@ stock: lab-up ## The recipes, or the scripts in the folder CLONES, through three
 sharing: lab-up ## Many jobs on few GPUs, from two users in the lab
 	PYTHONPATH=playbooks/collections "$(BIN)/python" -m tools.sharing 200
 
-bench: lab-up ## Measure in the lab: the usual groups, or those in MEASURES, REPEATS times each
-	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(MEASURES)
+bench: lab-up ## Measure in the lab: the usual groups, or those in MEASURES, REPEATS times each after WARM_UPS
+	"$(BIN)/python" -m tools.bench $(if $(REPEATS),--repeats=$(REPEATS)) $(if $(WARM_UPS),--warm-ups=$(WARM_UPS)) $(MEASURES)
 
 lab-up: system-packages $(VENV) ## Start a lab and keep it, for `pytest tests/lab`
 	"$(BIN)/python" -m tools.lab up
