@@ -127,13 +127,13 @@ roles:
       job_name:
         type: job_name
         doc: Letters, digits, C(.), C(_) and C(-), 64 at most.
-        when_unset: the playbook's name
+        when_unset: the playbook's name; for the command, that of the working directory
         same_everywhere: true
         controller_only: true
       job_hosts:
         type: host_patterns
         doc: The job's nodes, as an Ansible host pattern in an extra variable. The first is the master.
-        when_unset: the groups C(master) and C(workers)
+        when_unset: the groups C(master) and C(workers), or all hosts of an inventory without the collection's groups
         controller_only: true
       job_command:
         type: words
@@ -148,8 +148,8 @@ roles:
         type: choice
         choices: [torchrun, direct, node]
         doc: >-
-          V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on each
-          node.
+          V(torchrun); V(direct), the ranks with torchrun's variables but without torchrun; or V(node), the command once
+          on each node. A command that begins with C(torchrun), C(accelerate launch) or C(deepspeed) gets V(node).
         default: torchrun
         same_everywhere: true
       job_preload:
@@ -434,7 +434,9 @@ roles:
         same_everywhere: true
       job_done_file:
         type: text
-        doc: A file that the job writes on the master when it is done. Exit 0 without it starts another attempt.
+        doc: >-
+          A file that the job writes on the master when it is done. Exit 0 without it starts another attempt. A file
+          from before the launch does not count.
       job_max_continuations:
         type: whole
         doc: How many times the job may start again because it exited with 0 without its done file.
@@ -456,13 +458,15 @@ roles:
       job_progress_pattern:
         type: pattern
         doc: A regular expression. Only lines that match it count as progress.
-        when_unset: any output
+        when_unset: any output, or a collective that advances
       job_progress_file:
         type: text
-        doc: A file whose changes count as progress, in place of any output.
+        doc: A file whose changes count as progress, in place of output and collectives.
       job_on_event:
         type: words
-        doc: A command that is run on the master at each restart and at the end, with the result as JSON on its input.
+        doc: >-
+          A command that is run on the master at each restart and self-heal, when a restart starts over, and at the end.
+          It gets the result as JSON on its input.
       job_on_event_health:
         type: flag
         doc: Run C(job_on_event) also when the job is found hung or slow, and when it has recovered.
@@ -475,7 +479,8 @@ roles:
         type: flag
         doc: >-
           Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Breakpoints
-          and the stack of a segfault need it too.
+          and the stack of a segfault need it too, and so does a script under torchrun that holds a rendezvous on a port
+          of its own.
         default: true
       job_breakpoint_timeout:
         type: seconds
@@ -508,7 +513,7 @@ roles:
         when_unset: C(/var/tmp/muster-pycache-UID)
       binder_enabled:
         type: flag
-        doc: Run each rank under the binder.
+        doc: Run each rank under the binder, which gives it a GPU, and the cores and memory near that.
         default: false
       binder_path:
         type: text

@@ -23,7 +23,7 @@ _MADE = "Made by `make docs` from meta/variables.yml. Edit that file."
 _INTRODUCTION = """\
 Set a variable with `-e name=value`, in a job file (`-e @job.yml`), in the inventory or in an
 [AWX survey](../guides/awx.md). Numbers, booleans, lists and mappings may be given as text, such as `"4"`, `"true"` or
-JSON. An empty value means the default.
+JSON. A time is a number of seconds, or like `90s`, `15m`, `2h`, `7d` or `1:30:00`. An empty value means the default.
 
 Each section is a role or one of its entry points. `ansible-doc -t role muster.train.ROLE` shows the same text. The
 `job_` variables under `torchrun` also apply to the other launch playbooks, whose sections list only the differences."""
@@ -118,6 +118,9 @@ def _reference(entries: Sequence[EntryPoint]) -> Iterator[str]:
     for entry in entries:
         yield f"## {_title(entry)}\n\n{entry.summary}."
         yield "\n".join(["| Variable | Meaning | Default |", "|---|---|---|", *map(_row, entry.options)])
+    shared = ", ".join(f"`{name}`" for name, each in definitions.DEFINITIONS.items() if each.same_everywhere)
+    yield "## The same on all hosts"
+    yield textwrap.fill(f"A launch is refused if one of these differs between hosts: {shared}.", 120)
 
 
 def _row(option: Option) -> str:

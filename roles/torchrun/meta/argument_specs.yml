@@ -12,12 +12,13 @@ argument_specs:
       job_name:
         type: raw
         description: >-
-          Letters, digits, C(.), C(_) and C(-), 64 at most. Default: the playbook's name.
+          Letters, digits, C(.), C(_) and C(-), 64 at most. Default: the playbook's name; for the command, that of the
+          working directory.
       job_hosts:
         type: raw
         description: >-
           The job's nodes, as an Ansible host pattern in an extra variable. The first is the master. Default: the groups
-          C(master) and C(workers).
+          C(master) and C(workers), or all hosts of an inventory without the collection's groups.
       job_command:
         type: raw
         description: >-
@@ -30,8 +31,9 @@ argument_specs:
       job_launcher:
         type: raw
         description: >-
-          V(torchrun); V(direct), the ranks with torchrun's variables but no agent; or V(node), the command once on each
-          node. Default: V(torchrun).
+          V(torchrun); V(direct), the ranks with torchrun's variables but without torchrun; or V(node), the command once
+          on each node. A command that begins with C(torchrun), C(accelerate launch) or C(deepspeed) gets V(node).
+          Default: V(torchrun).
       job_preload:
         type: raw
         description: >-
@@ -274,7 +276,8 @@ argument_specs:
       job_done_file:
         type: raw
         description: >-
-          A file that the job writes on the master when it is done. Exit 0 without it starts another attempt.
+          A file that the job writes on the master when it is done. Exit 0 without it starts another attempt. A file
+          from before the launch does not count.
       job_max_continuations:
         type: raw
         description: >-
@@ -294,15 +297,17 @@ argument_specs:
       job_progress_pattern:
         type: raw
         description: >-
-          A regular expression. Only lines that match it count as progress. Default: any output.
+          A regular expression. Only lines that match it count as progress. Default: any output, or a collective that
+          advances.
       job_progress_file:
         type: raw
         description: >-
-          A file whose changes count as progress, in place of any output.
+          A file whose changes count as progress, in place of output and collectives.
       job_on_event:
         type: raw
         description: >-
-          A command that is run on the master at each restart and at the end, with the result as JSON on its input.
+          A command that is run on the master at each restart and self-heal, when a restart starts over, and at the end.
+          It gets the result as JSON on its input.
       job_on_event_health:
         type: raw
         description: >-
@@ -316,7 +321,8 @@ argument_specs:
         type: raw
         description: >-
           Run a thread in each Python rank that shows where it is, so that a hung or slow rank can be named. Breakpoints
-          and the stack of a segfault need it too. Default: V(true).
+          and the stack of a segfault need it too, and so does a script under torchrun that holds a rendezvous on a port
+          of its own. Default: V(true).
       job_breakpoint_timeout:
         type: raw
         description: >-
@@ -349,7 +355,7 @@ argument_specs:
       binder_enabled:
         type: raw
         description: >-
-          Run each rank under the binder. Default: V(false).
+          Run each rank under the binder, which gives it a GPU, and the cores and memory near that. Default: V(false).
       binder_path:
         type: raw
         description: >-
