@@ -66,6 +66,8 @@ for file in /run/slurmd.pid /run/slurmctld.pid /run/munge/munged.pid; do
     rm -f "$file"
 done
 rm -rf /var/spool/lab-slurm /etc/slurm/slurm.conf /etc/slurm/gres.conf
+# Open MPI tries a socket that a killed munged has left for two seconds at each start.
+rm -f /run/munge/munge.socket.2
 """
 
 
