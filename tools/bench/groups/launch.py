@@ -58,7 +58,7 @@ def measure(bench: Bench) -> Table:
         command = checkout.install_command(Path(folder))
         launchers = {
             BASELINE: parallel_ssh(bench),
-            "parallel `ssh` with no agent": parallel_ssh(bench, agent=False),
+            "parallel `ssh` with Python alone": parallel_ssh(bench, agent=False),
             f"DeepSpeed {VERSION} with pdsh": with_pdsh,
             "`fsdp` with torchrun": fsdp(),
             "`fsdp` with `job_launcher: direct`": fsdp(job_launcher="direct"),
