@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import psutil
+
 from tools.lab.lab import ROOT
 from tools.lab.warm_plays import PlayServer, WarmPlay
 
@@ -94,11 +96,16 @@ class Play:
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """As on a laptop that sleeps."""
-        os.killpg(self._process.pid, signal.SIGSTOP)
-        try:
+        with contextlib.ExitStack() as thaw:
+            # Not by process group: from 2.19 on, each of Ansible's workers has a session of its own.
+            running = [psutil.Process(self._process.pid)]
+            while running:
+                process = running.pop()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    thaw.callback(_resume, process)
+                    running += process.children()
             yield
-        finally:
-            os.killpg(self._process.pid, signal.SIGCONT)
 
     def succeeds(self, *saying: str) -> Self:
         """Assert that the play ends green, with each of these texts in its output."""
@@ -113,6 +120,11 @@ class Play:
         missing = [text for text in texts if text not in self.output]
         assert not missing, f"The play did not say {missing}:\n{self.output}"
         return self
+
+
+def _resume(process: psutil.Process) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.resume()
 
 
 class Controller:
