@@ -176,6 +176,14 @@ def test_the_command_submits_follows_and_fetches_a_job_and_its_folds(make_job, c
     command_for(folds)("run", "--folds-list=0-1", "report.py").succeeds("[fold-1 rank 0] report", "(2 succeeded)")
 
 
+def test_the_command_submits_from_a_host_in_no_group_when_given_an_sbatch_variable(make_job, command_for):
+    job = make_job(**PUPPETS)
+    muster = command_for(job)
+    (muster.folder / "inventory.yml").write_text(job.cluster.lab.inventory({"all": [job.login]}, {}))
+    muster("run", "report.py").succeeds("[rank 1] report", "succeeded")
+    assert muster.json("status")["slurm"]["job_id"]
+
+
 def test_a_waiting_job_shows_its_reason_and_is_submitted_once(make_job):
     job = make_job(job_launcher="direct", sbatch_args="--begin=now+1hour", job_secret_env={"TOKEN": "hunter2"})
     result = job.submit("report.py").succeeds("PENDING: BeginTime").result
