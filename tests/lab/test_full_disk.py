@@ -1,4 +1,4 @@
-"""A job whose own logs fill the disk that holds its records."""
+"""Jobs whose records are on a disk that fills up."""
 
 
 def test_logs_that_fill_the_state_disk_in_every_attempt_cost_no_verdict(make_job):
@@ -11,3 +11,14 @@ def test_logs_that_fill_the_state_disk_in_every_attempt_cost_no_verdict(make_job
         assert "could not be written" in job.nodes[0].run('tail -n 1 "$1"', first_log)
     finally:
         job.nodes[0].run("find /small -mindepth 1 -delete", user="root")
+
+
+def test_status_and_stop_work_while_the_state_disk_is_full(make_job, fill_small_disk):
+    job = make_job(2, job_launcher="direct", host_vars={"node1": {"job_state_dir": "/small/state"}})
+    job.launch("puppet.py").succeeds()
+    fill_small_disk(job.nodes[0])
+
+    assert job.status()["state"] == "running"
+    assert job.play("stop").succeeds().result["state"] == "stopped"
+    assert job.processes() == []
+    assert job.status()["state"] == "stopped"
